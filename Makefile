@@ -1,0 +1,25 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test
+
+demo: .venv/core
+	$(BIN)/twoviews demo
+
+test: .venv/everything
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/core: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e .
+	touch $@
+
+# The tests compare results with peers at tight tolerances, so they run on one known PyTorch.
+.venv/everything: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q --no-compile -e '.[deep,cells,dask,test,peers]' torch==2.14.1 torchvision==0.29.1
+	touch $@ .venv/core

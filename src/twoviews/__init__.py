@@ -1,0 +1,1 @@
+"""Joint-embedding and reconstruction self-supervised learning."""

@@ -1,0 +1,39 @@
+"""The command line. Each public module here defines one command, a function of the module's own name.
+
+Command modules import what they need inside that function, so that `--help` starts at once.
+"""
+
+import importlib
+import pkgutil
+import sys
+import warnings
+from collections.abc import Sequence
+
+import typer
+
+from twoviews.cli._console import note
+from twoviews.errors import DataWarning, InputError
+
+app = typer.Typer(
+    help="Embed noisy, unlabelled data: keep the sample, drop the instrument.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+)
+for _module in pkgutil.iter_modules(__path__):
+    if not _module.name.startswith("_"):
+        app.command(_module.name)(getattr(importlib.import_module(f"{__name__}.{_module.name}"), _module.name))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command. A user's mistake gives one message and exit status 2."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", DataWarning)
+        warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+        try:
+            app(arguments, prog_name="twoviews", obj=arguments)
+        except (InputError, OSError) as error:
+            note(f"Error: {error}")
+            sys.exit(2)

@@ -1,0 +1,39 @@
+"""One self-contained HTML page: a verdict, then sections of figures, tables and code. All text is escaped."""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import jinja2
+from matplotlib.figure import Figure
+
+
+@dataclass
+class Section:
+    """A heading, a sentence on how to read what follows, and the things to read."""
+
+    title: str
+    text: str
+    figures: Sequence[Figure] = ()
+    table: Sequence[Sequence[object]] = ()  # the first row is the header
+    code: Sequence[str] = field(default_factory=tuple)
+
+
+def panel(width: float = 4.6, height: float = 3.6) -> Figure:
+    """A figure outside pyplot's global state. The default size is legible on a phone and fits two abreast."""
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def render(title: str, verdict: str, reasons: Sequence[str], sections: Sequence[Section]) -> str:
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("twoviews.report", "."), autoescape=True)
+    environment.filters["png"] = _png
+    return environment.get_template("page.html").render(
+        title=title, verdict=verdict, reasons=reasons, sections=sections
+    )
+
+
+def _png(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=150)
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

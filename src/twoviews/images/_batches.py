@@ -1,0 +1,29 @@
+"""What every operation on a batch of images shares."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from twoviews.errors import InputError
+
+LUMA = (0.299, 0.587, 0.114)
+
+
+def check_batch(images: Tensor) -> None:
+    """Refuse a wrong shape or type. The values are not read, so a GPU is not made to wait."""
+    if images.ndim != 4 or 0 in images.shape[1:]:
+        raise InputError(f"Expected a batch of shape N × C × H × W, and got {tuple(images.shape)}.")
+    if images.dtype != torch.uint8 and not images.is_floating_point():
+        raise InputError(f"Images must be uint8, or floats in [0, 1], and these are {images.dtype}. Convert them.")
+
+
+def pieces(images: Tensor, values_each: int) -> list[slice]:
+    """Runs of images to work on together: what a CPU's caches hold, or enough to keep a GPU busy."""
+    budget = 2**19 * torch.get_num_threads() if images.device.type == "cpu" else 2**26
+    step = max(1, budget // values_each)
+    return [slice(start, start + step) for start in range(0, len(images), step)]
+
+
+def send(values: np.ndarray, like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+    """Host values on the device of `like`, without waiting for that device."""
+    return torch.as_tensor(np.ascontiguousarray(values), dtype=dtype).to(like.device, non_blocking=True)

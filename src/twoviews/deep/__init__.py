@@ -1,0 +1,1 @@
+"""Deep training: seven methods and one loop. Needs the `deep` extra."""

@@ -1,0 +1,145 @@
+"""The methods' losses as pure functions, for any training loop.
+
+Embeddings are N × D, and row i of every view comes from the same original. Each loss switches autocast off and
+computes in float32 (float64 stays float64). To span several ranks, pass embeddings through `twoviews.deep.gather`.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from twoviews.errors import InputError
+
+__all__ = [
+    "byol_loss",
+    "dino_loss",
+    "mae_loss",
+    "nt_xent_loss",
+    "spectral_contrastive_loss",
+    "supervised_loss",
+    "vicreg_loss",
+]
+
+P = ParamSpec("P")
+
+
+def _full_precision(loss: Callable[P, Tensor]) -> Callable[P, Tensor]:
+    def widen(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [widen(item) for item in value]
+        narrow = isinstance(value, Tensor) and value.dtype in (torch.bfloat16, torch.float16)
+        return value.float() if narrow else value
+
+    @functools.wraps(loss)
+    def widened(*args: P.args, **kwargs: P.kwargs) -> Tensor:
+        first = (*args, *kwargs.values())
+        tensors = (item for value in first for item in (value if isinstance(value, list | tuple) else [value]))
+        device = next(item.device for item in tensors if isinstance(item, Tensor))
+        with torch.autocast(device.type, enabled=False):
+            return loss(*widen(args), **{name: widen(value) for name, value in kwargs.items()})
+
+    return widened
+
+
+def _check(views: Sequence[Tensor], least: int = 2) -> None:
+    shapes = [tuple(view.shape) for view in views]
+    if len(set(shapes)) > 1 or len(shapes[0]) != 2 or shapes[0][0] < least:
+        raise InputError(f"Every view must be N × D, alike, with N of at least {least}. The shapes are {shapes}.")
+
+
+@_full_precision
+def nt_xent_loss(z1: Tensor, z2: Tensor, *more: Tensor, temperature: float = 0.5) -> Tensor:
+    """SimCLR (Chen et al. 2020): pick out a view's partner among all other views, by cosine similarity.
+
+    With `more` views, every other view of the same original is a partner, and the loss is the mean over them.
+    """
+    views = (z1, z2, *more)
+    _check(views)
+    z = F.normalize(torch.stack(views), dim=2)  # views × N × D
+    flat = z.flatten(0, 1)
+    logits = ((flat / temperature) @ flat.T).fill_diagonal_(-torch.inf)
+    partners = (z * (z.sum(0) - z)).sum(2) / (len(views) - 1)
+    return logits.logsumexp(1).mean() - partners.mean() / temperature
+
+
+@_full_precision
+def byol_loss(prediction: Tensor, target: Tensor) -> Tensor:
+    """BYOL (Grill et al. 2020): minus the mean cosine, half their loss less one. The target gets no gradient."""
+    _check((prediction, target), least=1)
+    return -F.cosine_similarity(prediction, target.detach()).mean()
+
+
+@_full_precision
+def vicreg_loss(
+    z1: Tensor, z2: Tensor, *, invariance: float = 25.0, variance: float = 25.0, covariance: float = 1.0
+) -> Tensor:
+    """VICReg (Bardes et al. 2022): views agree, each dimension keeps a unit spread, and dimensions are uncorrelated."""
+    _check((z1, z2))
+    n, d = z1.shape
+    total = invariance * F.mse_loss(z1, z2)
+    for z in (z1, z2):
+        z = z - z.mean(0)
+        variances = z.square().sum(0) / (n - 1)
+        total = total + variance * F.relu(1 - (variances + 1e-4).sqrt()).mean() / 2
+        gram = (z @ z.T if n < d else z.T @ z) / (n - 1)  # the same Frobenius norm: take the smaller
+        total = total + covariance * (gram.square().sum() - variances.square().sum()) / d
+    return total
+
+
+@_full_precision
+def dino_loss(
+    student: Sequence[Tensor],
+    teacher: Sequence[Tensor],
+    center: Tensor,
+    *,
+    student_temperature: float = 0.1,
+    teacher_temperature: float = 0.04,
+) -> Tensor:
+    """DINO (Caron et al. 2021): cross-entropy from the centred, sharpened teacher to the student's other views.
+
+    Both are lists of logits, one tensor a view; the teacher's views are the student's first ones. The caller keeps
+    `center`, a running mean of the teacher's logits.
+    """
+    _check((*student, *teacher), least=1)
+    targets = ((torch.stack(list(teacher)) - center) / teacher_temperature).softmax(2).detach()
+    guesses = (torch.stack(list(student)) / student_temperature).log_softmax(2)
+    every_pair = (targets.sum(0) * guesses.sum(0)).sum(1)
+    same_view = (targets * guesses[: len(teacher)]).sum((0, 2))
+    return (same_view - every_pair).mean() / (len(teacher) * (len(student) - 1))
+
+
+@_full_precision
+def mae_loss(prediction: Tensor, patches: Tensor, *, normalize: bool = True) -> Tensor:
+    """MAE (He et al. 2022): squared error on the hidden patches, N × patches × values, each standardised if asked."""
+    if prediction.shape != patches.shape:
+        raise InputError(f"The prediction is {tuple(prediction.shape)}, but the patches are {tuple(patches.shape)}.")
+    if normalize:
+        centred = patches - patches.mean(-1, keepdim=True)
+        patches = centred * (centred.square().sum(-1, keepdim=True) / (patches.shape[-1] - 1) + 1e-6).rsqrt()
+    return F.mse_loss(prediction, patches)
+
+
+@_full_precision
+def spectral_contrastive_loss(z1: Tensor, z2: Tensor, *, mu: float | None = None) -> Tensor:
+    """HaoChen et al. (2021): −2 mean z1ᵢ·z2ᵢ + the mean of (z1ᵢ·z2ⱼ)² over i ≠ j, unbiased for the population loss.
+
+    With `mu`, as in their deep runs, embeddings longer than √mu shrink to that length and the loss is divided by mu.
+    """
+    _check((z1, z2))
+    if mu is not None:
+        z1, z2 = (z / (z.norm(dim=1, keepdim=True) / mu**0.5).clamp(min=1) for z in (z1, z2))
+    n, d = z1.shape
+    positives = (z1 * z2).sum(1)
+    every_pair = (z1 @ z2.T).square().sum() if n <= d else ((z1.T @ z1) * (z2.T @ z2)).sum()
+    loss = -2 * positives.mean() + (every_pair - positives.square().sum()) / (n * (n - 1))
+    return loss if mu is None else loss / mu
+
+
+@_full_precision
+def supervised_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """The baseline: cross-entropy."""
+    return F.cross_entropy(logits, labels)

@@ -1,0 +1,184 @@
+"""Scores of a network's features, on plain arrays: probes that suit 50,000 rows, and scores that need no labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+from sklearn.preprocessing import StandardScaler, normalize
+
+from twoviews.errors import InputError
+
+__all__ = ["knn_predict", "lidar", "linear_probe", "nearest", "rankme", "view_spectrum"]
+
+
+def rankme(features: ArrayLike) -> float:
+    """The effective rank of rows × features: exp of the entropy of its singular values (Garrido et al. 2023)."""
+    z = _array(features, 2)
+    gram = z.T @ z if len(z) > z.shape[1] else z @ z.T
+    return _effective_count(np.sqrt(np.linalg.eigvalsh(gram).clip(0)))
+
+
+def lidar(views: ArrayLike, delta: float = 1e-4) -> float:
+    """The effective rank of the discriminant matrix that tells originals apart from their views (Thilak et al. 2024).
+
+    `views` is originals × views × features. `delta` is added to the within-original covariance, as a share of the
+    features' mean variance, so the score does not depend on their scale.
+    """
+    z = _views(views)
+    between, within = _scatter(z)
+    ridge = delta * np.trace(between + within) / len(within)
+    if ridge == 0:
+        return 0.0
+    values, vectors = np.linalg.eigh(within)
+    whiten = vectors / np.sqrt(values.clip(0) + ridge)
+    return _effective_count(np.linalg.eigvalsh(whiten.T @ between @ whiten).clip(0))
+
+
+def view_spectrum(views: ArrayLike, k: int = 64) -> NDArray[np.float64]:
+    """The eigenvalues of the augmentation graph that these features reach, after the constant one, largest first.
+
+    `views` is originals × views × features. The k directions on which views agree best (the joint embedding) are found
+    on the even originals. On the odd ones, G w = ω S w is solved within those directions alone, so that features which
+    agree by chance are not counted. Each ω is the correlation of two views along one direction.
+    """
+    z = _views(views)
+    if len(z) < 4:
+        raise InputError(f"A held-out spectrum needs at least 4 originals, not {len(z)}.")
+    found_on, held_out = z[0::2], z[1::2]
+    # Solving on n originals inflates the largest of k eigenvalues by about √(k/n), so k stays well below n.
+    directions = _agreement(found_on, ridge=1e-3)[1][:, : min(k, max(1, len(held_out) // 8))]
+    return _agreement(held_out @ directions, ridge=0.0)[0].clip(0, 1)
+
+
+@dataclass(frozen=True)
+class LinearProbe:
+    """A fitted linear classifier."""
+
+    classes: NDArray
+    weights: NDArray  # features × classes
+    intercept: NDArray
+
+    def predict(self, features: ArrayLike) -> NDArray:
+        return self.classes[(_array(features, 2, np.float32) @ self.weights + self.intercept).argmax(1)]
+
+    def score(self, features: ArrayLike, labels: ArrayLike) -> float:
+        return float(np.mean(self.predict(features) == np.asarray(labels)))
+
+
+def linear_probe(features: ArrayLike, labels: ArrayLike) -> LinearProbe:
+    """Multinomial logistic regression on standardised features, with scikit-learn's default penalty (C = 1).
+
+    It is solved in coordinates that decorrelate the features, where L-BFGS needs tens of steps instead of thousands.
+    """
+    x = _array(features, 2, np.float32)
+    classes, codes = np.unique(np.asarray(labels), return_inverse=True)
+    if len(classes) < 2:
+        raise InputError("A probe needs labels of at least two classes.")
+    n, rows = len(x), np.arange(len(x))
+    scaler = StandardScaler().fit(x)
+    x = scaler.transform(x)
+    values, vectors = np.linalg.eigh((x.T @ x).astype(np.float64) / n)
+    curvature = values.clip(0) + 10 / n
+    whiten = vectors / np.sqrt(curvature)
+    x = np.vstack([whiten.T.astype(np.float32) @ x.T, np.ones(n, np.float32)])  # features and intercept × rows
+    penalty = np.append(1 / (n * curvature), 0)
+
+    def objective(flat: NDArray) -> tuple[float, NDArray]:
+        w = flat.reshape(len(classes), -1)
+        log_p = log_softmax(w.astype(np.float32) @ x, axis=0)
+        errors = np.exp(log_p.clip(-30))  # smaller probabilities become subnormal numbers, which are slow
+        errors[codes, rows] -= 1
+        loss = -log_p[codes, rows].mean(dtype=np.float64) + (penalty * w**2).sum() / 2
+        return loss, (errors @ x.T / n + penalty * w).ravel()
+
+    start = np.zeros(len(classes) * len(x))
+    w = minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": 500, "ftol": 1e-7}).x
+    w = w.reshape(len(classes), -1)
+    weights = whiten @ w[:, :-1].T / scaler.scale_[:, None]
+    return LinearProbe(classes, weights, w[:, -1] - scaler.mean_ @ weights)
+
+
+def nearest(
+    bank: ArrayLike, queries: ArrayLike | None = None, k: int = 20, *, groups: ArrayLike | None = None
+) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+    """For each query, the k rows of `bank` with the largest cosine, nearest first, and those cosines.
+
+    Without queries, each row of the bank is one, and is not matched with itself nor with the rest of its group.
+    Cosines of −inf mark places that no row could fill.
+    """
+    rows = normalize(_array(bank, 2, np.float32))
+    asked = rows if queries is None else normalize(_array(queries, 2, np.float32))
+    group = np.arange(len(rows)) if groups is None else np.asarray(groups)
+    k = min(k, len(rows))
+    indices, cosines = np.empty((len(asked), k), np.intp), np.empty((len(asked), k), np.float32)
+    step = max(1, 2**23 // len(rows))
+    for start in range(0, len(asked), step):
+        block = slice(start, start + step)
+        similarity = asked[block] @ rows.T
+        if queries is None:
+            similarity[group[block, None] == group] = -np.inf
+        best = np.argpartition(similarity, -k, axis=1)[:, -k:]
+        indices[block] = np.take_along_axis(best, np.argsort(-np.take_along_axis(similarity, best, 1)), 1)
+        cosines[block] = np.take_along_axis(similarity, indices[block], 1)
+    return indices, cosines
+
+
+def knn_predict(
+    bank: ArrayLike,
+    labels: ArrayLike,
+    queries: ArrayLike | None = None,
+    *,
+    k: int = 20,
+    temperature: float = 0.1,
+    groups: ArrayLike | None = None,
+) -> NDArray:
+    """The label that the k nearest rows vote for, each with weight exp(cosine / temperature). See `nearest`."""
+    classes, codes = np.unique(np.asarray(labels), return_inverse=True)
+    indices, cosines = nearest(bank, queries, k, groups=groups)
+    votes = np.zeros((len(indices), len(classes)))
+    np.add.at(votes, (np.arange(len(indices))[:, None], codes[indices]), np.exp((cosines - 1) / temperature))
+    return classes[votes.argmax(1)]
+
+
+def _array(values: ArrayLike, ndim: int, dtype: type = np.float64) -> NDArray:
+    array: NDArray = np.asarray(values, dtype=dtype)
+    if array.ndim != ndim or not array.size:
+        layout = "rows × features" if ndim == 2 else "originals × views × features"
+        raise InputError(f"Expected an array of {layout}, but its shape is {array.shape}.")
+    if not np.isfinite(array).all():
+        raise InputError("The features hold values that are not finite. Did the network diverge?")
+    return array
+
+
+def _views(views: ArrayLike) -> NDArray:
+    z = _array(views, 3)
+    if min(z.shape[:2]) < 2:
+        raise InputError(f"At least 2 views each of 2 originals are needed, but the shape is {z.shape}.")
+    return z
+
+
+def _scatter(z: NDArray) -> tuple[NDArray, NDArray]:
+    """The covariance of the originals' mean views, and the pooled covariance of views around those means."""
+    n, m, d = z.shape
+    means = z.mean(1)
+    residuals = (z - means[:, None]).reshape(n * m, d)
+    means = means - means.mean(0)
+    return means.T @ means / (n - 1), residuals.T @ residuals / (n * (m - 1))
+
+
+def _agreement(z: NDArray, ridge: float) -> tuple[NDArray, NDArray]:
+    """The solutions of G w = ω S w, largest ω first, in the span of the features."""
+    between, within = _scatter(z)
+    shared = between - within / z.shape[1]
+    values, vectors = np.linalg.eigh(shared + within)
+    kept = values > 1e-10 * values.max(initial=0)
+    whiten = vectors[:, kept] / np.sqrt(values[kept] + ridge * values.sum() / max(1, len(values)))
+    omega, rotation = np.linalg.eigh(whiten.T @ shared @ whiten)
+    return omega[::-1], whiten @ rotation[:, ::-1]
+
+
+def _effective_count(weights: NDArray) -> float:
+    shares = weights[weights > 0] / weights.sum()
+    return float(np.exp(-(shares * np.log(shares)).sum())) if len(shares) else 0.0

@@ -1,0 +1,169 @@
+"""Read a set of images, whatever holds it.
+
+train = read_images("photos", split="train", max_side=224)
+test = read_images("photos", split="test", **train.settings)  # the same size, channels and scale
+images = train.batch([0, 5, 7])  # uint8, 3 × C × H × W
+foggy = corrupt(images, "fog", 3, seed=0, index=train.index[[0, 5, 7]])
+"""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from twoviews.errors import DataWarning, InputError, listing
+from twoviews.images.readers._catalogue import SPLITS, Catalogue
+from twoviews.images.readers._format import Format, choose_format
+from twoviews.images.readers._pixels import Pixels, each_readable, headers_of
+from twoviews.images.readers._sources import Source, catalogue_of
+
+Rows = Sequence[int] | np.ndarray | Tensor | slice
+
+
+@dataclass(eq=False, repr=False)
+class ImageSet(torch.utils.data.Dataset):
+    """Images of one shape. `names`, `labels` and `index` have one entry an image, in the images' order."""
+
+    names: list[str]  # paths relative to the source, or for arrays "train/17"
+    labels: np.ndarray  # int64 places in `classes`; −1 for an image without a label
+    classes: list[str]  # of the whole source, so every split numbers them alike
+    index: np.ndarray  # int64, for `corrupt`: fixed by the image's split and path, or its place in an array
+    splits: tuple[str, ...]  # those of "train", "val" and "test" that the source has, read or not
+    skipped: dict[str, str]  # why each broken file was left out
+    _format: Format
+    _pixels: Tensor | Pixels
+    _rows: np.ndarray = field(repr=False)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Channels, height and width."""
+        return self._format.channels, self._format.height, self._format.width
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Keywords with which `read_images` reads other images just as these. They can be stored as JSON."""
+        scale = self._format.value_range
+        return {"size": list(self.shape[1:]), "channels": self.shape[0], "value_range": scale and list(scale)}
+
+    @property
+    def in_memory(self) -> bool:
+        return isinstance(self._pixels, Tensor)
+
+    def batch(self, rows: Rows) -> Tensor:
+        """A new uint8 tensor, n × C × H × W, on the CPU. `batch(slice(None))` is the whole set."""
+        chosen = self._rows[_as_index(rows)]
+        if isinstance(self._pixels, Tensor):
+            return self._pixels.index_select(0, torch.tensor(chosen.copy()))
+        return self._pixels[chosen]
+
+    def batches(self, size: int) -> Iterator[tuple[slice, Tensor]]:
+        """The rows and the pixels of each batch, in order."""
+        for start in range(0, len(self), size):
+            rows = slice(start, min(start + size, len(self)))
+            yield rows, self.batch(rows)
+
+    def subset(self, rows: Rows) -> "ImageSet":
+        """Some of the images, by places or by a mask, without copying their pixels."""
+        places = np.arange(len(self))[_as_index(rows)]
+        names = [self.names[place] for place in places]
+        return replace(
+            self, names=names, labels=self.labels[places], index=self.index[places], _rows=self._rows[places]
+        )
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, row: int) -> tuple[Tensor, int]:
+        return self.batch([row])[0], int(self.labels[row])
+
+    def __repr__(self) -> str:
+        return f"ImageSet({len(self):,} images of {' × '.join(map(str, self.shape))}, {len(self.classes)} classes)"
+
+
+def read_images(
+    source: Source,
+    *,
+    split: str | None = None,
+    size: int | Sequence[int] | None = None,
+    max_side: int | None = None,
+    channels: int | None = None,
+    value_range: Sequence[float] | None = None,
+    limit: int | None = None,
+    memory: int = 2**30,
+) -> ImageSet:
+    """Read a folder of images, one image, CIFAR's binary files, IDX, npy, npz, an array, or "torchvision:NAME".
+
+    split: "train", "val" or "test"; None reads everything. A source without the split is refused, except that one
+        with a single split or none is all "train", and that "test" falls back on "val". See `ImageSet.splits`.
+    size: one side, or (height, width). Images are cropped at the centre to that ratio, and resized. By default it is
+        the size that nine in ten share, or else a square of the median shorter side, at most 224.
+    max_side: shrinks the default size, keeping its ratio.
+    channels: by default the images' own. Grey and RGB convert to each other.
+    value_range: the values of black and white in images that are not 8-bit. By default one range for the whole set,
+        such as (0, 4095) for 12 bits in 16.
+    limit: read only so many images: the same scattered sample each time, in the source's order.
+    memory: a set of at most so many bytes is held in memory. A larger one is read again for each batch.
+
+    Every file is decoded once here. Broken ones are left out, with one DataWarning, and listed in `skipped`.
+    """
+    for name, value in {"limit": limit, "channels": channels, "max_side": max_side}.items():
+        if value is not None and value < 1:
+            raise InputError(f"{name} must be at least 1, and is {value}.")
+    catalogue = catalogue_of(source)
+    where = "the array" if isinstance(source, np.ndarray | Tensor) else str(source)
+    splits = tuple(name for name in SPLITS if name in catalogue.splits)
+    rows = _rows_of(catalogue, split, splits, where)
+    if limit is not None and limit < len(rows):
+        rows = np.sort(np.random.RandomState(0).permutation(rows)[:limit])
+
+    skipped: dict[str, str] = {}
+    headers = headers_of(catalogue, rows, skipped)
+    if not headers:
+        report_skipped(skipped, 0, where)
+    form = choose_format(list(headers.values()), size, max_side, channels, value_range)
+    pixels = Pixels(catalogue, form)
+    fits = len(rows) * form.channels * form.height * form.width <= memory
+    if catalogue.arrays:
+        held = pixels[rows if fits else rows[:1]]
+    else:
+        held, readable = pixels.empty(len(headers) * fits), list[int]()
+        for row, image in each_readable(pixels.picture, np.array(list(headers)), catalogue, skipped):
+            if fits:
+                held[len(readable)] = image
+            readable.append(row)
+        rows = np.array(readable, np.int64)
+    report_skipped(skipped, len(rows), where)
+    stored = (held, np.arange(len(rows))) if fits else (pixels, rows)
+    names, labels = [catalogue.names[row] for row in rows], catalogue.labels[rows]
+    return ImageSet(names, labels, catalogue.classes, catalogue.index[rows], splits, skipped, form, *stored)
+
+
+def report_skipped(skipped: dict[str, str], left: int, where: str) -> None:
+    reasons = listing((f"{name} ({reason})" for name, reason in sorted(skipped.items())), most=6)
+    if not left:
+        raise InputError(f"None of the images in {where} can be read: {reasons}.")
+    if skipped:
+        message = f"Skipped {len(skipped):,} of the {len(skipped) + left:,} files in {where}: {reasons}."
+        warnings.warn(message, DataWarning, stacklevel=3)
+
+
+def _rows_of(catalogue: Catalogue, split: str | None, splits: tuple[str, ...], where: str) -> np.ndarray:
+    if split is None or (split == "train" and split not in splits and len(splits) < 2):
+        return np.arange(len(catalogue.names))
+    if split == "test" and split not in splits and "val" in splits:
+        split = "val"
+    if split not in splits:
+        has = f"It has {listing(splits)}" if splits else "It has no subfolders or files named train and test"
+        raise InputError(f"There is no {split!r} split in {where}. {has}.")
+    return np.flatnonzero(catalogue.splits == split)
+
+
+def _as_index(rows: Rows) -> np.ndarray | slice:
+    if isinstance(rows, slice):
+        return rows
+    index = rows.numpy(force=True) if isinstance(rows, Tensor) else np.asarray(rows)
+    return index if index.size else index.astype(np.int64)

@@ -1,0 +1,108 @@
+"""One image file to a C × H × W array of the values that it stores, upright and without transparency."""
+
+import math
+import struct
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+import imagecodecs
+import numpy as np
+import tifffile
+from PIL import ExifTags, Image, ImageOps
+
+from twoviews.errors import InputError
+
+Picture = Path | Image.Image
+
+# What decoders raise on a damaged file.
+DAMAGE = (OSError, ValueError, RuntimeError, SyntaxError, EOFError, LookupError, TypeError, ArithmeticError)
+BROKEN = (*DAMAGE, struct.error, zlib.error, Image.DecompressionBombError)
+MOST_VALUES = 2**29
+_GREY = ("1", "L", "LA", "La")
+_DEEP = ("I", "F", "I;16", "I;16B", "I;16L", "I;16N")
+
+
+class Header(NamedTuple):
+    channels: int
+    height: int
+    width: int
+    extremes: tuple[float, float] | None  # None for 8 bits, which need no scaling
+
+
+def header(picture: Picture) -> Header:
+    """What `decode` would return. The pixels of an ordinary 8-bit file are not read."""
+    pixels = _beyond_pillow(picture)
+    if pixels is None and isinstance(picture, Path):
+        with Image.open(picture) as image:
+            if image.mode not in _DEEP:
+                turned = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+                width, height = image.size[::-1] if turned else image.size
+                return Header(1 if image.mode in _GREY else 3, height, width, None)
+    pixels = decode(picture) if pixels is None else pixels
+    return Header(pixels.shape[0], pixels.shape[1], pixels.shape[2], extremes(pixels))
+
+
+def extremes(pixels: np.ndarray) -> tuple[float, float] | None:
+    if pixels.dtype == np.uint8:
+        return None
+    low, high = float(pixels.min()), float(pixels.max())
+    if not math.isfinite(high - low):
+        raise InputError("Some pixels are NaN or infinite. Replace them, for example with numpy.nan_to_num.")
+    return low, high
+
+
+def decode(picture: Picture, side: int | None = None) -> np.ndarray:
+    """If only `side` pixels a side are wanted, a much larger JPEG is decoded at a fraction of its size."""
+    if isinstance(picture, Image.Image):
+        return from_pillow(picture)
+    if (pixels := _beyond_pillow(picture)) is not None:
+        return pixels
+    with Image.open(picture) as image:
+        if side:
+            image.draft(None, (2 * side, 2 * side))
+        image.load()
+        ImageOps.exif_transpose(image, in_place=True)
+        return from_pillow(image)
+
+
+def from_pillow(image: Image.Image) -> np.ndarray:
+    """Grey stays grey, every other mode becomes RGB, and what is transparent is laid on white."""
+    if image.mode not in _DEEP:
+        mode = "L" if image.mode in _GREY else "RGB"
+        if image.has_transparency_data:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        image = image if image.mode == mode else image.convert(mode)
+    return np.atleast_3d(np.array(image)).transpose(2, 0, 1)
+
+
+def _beyond_pillow(picture: Picture) -> np.ndarray | None:
+    """The pixels of the files that Pillow would cut down to one page or to their high bytes, or else None."""
+    if not isinstance(picture, Path):
+        return None
+    if not picture.is_file():
+        raise InputError("not a file, or a link that leads nowhere")
+    with picture.open("rb") as file:
+        start = file.read(26)
+    if start[:4] == b"\x89PNG" and start[24:] in (b"\x10\x02", b"\x10\x04", b"\x10\x06"):  # 16 bits, several samples
+        Image.open(picture).close()  # refuses an absurd size
+        pixels = imagecodecs.png_decode(picture.read_bytes()).transpose(2, 0, 1)
+        return pixels[: 3 if len(pixels) > 2 else 1]
+    if start[:4] not in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"):
+        return None
+    with tifffile.TiffFile(picture) as tiff:
+        series = tiff.series[0]
+        page, shape = series.keyframe, dict(zip(series.axes, series.shape, strict=True))
+        # Pages written one call at a time are each a series of their own.
+        planes = [other for other in tiff.series if (other.shape, other.dtype) == (series.shape, series.dtype)]
+        grey = page.photometric == tifffile.PHOTOMETRIC.MINISBLACK
+        photograph = series.axes in ("YX", "YXS") and len(planes) == 1 and page.bitspersample <= 8
+        if photograph and (not grey or series.axes == "YX" or tifffile.EXTRASAMPLE.UNASSALPHA in page.extrasamples):
+            return None
+        if series.size * len(planes) > MOST_VALUES:
+            raise InputError(f"more than {MOST_VALUES:,} values; cut it into tiles")
+        stack = np.stack([plane.asarray() for plane in planes])
+        stack = np.moveaxis(stack, (1 + series.axes.index("Y"), 1 + series.axes.index("X")), (-2, -1))
+        if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and stack.dtype.kind == "u":
+            stack = 2**page.bitspersample - 1 - stack
+        return stack.reshape(-1, shape["Y"], shape["X"])

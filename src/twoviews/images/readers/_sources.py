@@ -1,0 +1,39 @@
+"""From what the user gave to the reader that understands it."""
+
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from twoviews.errors import InputError
+from twoviews.images.readers import _arrays, _folders, _named
+from twoviews.images.readers._catalogue import Catalogue
+
+Source = str | Path | np.ndarray | Tensor
+
+
+def catalogue_of(source: Source) -> Catalogue:
+    if isinstance(source, np.ndarray | Tensor):
+        return _arrays.list_array(source.numpy(force=True) if isinstance(source, Tensor) else source)
+    if str(source).startswith(_named.PREFIX):
+        return _named.list_named(str(source).removeprefix(_named.PREFIX))
+    path = Path(source).expanduser()
+    if not path.exists():
+        known = _named.known_name(str(source))
+        remedy = f"For torchvision's dataset, write {_named.PREFIX}{known}." if known else "Check the path."
+        raise InputError(f"{source} does not exist. {remedy}")
+    if not path.is_dir():
+        if _arrays.holds_arrays(path):
+            return _arrays.list_arrays([path])
+        if path.suffix.lower() in _folders.SUFFIXES:
+            return _folders.list_files(path.parent, [path.name])
+        raise InputError(f"{source} is not images. Give a folder (unpack an archive), or an IDX, npy or npz file.")
+    arrays = sorted(filter(_arrays.holds_arrays, [*path.iterdir(), *path.glob("raw/*-ubyte*")]))
+    names = sorted(_folders.image_files(path))
+    if len(names) > len(arrays) or (names and not arrays):
+        return _folders.list_files(path, names)
+    if arrays:
+        return _arrays.list_arrays(arrays)
+    if (path / "data_batch_1").exists():
+        raise InputError(f"{source} is CIFAR's Python version, whose pickles could run code. Use its binary version.")
+    raise InputError(f"{source} holds no images. Give a folder of JPEG, PNG or TIFF files, or of CIFAR, IDX or npy.")

@@ -1,0 +1,1 @@
+"""What the two papers prove, as things to compute: thresholds, the diagnosis and the augmentation graph."""

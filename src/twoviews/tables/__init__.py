@@ -1,0 +1,8 @@
+"""Tables as people save them: reading, preprocessing and writing."""
+
+from twoviews.tables._source import Layout
+from twoviews.tables.columns import Columns
+from twoviews.tables.readers import Table, is_table, read_sheet, read_table
+from twoviews.tables.writers import write_table
+
+__all__ = ["Columns", "Layout", "Table", "is_table", "read_sheet", "read_table", "write_table"]

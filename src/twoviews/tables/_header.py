@@ -1,0 +1,146 @@
+"""Find the table among the rows of a file: below titles and units, above totals, between empty rows and comments."""
+
+import re
+import unicodedata
+import warnings
+from collections.abc import Iterable, Iterator
+from itertools import chain, dropwhile, islice, pairwise
+from pathlib import Path
+
+from twoviews.errors import DataWarning, InputError
+from twoviews.tables._numbers import MISSING
+from twoviews.tables._rows import Row, looks_numeric
+from twoviews.tables._source import Layout, check_names, check_shape, check_whole, unnamed
+
+_SUMMARY = re.compile(r"((grand|sub) ?)?totals?|sum|summe|gesamt|mean|average|median|sd|stdev", re.IGNORECASE)
+_BYTES_A_CELL = 70  # of a Python string in a list
+
+
+def find_table(path: Path, rows: Iterable[Row], layout: Layout, ragged: bool) -> tuple[list[str], Iterator[Row]]:
+    """The column names ("" where there is none), and the rows of data, each with as many cells.
+
+    `ragged` says that the format leaves out a row's last empty cells, so that a short row is no sign of damage.
+    """
+    rows = (row for row in rows if any(map(str.strip, row[1])))
+    rows = dropwhile(lambda row: row[0] < (layout.header_row or 0), rows)
+    head = list(islice(rows, 1))
+    if not head:
+        raise InputError(f"{path} is empty{' from that row on' if layout.header_row else ''}.")
+    head += islice(rows, max(5, min(100, 1_000_000 // len(head[0][1]))))
+
+    if layout.header_row == 0:
+        names = unnamed(max(len(cells) for _, cells in head))
+    else:
+        start = 0 if layout.header_row else _header_index(head, layout.transpose)
+        (number, names), head = head[start], head[start + 1 :]
+        if not head:
+            raise InputError(f"{path} has column names but no rows of data.")
+        if not layout.header_row:
+            _refuse_data_as_header(path, number, names, head)
+        if not layout.transpose and _is_units(head):
+            warnings.warn(f"Row {head.pop(0)[0]} of {path} looks like units, and is left out.", DataWarning, 2)
+        if ragged:
+            names = names + [""] * (max(len(cells) for _, cells in head) - len(names))
+        elif all(len(cells) == len(names) + 1 for _, cells in head) and any(cells[-1].strip() for _, cells in head):
+            names = ["", *names]  # R writes no name above its row names
+    check_shape(path, 0, len(names))
+    body = _without_totals(path, _squared(path, chain(head, rows), len(names), ragged))
+    if layout.transpose:
+        names, body = _transposed(path, names, body, layout.header_row != 0)
+    names = [unicodedata.normalize("NFC", name.strip()) for name in names]
+    check_names(path, [name for name in names if name])
+    return names, body
+
+
+def _header_index(head: list[Row], transpose: bool) -> int:
+    """The first row that spans the table. Of two such rows of text, the second if the first repeats group names."""
+    filled = [sum(bool(cell.strip()) for cell in cells[1:]) + 1 for _, cells in head]
+    comment = [cells[0].startswith("#") and len(cells) != len(head[-1][1]) for _, cells in head]
+    most = max(count for count, skip in zip(filled, comment, strict=True) if not skip)
+    start = next(i for i, count in enumerate(filled) if count > 0.75 * most and not comment[i])
+    if not transpose and start + 2 < len(head):
+        upper, lower = ([cell for cell in cells if cell.strip()] for _, cells in head[start : start + 2])
+        if len(set(upper)) < len(upper) and len(set(lower)) == len(lower) and not any(map(looks_numeric, lower)):
+            return start + 1
+    return start
+
+
+def _refuse_data_as_header(path: Path, number: int, names: list[str], below: list[Row]) -> None:
+    """Numbers above numbers are names only if they are unlike the data: an axis in order, or whole-number ids."""
+    numeric = [j for j, cell in enumerate(below[-1][1][: len(names)]) if looks_numeric(cell)]
+    if not numeric or not all(looks_numeric(names[j]) or names[j].strip().lower() in MISSING for j in numeric):
+        return
+
+    def ordered(cells: list[str]) -> bool:
+        values = [m[0] for j in numeric if (m := re.search(r"-?\d+([.,]\d+)?([eE][-+]?\d+)?", cells[j]))]
+        steps = [float(b.replace(",", ".")) - float(a.replace(",", ".")) for a, b in pairwise(values)]
+        return len(steps) > 1 and (min(steps) > 0 or max(steps) < 0)
+
+    def whole(cells: list[str]) -> bool:
+        return all(cells[j].strip().isdigit() for j in numeric if cells[j].strip())
+
+    data = [cells for _, cells in below if len(cells) > numeric[-1]]
+    if (len(numeric) > 7 and ordered(names) and not any(map(ordered, data[:3]))) or (
+        whole(names) and not any(map(whole, data))
+    ):
+        return
+    raise InputError(
+        f"Row {number} of {path} holds numbers where the column names should be. If they are names, add "
+        f"--header-row {number}. If the file has no names, add --header-row 0."
+    )
+
+
+def _is_units(rows: list[Row]) -> bool:
+    if len(rows) < 3 or any(map(looks_numeric, rows[0][1])):
+        return False
+    above = [a for a, b, c in zip(*(cells for _, cells in rows[:3]), strict=False) if all(map(looks_numeric, (b, c)))]
+    return len(above) > 1 and any(cell.strip().lower() not in MISSING for cell in above)
+
+
+def _squared(path: Path, rows: Iterable[Row], width: int, ragged: bool) -> Iterator[Row]:
+    for number, cells in rows:
+        if len(cells) != width:
+            if cells[0].startswith("#") and not any(map(looks_numeric, cells)) and not ragged:
+                continue
+            if any(map(str.strip, cells[width:])) or (len(cells) < width and not ragged):
+                cause = (
+                    "The file is cut short, or the row is a note" if len(cells) < width else "A cell holds a separator"
+                )
+                raise InputError(
+                    f"Row {number} of {path} has {len(cells)} cells, and the header has {width}. {cause}: "
+                    "repair or remove that row. If the header is on another row, give it with --header-row."
+                )
+            cells = cells[:width] + [""] * (width - len(cells))
+        yield number, cells
+
+
+def _without_totals(path: Path, rows: Iterable[Row]) -> Iterator[Row]:
+    """Drop rows such as Total or Mean at the end, unless the same word also starts a row of data."""
+    held: list[Row] = []
+    among_data: set[str] = set()
+    for row in rows:
+        word = _first_word(row)
+        if word not in among_data and _SUMMARY.fullmatch(word) and all(word != _first_word(other) for other in held):
+            held.append(row)
+            continue
+        if held:
+            among_data.update(map(_first_word, held))
+            yield from held
+            held = []
+        yield row
+    for row in held:
+        warnings.warn(f"Row {row[0]} of {path} ({_first_word(row)!r}) is a summary, and is left out.", DataWarning, 2)
+
+
+def _first_word(row: Row) -> str:
+    return next(filter(None, map(str.strip, row[1]))).rstrip(":")
+
+
+def _transposed(path: Path, names: list[str], body: Iterable[Row], named: bool) -> tuple[list[str], Iterator[Row]]:
+    grid = [names] if named else []
+    for _, cells in body:
+        grid.append(cells)
+        check_whole(f"With --transpose, {path}", len(grid) * len(cells) * _BYTES_A_CELL)
+    check_shape(path, len(names), len(grid))
+    columns = ((j, list(cells)) for j, cells in enumerate(zip(*grid, strict=True), 1) if any(map(str.strip, cells)))
+    return next(columns)[1] if named else unnamed(len(grid)), columns

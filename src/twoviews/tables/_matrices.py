@@ -1,0 +1,167 @@
+"""Formats that keep one matrix apart from what describes its rows: npy, npz, IDX, h5ad and Cell Ranger's."""
+
+import math
+import warnings
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from twoviews.errors import InputError, listing, near_misses, require
+from twoviews.idx import read_idx
+from twoviews.tables._source import (
+    CHUNK_VALUES,
+    Advance,
+    Chunk,
+    Layout,
+    Read,
+    as_floats,
+    check_shape,
+    check_whole,
+    parsing,
+    unnamed,
+)
+
+
+@dataclass
+class MatrixSource:
+    path: Path
+    rows: Callable[[slice], Chunk]
+    names: list[str]
+    others: pd.DataFrame
+    n_values: int  # those stored, which for a sparse matrix are the nonzero ones
+
+    def __post_init__(self) -> None:
+        taken = set(self.names)
+        self.others = self.others.rename(columns=lambda name: f"{name}_obs" if name in taken else str(name))
+        self.columns = [*self.others.columns, *self.names]
+
+    def numeric(self, among: Sequence[str]) -> list[str]:
+        names = set(self.names)
+        return [name for name in among if name in names]
+
+    def load(self, features: list[str], advance: Advance) -> tuple[pd.DataFrame, Read]:
+        places = pd.Index(self.names).get_indexer(features)
+        if (places < 0).any():
+            raise InputError(f"{features[places.argmin()]!r} describes the rows of {self.path}; it is not a feature.")
+        n_rows, whole = len(self.others), features == self.names
+        step = max(1, CHUNK_VALUES * n_rows // max(self.n_values, 1))
+
+        def read() -> Iterator[Chunk]:
+            for start in range(0, n_rows, step):
+                with parsing(self.path, "a matrix"):
+                    chunk = self.rows(slice(start, min(start + step, n_rows)))
+                    if sparse.issparse(chunk):
+                        chunk = sparse.csr_matrix(chunk)
+                        chunk.check_format()  # SciPy's kernels trust the indices
+                yield as_floats(chunk if whole else chunk[:, places])
+
+        return self.others, read
+
+
+def open_npy(path: Path, layout: Layout) -> MatrixSource:
+    def mapped() -> np.ndarray:
+        return _matrix(path, np.load(path, mmap_mode="r", allow_pickle=False), layout)
+
+    with parsing(path, "an npy array of numbers"):
+        n, d = mapped().shape
+    # Mapped afresh for each chunk, so that pages already read do not stay in the process.
+    return MatrixSource(path, lambda rows: np.array(mapped()[rows]), unnamed(d), pd.DataFrame(index=range(n)), n * d)
+
+
+def open_npz(path: Path, layout: Layout) -> MatrixSource:
+    """The one matrix in the file, dense or SciPy's sparse. Vectors with a value for each row become columns."""
+    with parsing(path, "an npz file of numbers"), path.open("rb") as file:
+        check_whole(path, sum(part.file_size for part in zipfile.ZipFile(file).infolist()))
+        file.seek(0)
+        arrays = dict(np.load(file, allow_pickle=False))
+        if {"format", "shape", "data"} <= arrays.keys():
+            arrays = {"X": sparse.load_npz(path)}
+    matrices = [name for name, array in arrays.items() if array.ndim > 1]
+    if layout.sheet is not None and layout.sheet not in matrices:
+        raise InputError(f"{path} has no matrix {layout.sheet!r}. {near_misses(layout.sheet, matrices)}")
+    if layout.sheet is None and len(matrices) != 1:
+        raise InputError(f"{path} holds {len(matrices)} matrices, not one ({listing(arrays)}). Choose with --sheet.")
+    X = _matrix(path, arrays[layout.sheet or matrices[0]], layout)
+    vectors = {name: array for name, array in arrays.items() if array.shape == X.shape[:1]}
+    return in_memory(path, X, unnamed(X.shape[1]), pd.DataFrame(vectors, index=range(X.shape[0])))
+
+
+def open_idx(path: Path, layout: Layout) -> MatrixSource:
+    check_whole(path, path.stat().st_size)
+    X = _matrix(path, read_idx(path), layout)
+    return in_memory(path, X, unnamed(X.shape[1]), pd.DataFrame(index=range(len(X))))
+
+
+def open_h5ad(path: Path, layout: Layout) -> MatrixSource:
+    anndata, h5py = require("anndata", "cells"), require("h5py", "cells")
+    _refuse_transpose(path, layout)
+    with parsing(path, "h5ad"), h5py.File(path, "r") as file:
+        known = {name: f"layers/{name}" for name in file.get("layers", ())} | {"X": "X", "raw": "raw/X"}
+        known = {name: key for name, key in known.items() if key in file}
+        if (layer := layout.sheet or "X") not in known:
+            raise InputError(f"{path} has no matrix {layer!r}; choose one with --layer. {near_misses(layer, known)}")
+        key = known[layer]
+        stored = file[key]
+        dense = isinstance(stored, h5py.Dataset)
+        check_shape(path, *(stored.shape if dense else stored.attrs["shape"]))
+        others = _with_row_names(anndata.io.read_elem(file["obs"]))
+        names = gene_names(anndata.io.read_elem(file["raw/var" if layer == "raw" else "var"]).index)
+        n_values = int((stored if dense else stored["data"]).size)
+        if stored.attrs.get("encoding-type") == "csc_matrix":
+            check_whole(f"{path}, being stored by columns,", 12 * n_values)
+            return in_memory(path, anndata.io.read_elem(stored), names, others)
+
+    def rows(span: slice) -> Chunk:
+        with h5py.File(path, "r") as file:
+            return (file[key] if dense else anndata.io.sparse_dataset(file[key]))[span]
+
+    return MatrixSource(path, rows, names, others, n_values)
+
+
+def open_cell_ranger(path: Path, layout: Layout) -> MatrixSource:
+    """The gene expression in Cell Ranger's matrix folder or .h5 file."""
+    scanpy = require("scanpy", "cells")
+    _refuse_transpose(path, layout)
+    files = path.iterdir() if path.is_dir() else [path]
+    check_whole(path, 4 * sum(file.stat().st_size for file in files))  # they unpack to about four times their size
+    with parsing(path, "Cell Ranger's output"), warnings.catch_warnings(action="ignore"):  # about repeated gene names
+        cells = scanpy.read_10x_mtx(path) if path.is_dir() else scanpy.read_10x_h5(path)
+    return in_memory(path, cells.X, gene_names(cells.var_names), _with_row_names(cells.obs))
+
+
+def in_memory(path: Path, X: Any, names: list[str], others: pd.DataFrame) -> MatrixSource:
+    X = X.tocsr() if sparse.issparse(X) else X
+    return MatrixSource(path, X.__getitem__, names, others, X.size)
+
+
+def gene_names(index: pd.Index) -> list[str]:
+    """Names made unique in AnnData's way: a second TBCE becomes TBCE-1."""
+    return list(require("anndata", "cells").utils.make_index_unique(index.astype(str)))
+
+
+def _matrix(path: Path, array: Any, layout: Layout) -> Any:
+    """One row a sample: further axes, as of images, are flattened."""
+    if array.ndim < 2 or array.dtype.kind not in "biuf":
+        raise InputError(
+            f"{path} holds {array.dtype} values of shape {array.shape}. A table needs real numbers, one row a sample."
+        )
+    array = array.reshape(array.shape[0], math.prod(array.shape[1:]))
+    array = array.T if layout.transpose else array
+    check_shape(path, *array.shape)
+    return array
+
+
+def _with_row_names(obs: pd.DataFrame) -> pd.DataFrame:
+    name = obs.index.name or "cell"
+    return obs.reset_index(names=f"{name}_name" if name in obs else name)
+
+
+def _refuse_transpose(path: Path, layout: Layout) -> None:
+    if layout.transpose:
+        raise InputError(f"The format of {path} says which axis is the cells. Leave out --transpose.")

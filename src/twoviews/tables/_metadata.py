@@ -1,0 +1,43 @@
+"""Join a sample sheet to a table's rows by id."""
+
+import warnings
+from collections.abc import Sequence
+
+import pandas as pd
+
+from twoviews.errors import DataWarning, InputError, listing
+
+
+def join_keys(sheet: pd.DataFrame, columns: Sequence[str]) -> tuple[str, str]:
+    """The sheet's id column and the table's: the first name that they share, or else the first column of each."""
+    known = set(columns)
+    shared = [name for name in sheet.columns if name in known]
+    return (shared[0], shared[0]) if shared else (sheet.columns[0], columns[0])
+
+
+def join(others: pd.DataFrame, sheet: pd.DataFrame, keys: tuple[str, str] | None) -> pd.DataFrame:
+    """The table's columns, then the sheet's. Without keys, as for a bare matrix, rows are matched in order."""
+    if keys is None:
+        if len(sheet) != len(others):
+            raise InputError(
+                f"The table has no ids, so the sample sheet needs one row for each of its {len(others):,} rows, in "
+                f"order. It has {len(sheet):,}."
+            )
+        warnings.warn("The table has no ids, so the sample sheet is matched to it row by row.", DataWarning, 2)
+        return others.join(sheet, rsuffix="_sheet")
+    sheet_key, table_key = keys
+    sheet = sheet.dropna(subset=sheet_key).drop_duplicates().set_index(sheet_key)
+    if sheet.index.has_duplicates:
+        raise InputError(
+            f"The sample sheet has differing rows for {sheet_key} {listing(sheet.index[sheet.index.duplicated()])}. "
+            "Keep one row for each id."
+        )
+    ids = others[table_key].astype("string")
+    places = sheet.index.get_indexer(ids)
+    if (places < 0).any():
+        raise InputError(
+            f"{(places < 0).sum():,} rows have a {table_key!r} that is not in the sample sheet's column {sheet_key!r}: "
+            f"{listing(ids[places < 0].unique())}. The sheet has {listing(sheet.index)}. Ids are compared as written; "
+            "add the missing ones, or give the two id columns the same name."
+        )
+    return others.join(sheet.iloc[places].reset_index(drop=True), rsuffix="_sheet")

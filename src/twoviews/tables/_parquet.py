@@ -1,0 +1,112 @@
+"""Parquet: one file, or a folder of parts with or without key=value subfolders."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from urllib.parse import unquote
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from twoviews.errors import InputError, listing
+from twoviews.tables._rows import Row
+from twoviews.tables._source import CHUNK_VALUES, Advance, Read, check_names, check_shape, parsing
+
+
+def parts(folder: Path) -> list[Path]:
+    """The Parquet files in a folder, part 2 before part 10."""
+    found = [
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in (".parquet", ".pq")
+        and path.is_file()
+        and not any(name.startswith((".", "_")) for name in path.relative_to(folder).parts)
+    ]
+    return sorted(found, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
+
+
+class ParquetSource:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._files = parts(path) if path.is_dir() else [path]
+        schemas, n_rows = [], 0
+        for file in self._files:
+            with parsing(file, "Parquet"), pq.ParquetFile(file) as reader:
+                schemas.append(reader.schema_arrow)
+                n_rows += reader.metadata.num_rows
+            if differing := set(schemas[0].names) ^ set(schemas[-1].names):
+                raise InputError(
+                    f"{self._files[0]} and {file} differ in the columns {listing(sorted(differing))}. "
+                    "A folder must hold the parts of one table only."
+                )
+        check_names(path, schemas[0].names)
+        check_shape(path, n_rows, len(schemas[0]))
+        with parsing(path, "one Parquet table"):
+            self._schema = pa.unify_schemas(schemas, promote_options="permissive")
+        self._row_names = (schemas[0].pandas_metadata or {}).get("index_columns", [])
+        self.columns = list(dict.fromkeys([*self._schema.names, *self._keys(self._files[0])]))
+
+    def numeric(self, among: Sequence[str]) -> list[str]:
+        found = {field.name for field in self._schema if _is_number(field.type)}
+        return [name for name in among if name in found and name not in self._row_names]
+
+    def load(self, features: list[str], advance: Advance) -> tuple[pd.DataFrame, Read]:
+        types = {field.name: field.type for field in self._schema}
+        for name in features:
+            if name not in types or not _is_number(types[name]):
+                raise InputError(
+                    f"Column {name!r} of {self._path} is stored as {types.get(name, 'a folder name')}, not as numbers. "
+                    "Convert it, or leave it out of the fit with --ignore."
+                )
+        dtype = np.float32 if all(types[name] == pa.float32() for name in features) else np.float64
+        chosen = set(features)
+        others = [name for name in self._schema.names if name not in chosen]
+
+        def read() -> Iterator[np.ndarray]:
+            for file in self._files:
+                for batch in self._batches(file, features):
+                    chunk = np.empty((len(features), len(batch)), dtype)
+                    for values, column in zip(chunk, batch.select(features).columns, strict=True):
+                        values[:] = column.to_numpy(zero_copy_only=False)
+                    yield chunk.T
+
+        return pd.concat([self._frame(file, others) for file in self._files], ignore_index=True), read
+
+    def rows(self) -> Iterator[Row]:
+        """The header and the rows as text, row names first."""
+        names = sorted(self._schema.names, key=lambda name: name not in self._row_names)
+        batches = (batch.select(names) for file in self._files for batch in self._batches(file, names))
+        records = chain.from_iterable(zip(*batch.to_pydict().values(), strict=True) for batch in batches)
+        for number, cells in enumerate(chain([names], records), 1):
+            yield number, ["" if cell is None else str(cell) for cell in cells]
+
+    def _batches(self, file: Path, names: list[str]) -> Iterator[pa.RecordBatch]:
+        # Unbuffered, a whole row group would be held: a million rows as pandas writes them.
+        buffer = max(4096, min(1 << 18, (1 << 25) // len(names)))
+        with parsing(file, "Parquet"), pq.ParquetFile(file, buffer_size=buffer, pre_buffer=False) as reader:
+            for group in range(reader.num_row_groups):
+                yield from reader.iter_batches(max(256, CHUNK_VALUES // len(names)), [group], names)
+
+    def _frame(self, file: Path, names: list[str]) -> pd.DataFrame:
+        with parsing(file, "Parquet"), pq.ParquetFile(file) as reader:
+            table, n_rows = reader.read(names), reader.metadata.num_rows
+        # Arrow's types keep whole numbers whole where some are missing.
+        columns = {name: pd.arrays.ArrowExtensionArray(_decoded(table[name])) for name in names}
+        return pd.DataFrame(self._keys(file) | columns, index=pd.RangeIndex(n_rows))[
+            list(dict.fromkeys([*names, *self._keys(file)]))
+        ]
+
+    def _keys(self, file: Path) -> dict[str, str]:
+        pairs = (folder.split("=", 1) for folder in file.relative_to(self._path).parts[:-1] if "=" in folder)
+        return {key: unquote(value) for key, value in pairs}
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)
+
+
+def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column

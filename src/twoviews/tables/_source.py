@@ -1,0 +1,89 @@
+"""What the readers of all formats share: their interface, the limits on size, and errors for damaged files."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from twoviews.errors import InputError, listing
+
+MAX_ROWS = 50_000_000  # the non-feature columns stay in memory
+MAX_COLUMNS = 1_000_000
+MAX_WHOLE_BYTES = 4 * 10**9  # for what cannot be read in chunks
+CHUNK_VALUES = 4_000_000
+
+Chunk = Any  # consecutive rows, as a NumPy array or a SciPy CSR matrix
+Read = Callable[[], Iterator[Chunk]]
+Advance = Callable[[float], None]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a file does not always say about itself. `None` means that it is worked out from the contents."""
+
+    transpose: bool = False  # the samples are in the columns
+    sheet: str | None = None  # a workbook's sheet, an npz file's array or an h5ad file's layer
+    header_row: int | None = None  # counted from 1; 0 if there is no header
+    decimal: str | None = None
+    encoding: str = "utf-8-sig"
+
+
+class Source(Protocol):
+    """An opened file of which only the beginning has been read."""
+
+    columns: list[str]
+
+    def numeric(self, among: Sequence[str]) -> list[str]:
+        """Those of the columns that hold measurements."""
+
+    def load(self, features: list[str], advance: Advance) -> tuple[pd.DataFrame, Read]:
+        """The other columns whole, and a function that starts a pass over the features."""
+
+
+def check_shape(name: object, n_rows: int, n_columns: int) -> None:
+    if n_rows > MAX_ROWS:
+        raise InputError(f"{name} has more than {MAX_ROWS:,} rows, which is the limit. Split it, or fit on a sample.")
+    if n_columns > MAX_COLUMNS:
+        raise InputError(f"{name} has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. Select fewer.")
+
+
+def check_whole(name: object, size: int, limit: int | None = None) -> None:
+    limit = limit or MAX_WHOLE_BYTES
+    if size > limit:
+        raise InputError(
+            f"{name} must be read whole, and exceeds the limit of {limit / 1e9:g} GB for that. Save it with one sample "
+            "a row as Parquet, CSV, npy or h5ad (dense or CSR), which are read in chunks."
+        )
+
+
+def check_names(name: object, columns: Sequence[str]) -> None:
+    repeated = [column for column, count in Counter(columns).items() if count > 1]
+    if repeated:
+        raise InputError(f"{name} has more than one column named {listing(map(repr, repeated))}. Rename them.")
+
+
+def unnamed(count: int) -> list[str]:
+    return [f"x{j + 1}" for j in range(count)]
+
+
+def as_floats(chunk: Chunk) -> Chunk:
+    return chunk.astype(np.float32 if chunk.dtype == np.float32 else np.float64, copy=False)
+
+
+@contextmanager
+def parsing(path: Path, kind: str) -> Iterator[None]:
+    """Name the file when a format's library fails on it. Those libraries raise errors of every type."""
+    try:
+        yield
+    except (InputError, MemoryError, PermissionError, Warning):
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{path} cannot be read as {kind}: it is truncated, damaged or of another format ({error}). "
+            "Copy or export it again."
+        ) from error

@@ -1,0 +1,133 @@
+"""Text cells, from CSV or a workbook. They are parsed once; later passes read the numbers from a scratch file."""
+
+import tempfile
+import warnings
+import weakref
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from twoviews.errors import DataWarning, InputError
+from twoviews.tables._header import find_table
+from twoviews.tables._numbers import decimal_mark, matches, parse
+from twoviews.tables._rows import Row
+from twoviews.tables._source import CHUNK_VALUES, Advance, Layout, Read, check_shape
+
+BLOCK_CELLS = 1_000_000
+_DECORATED = r"^\s*([(<>≤≥~$€£]\s*-?\d[\d.,]*\)?|-?\d+([.,]\d+\s*|\s+)[^\d\s]{1,10}|\d[\d.,]*[%-]|-?\d+[.,]\d+)\s*$"
+
+
+class TextSource:
+    def __init__(self, path: Path, rows: Iterator[Row], layout: Layout, separator: str | None) -> None:
+        self._path, self._layout, self._separator = path, layout, separator
+        names, body = find_table(path, rows, layout, ragged=separator is None)
+        self._blocks = _blocks(body, len(names))
+        first = next(self._blocks, None)
+        if first is None:
+            raise InputError(f"{path} has column names but no rows of data.")
+        self._first = first
+        self._decimal = layout.decimal
+        # An unnamed first column holds row names, as pandas and R write them.
+        spare = ["id" if j == 0 and "id" not in names else f"column {j + 1}" for j in range(len(names))]
+        self._unnamed = [spare[j] for j, name in enumerate(names) if not name]
+        self._places = {name or spare[j]: j for j, name in enumerate(names)}
+        self.columns = list(self._places)
+
+    def numeric(self, among: Sequence[str]) -> list[str]:
+        """Columns of mostly numbers, less row names and codes with leading zeros."""
+        among = [name for name in among if name not in self._unnamed or self._places[name] > 0]
+        cells = self._cells(self._first, among)
+        self._find_decimal(cells)
+        values, text = (array.reshape(-1, len(among) or 1) for array in parse(cells, self._decimal))
+        padded = matches(cells, r"^\s*0\d+\s*$").reshape(text.shape).sum(axis=0)
+        numbers = (~np.isnan(values)).sum(axis=0)
+        found = []
+        for j, name in enumerate(among):
+            if numbers[j] >= text[:, j].sum():
+                if not padded[j]:
+                    found.append(name)
+            elif (odd := self._number_like(name, text[:, j], numbers[j])) is not None:
+                message = f"Column {name!r} is left out as text, for cells such as {odd!r}. If it is a measurement, "
+                warnings.warn(message + "write it as plain numbers.", DataWarning, stacklevel=2)
+        return found
+
+    def load(self, features: list[str], advance: Advance) -> tuple[pd.DataFrame, Read]:
+        chosen = set(features)
+        others = [name for name in self.columns if name not in chosen]
+        self._find_decimal(self._cells(self._first, features))
+        numbers, texts, n_rows = _Spill(len(features)), [], 0
+        for block in chain([self._first], self._blocks):
+            n_rows += len(block[0])
+            check_shape(self._path, n_rows, 0)
+            numbers.append(self._parse(block, features))
+            texts.append([_trimmed(self._cells(block, [name])) for name in others])
+            advance(len(block[0]))
+        frame = pd.DataFrame(
+            {name: pa.chunked_array(parts).to_pandas() for name, *parts in zip(others, *texts, strict=True)},
+            index=pd.RangeIndex(n_rows),
+        )
+        return frame.drop(columns=[n for n in self._unnamed if n in frame and frame[n].isna().all()]), numbers.read
+
+    def _cells(self, block: tuple[list[int], pa.Array], names: Sequence[str]) -> pa.Array:
+        numbers, cells = block
+        places = np.array([self._places[name] for name in names], dtype=np.int64)
+        return cells.take((np.arange(len(numbers))[:, None] * len(self.columns) + places).ravel())
+
+    def _find_decimal(self, cells: pa.Array) -> None:
+        self._decimal = self._decimal or decimal_mark(cells, self._path, commas_likely=self._separator == ";")
+
+    def _number_like(self, name: str, text: np.ndarray, n_numbers: int) -> str | None:
+        """A text cell of this column, if the column seems meant as numbers."""
+        cells = self._cells(self._first, [name]).filter(text)
+        return cells[0].as_py() if n_numbers + matches(cells, _DECORATED).sum() > len(cells) / 4 else None
+
+    def _parse(self, block: tuple[list[int], pa.Array], features: list[str]) -> np.ndarray:
+        cells = self._cells(block, features)
+        values, text = parse(cells, self._decimal)
+        for place in np.flatnonzero(text | np.isinf(values))[:1].tolist():
+            row, name, cell = block[0][place // len(features)], features[place % len(features)], cells[place].as_py()
+            where = f"Column {row}, row {name!r}" if self._layout.transpose else f"Row {row}, column {name!r}"
+            hint = " The decimal mark can be set with --decimal." if "," in cell or self._decimal == "," else ""
+            raise InputError(
+                f"{where} of {self._path} holds {cell[:60]!r}, which is not a {'' if text[place] else 'finite '}number."
+                f" Correct it, empty it to mark it as missing, or leave {name!r} out of the fit with --ignore.{hint}"
+            )
+        return values
+
+
+def _blocks(rows: Iterator[Row], width: int) -> Iterator[tuple[list[int], pa.Array]]:
+    """Row numbers, and those rows' cells end to end."""
+    while block := list(islice(rows, max(10, BLOCK_CELLS // width))):
+        cells = pa.array(list(chain.from_iterable(cells for _, cells in block)), pa.string())
+        yield [number for number, _ in block], cells
+
+
+def _trimmed(cells: pa.Array) -> pa.Array:
+    """Text without the differences that no one can see, and null if empty."""
+    cells = pc.utf8_trim_whitespace(cells)
+    if not pc.all(pc.string_is_ascii(cells)).as_py():
+        cells = pa.array(cells.to_pandas().str.normalize("NFC").tolist(), pa.string())
+    return pc.if_else(pc.equal(cells, ""), None, cells)
+
+
+class _Spill:
+    """Rows of float64 in an anonymous scratch file."""
+
+    def __init__(self, width: int) -> None:
+        self._width = width
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def append(self, values: np.ndarray) -> None:
+        values.tofile(self._file)
+
+    def read(self) -> Iterator[np.ndarray]:
+        count = max(1, CHUNK_VALUES // self._width) * self._width
+        for start in range(0, self._file.seek(0, 2), 8 * count):
+            self._file.seek(start)
+            yield np.fromfile(self._file, np.float64, count).reshape(-1, self._width)

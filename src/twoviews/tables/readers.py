@@ -1,0 +1,174 @@
+"""Open a table of any format as its features, read in chunks, and its other columns, held whole."""
+
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from twoviews.errors import DataWarning, InputError, listing
+from twoviews.tables import _matrices, _metadata, _parquet
+from twoviews.tables._rows import delimited_rows, workbook_rows
+from twoviews.tables._source import Advance, Chunk, Layout, Read, Source
+from twoviews.tables._text import TextSource
+from twoviews.tables.columns import Columns, fitted_columns, match_columns
+
+_FORMATS = {
+    "text": r"\.(csv|tsv|tab|txt|dat)(\.gz)?$",
+    "xlsx": r"\.xls[xm]$",
+    "parquet": r"\.(parquet|pq)$",
+    "npy": r"\.npy$",
+    "npz": r"\.npz$",
+    "idx": r"[-.]idx\d?(-\w+)?(\.gz)?$",
+    "h5ad": r"\.h5ad$",
+    "cell_ranger": r"\.h5$",
+}
+
+
+@dataclass
+class Table:
+    path: Path
+    features: list[str]
+    others: pd.DataFrame  # every row's non-feature columns, with those of the sample sheet
+    read: Read  # starts a pass over the features: chunks of floats, dense or CSR, with NaN where a value is missing
+
+    def __len__(self) -> int:
+        return len(self.others)
+
+    def matrix(self) -> Chunk:
+        """All the features in memory, sparse if the file's are."""
+        return stack(list(self.read()))
+
+
+def stack(chunks: Sequence[Chunk]) -> Chunk:
+    if len(chunks) == 1:
+        return chunks[0]
+    return sparse.vstack(chunks, format="csr") if sparse.issparse(chunks[0]) else np.concatenate(chunks)
+
+
+def read_table(
+    path: str | Path,
+    columns: Columns | Sequence[str] | None = None,
+    *,
+    layout: Layout | None = None,
+    metadata: str | Path | None = None,
+    absent_as_zero: bool = False,
+    advance: Advance = lambda rows: None,
+) -> Table:
+    """Open a file or folder. `columns` says how to choose the features, or lists those of a fitted run.
+
+    With `absent_as_zero`, up to a fifth of the listed features may be absent, as genes never detected often are.
+    """
+    path, layout, columns = Path(path), layout or Layout(), Columns() if columns is None else columns
+    source = _open(path, layout)
+    sheet = None if metadata is None else read_sheet(metadata, Layout(encoding=layout.encoding))
+    keys = None
+    if sheet is not None:
+        ids = list(source.others.columns) if isinstance(source, _matrices.MatrixSource) else source.columns
+        bare = file_format(path) in ("npy", "npz", "idx") and not set(ids) & set(sheet.columns)
+        keys = None if bare else _metadata.join_keys(sheet, ids)
+
+    if isinstance(columns, Columns):
+        columns = replace(columns, named=[*columns.named, *(keys or ())[1:]])
+        features = present = stored = columns.choose(source, [] if sheet is None else list(sheet.columns))
+        if not features:
+            raise InputError(
+                f"{path} has no numeric columns to use as features; its columns are {listing(source.columns)}. "
+                "If the samples are in the columns, add --transpose."
+            )
+    else:
+        features = list(columns)
+        present = _present(features, source.columns, path) if absent_as_zero else features
+        stored = fitted_columns(present, source.columns, path)
+
+    others, read = source.load(stored, advance)
+    if not len(others):
+        raise InputError(f"{path} has no rows of data.")
+    if sheet is not None:
+        if keys and keys[1] not in others:
+            raise InputError(f"The sample sheet shares no id column with {path}. Give the two id columns one name.")
+        others = _metadata.join(others, sheet, keys)
+    read = _finite(read, stored, path)
+    return Table(path, features, others, read if present == features else _padded(read, present, features))
+
+
+def read_sheet(path: str | Path, layout: Layout | None = None) -> pd.DataFrame:
+    """A sample sheet (CSV, xlsx or Parquet) as a frame of text. Ids stay as written, and empty cells are missing."""
+    path = Path(path)
+    if file_format(path) not in ("text", "xlsx", "parquet") and path.exists():
+        raise InputError(f"{path} cannot be a sample sheet. Give a CSV, xlsx or Parquet file.")
+    return _open(path, layout or Layout()).load([], lambda rows: None)[0].astype("string")
+
+
+def file_format(path: Path) -> str | None:
+    if path.is_dir():
+        return "cell_ranger" if any(path.glob("matrix.mtx*")) else "parquet" if _parquet.parts(path) else None
+    return next((name for name, pattern in _FORMATS.items() if re.search(pattern, path.name.lower())), None)
+
+
+def is_table(path: str | Path) -> bool:
+    """Whether the name of this file, or the contents of this folder, are those of a table."""
+    return file_format(Path(path)) is not None
+
+
+def _open(path: Path, layout: Layout) -> Source:
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    if path.is_file() and not path.stat().st_size:
+        raise InputError(f"{path} is empty.")
+    if layout.decimal not in (None, ".", ","):
+        raise InputError(f"The decimal mark is . or , and not {layout.decimal!r}.")
+    kind = file_format(path)
+    if layout.sheet is not None and kind in ("text", "parquet", "npy", "idx", "cell_ranger"):
+        raise InputError(f"{path} has no sheets or layers to choose from. Leave out --sheet and --layer.")
+    match kind:
+        case "text":
+            rows, separator = delimited_rows(path, layout)
+            return TextSource(path, rows, layout, separator)
+        case "xlsx":
+            return TextSource(path, workbook_rows(path, layout), layout, None)
+        case "parquet" if layout.transpose:
+            return TextSource(path, _parquet.ParquetSource(path).rows(), replace(layout, header_row=1), None)
+        case "parquet":
+            return _parquet.ParquetSource(path)
+        case None:
+            raise InputError(
+                f"{path} is not a table that twoviews reads. Give a .csv or .tsv (plain or .gz), .xlsx, .parquet, "
+                ".npy, .npz, IDX or .h5ad file, a folder of Parquet files, or Cell Ranger's matrix folder or .h5. "
+                "For images, use `twoviews train`, or `twoviews fit` with --backbone."
+            )
+    return getattr(_matrices, f"open_{kind}")(path, layout)
+
+
+def _present(features: list[str], known: list[str], path: Path) -> list[str]:
+    present = [name for name, found in zip(features, match_columns(features, known), strict=True) if found]
+    if not 0.8 * len(features) <= len(present) < len(features):
+        return features
+    absent = sorted(set(features) - set(present))
+    warnings.warn(f"{path} lacks {len(absent):,} of the run's genes, taken as zero: {listing(absent)}.", DataWarning, 2)
+    return present
+
+
+def _padded(read: Read, present: list[str], features: list[str]) -> Read:
+    spread = sparse.identity(len(features), np.float32, "csr")[pd.Index(features).get_indexer(present)]
+    return lambda: (chunk @ spread for chunk in read())
+
+
+def _finite(read: Read, features: list[str], path: Path) -> Read:
+    def checked() -> Iterator[Chunk]:
+        start = 0
+        for chunk in read():
+            if np.isinf(chunk.data if sparse.issparse(chunk) else chunk).any():
+                rows, places = (abs(chunk) == np.inf).nonzero()
+                raise InputError(
+                    f"Row {start + rows[0] + 1}, column {features[places[0]]!r} of {path} is infinite. "
+                    "Correct it, or set it to NaN to mark it as missing."
+                )
+            start += chunk.shape[0]
+            yield chunk
+
+    return checked

@@ -1,0 +1,146 @@
+"""Write tables in the format that the file's extension names. A file appears whole or not at all."""
+
+import csv
+import io
+import shutil
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from twoviews.errors import InputError, require
+from twoviews.files import atomic
+
+OBSM_KEY = "X_twoviews"
+_EXTENSIONS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".npy", ".h5ad")
+
+
+def output_format(path: str | Path) -> str:
+    for extension in _EXTENSIONS:
+        if str(path).lower().endswith(extension):
+            return extension
+    raise InputError(f"The name {path} does not say which format to write. End it in {', '.join(_EXTENSIONS)}.")
+
+
+def write_table(frame: pd.DataFrame, path: str | Path) -> None:
+    """Write a frame without its index. npy holds only the embedding: the columns z1…zk, or else all the floats."""
+    write_frames([frame], path)
+
+
+def write_frames(frames: Iterable[pd.DataFrame], path: str | Path, values: list[str] | None = None) -> None:
+    """Write consecutive parts of one table. `values` names the columns that npy and h5ad keep as their matrix."""
+    extension, frames = output_format(path), iter(frames)
+    first = next(frames)
+    frames = chain([first], frames)
+    values = values or list(first.filter(regex=r"^z\d+$").columns) or list(first.select_dtypes("floating").columns)
+    with atomic(path) as new:
+        if extension == ".parquet":
+            _write_parquet(frames, new)
+        elif extension == ".npy":
+            _write_npy((frame[values].to_numpy() for frame in frames), new)
+        elif extension == ".h5ad":
+            frame = pd.concat(frames, ignore_index=True)
+            write_h5ad(new, frame.drop(columns=values), obsm=frame[values].to_numpy())
+        else:
+            _write_delimited(frames, new, "\t" if ".tsv" in extension else ",")
+
+
+def write_h5ad(
+    path: Path, others: pd.DataFrame, *, obsm: np.ndarray, X: Any = None, names: list[str] | None = None
+) -> None:
+    """A new h5ad file. The first column names the rows if it can."""
+    anndata = require("anndata", "cells")
+    obs = pd.DataFrame({name: _plain(column) for name, column in others.items()}, index=others.index)
+    named = len(obs.columns) > 0 and obs.iloc[:, 0].dtype == "category" and obs.iloc[:, 0].nunique() == len(obs)
+    obs = obs.set_index(obs.columns[0]) if named else obs
+    obs.index = obs.index.astype(str).astype(object)
+    obs.columns = [str(name).replace("/", "_") for name in obs.columns]  # HDF5 would read a slash as a path
+    var = None if names is None else pd.DataFrame(index=pd.Index(names, dtype=object))
+    with atomic(path) as new:
+        anndata.AnnData(X, obs=obs, var=var, obsm={OBSM_KEY: obsm}).write_h5ad(new)
+
+
+def copy_h5ad(source: Path, path: Path, obsm: dict[str, np.ndarray]) -> None:
+    """A copy of an h5ad file with more entries in `obsm`. Nothing else in it is read or changed."""
+    anndata, h5py = require("anndata", "cells"), require("h5py", "cells")
+    with atomic(path) as new:
+        shutil.copyfile(source, new)
+        with h5py.File(new, "r+") as file:
+            if "obsm" not in file:
+                anndata.io.write_elem(file, "obsm", {})
+            for key, array in obsm.items():
+                anndata.io.write_elem(file["obsm"], key, array)
+
+
+def _plain(column: pd.Series) -> Any:
+    """In a type that every version of AnnData writes."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column.to_numpy(float, na_value=np.nan) if column.hasnans else np.asarray(column.to_numpy().tolist())
+    codes, levels = column.astype("string").factorize()
+    return pd.Categorical.from_codes(codes, pd.Index(levels, dtype=object))
+
+
+def _arrow(frame: pd.DataFrame) -> pa.Table:
+    arrays = [pa.array(column.astype("string") if column.dtype == object else column) for _, column in frame.items()]
+    return pa.table(arrays, names=list(map(str, frame.columns)))
+
+
+def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> None:
+    first = _arrow(next(frames))
+    with pq.ParquetWriter(path, first.schema) as writer:
+        for table in chain([first], map(_arrow, frames)):
+            writer.write_table(table.cast(first.schema))
+
+
+def _write_npy(arrays: Iterator[np.ndarray], path: Path) -> None:
+    first = next(arrays)
+    header = np.lib.format.header_data_from_array_1_0(first) | {"fortran_order": False}
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)  # which leaves room for the number of rows to grow
+        n_rows = 0
+        for array in chain([first], arrays):
+            array.astype(first.dtype, copy=False).tofile(file)
+            n_rows += len(array)
+        file.seek(0)
+        np.lib.format.write_array_header_1_0(file, header | {"shape": (n_rows, first.shape[1])})
+
+
+def _write_delimited(frames: Iterator[pd.DataFrame], path: Path, separator: str) -> None:
+    with pa.output_stream(path, compression="gzip" if path.suffix.lower() == ".gz" else None) as file:
+        for number, table in enumerate(map(_arrow, frames)):
+            if number == 0:
+                header = io.StringIO()
+                names = _inert(pa.array(table.column_names)).to_pylist()
+                csv.writer(header, delimiter=separator).writerow(names)
+                file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
+            columns = [_inert(column) for column in table.columns]
+            quote = any(
+                pc.any(pc.match_substring_regex(column, '[,;\t"\r\n]')).as_py()
+                for column in columns
+                if pa.types.is_large_string(column.type)
+            )
+            options = pyarrow.csv.WriteOptions(
+                include_header=False, delimiter=separator, quoting_style="needed" if quote else "none"
+            )
+            pyarrow.csv.write_csv(pa.table(columns, names=table.column_names), file, options)
+
+
+def _inert(column: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe. Numbers and lone signs need none."""
+    if pa.types.is_primitive(column.type):
+        return column
+    if pa.types.is_nested(column.type) or "binary" in str(column.type):
+        column = pa.array([None if value is None else str(value) for value in column.to_pylist()])
+    column = column.cast(pa.large_string())
+    formula = pc.and_not(
+        pc.match_substring_regex(column, r"^\s*[=+\-@]"),
+        pc.match_substring_regex(column, r"^[-+]([\d.,]+([eE][-+]?\d+)?)?$"),
+    )
+    return pc.if_else(formula, pc.utf8_replace_slice(column, 0, 0, "'"), column)

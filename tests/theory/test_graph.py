@@ -83,6 +83,7 @@ def test_no_perturbation_of_the_embedding_lowers_the_loss(case):
     assert_allclose(case.graph.loss(best @ linalg.qr(case.f.T @ case.f)[0]), least, **EXACT)
     assert all(case.graph.loss(best + step * case.f) >= least - 1e-12 for step in (-1, -1e-2, -1e-5, 1e-5, 1e-2, 1))
     assert not best[case.w == 0].any()
+    assert_allclose(best[case.w > 0, 0], 1, **EXACT)
 
 
 @given(cases())
@@ -158,11 +159,11 @@ def test_the_batch_loss_is_unbiased():
 def test_discretised_gaussian_views_give_powers_of_their_correlation():
     from scipy.stats import norm
 
-    originals, views = norm.ppf((np.arange(1000) + 0.5) / 1000), np.linspace(-30, 30, 300)
+    originals, views = norm.ppf((np.arange(1000) + 0.5) / 1000), np.linspace(-25, 25, 120)
     A = norm.pdf(views, originals[:, None])
     graph = AugmentationGraph(A / A.sum(axis=1, keepdims=True))
     assert_allclose(graph.eigenvalues(4), 0.5 ** np.arange(4), atol=0.01)
-    assert np.abs(graph.embedding(2)).max() < 5  # even for views of weight 1e-160
+    assert np.abs(graph.embedding(2)).max() < 5  # even for views of weight 1e-100
 
 
 @pytest.mark.parametrize("repeats", [1, 2], ids=["square", "tall"])

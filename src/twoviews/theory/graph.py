@@ -75,7 +75,7 @@ class AugmentationGraph:
         return self._spectrum(k)[0].copy()
 
     def embedding(self, k: int) -> np.ndarray:
-        """The views × k embedding of least loss: the top eigenvectors, times √γ, divided by √w."""
+        """The views × k embedding of least loss: the top eigenvectors, times √γ, divided by √w. Column 0 is 1."""
         f = self.kernel.T @ self._spectrum(k)[1]  # an average over originals, so exact even for the rarest view
         f *= self._inverse_root[:, None]
         f *= self._inverse_root[:, None] / np.sqrt(self.n_originals)
@@ -169,7 +169,10 @@ class AugmentationGraph:
                 others /= np.sqrt(np.where(found > 0, found, 1))
             others *= found > 0
         values, vectors = np.zeros(k), np.zeros((self.n_originals, k))
-        values[:n_parts], vectors[:, :n_parts] = 1, parts[:, :n_parts].toarray()
+        # Any basis of the parts would do. In this one the first coordinate is constant, as in a connected graph.
+        root_sizes = parts.sum(axis=0)
+        basis = np.linalg.qr(np.column_stack([root_sizes, np.eye(len(root_sizes), n_parts - 1)]))[0]
+        values[:n_parts], vectors[:, :n_parts] = 1, parts @ basis
         values[n_parts : n_parts + n_others], vectors[:, n_parts : n_parts + n_others] = found, others
         return values, vectors
 

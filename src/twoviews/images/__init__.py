@@ -3,10 +3,27 @@
 # ruff: noqa: E402
 from twoviews.errors import require
 
-for _module in ("torch", "PIL", "tifffile", "imagecodecs"):
+for _module in ("torch", "torchvision", "PIL", "tifffile", "imagecodecs"):
     require(_module, "deep")
 
+from twoviews.images.corruptions import BENCHMARK_CORRUPTIONS, CORRUPTIONS, Corruption, corrupt
 from twoviews.images.readers import ImageSet, read_images
+from twoviews.images.sheet import contact_sheet
+from twoviews.images.transforms import Corrupt, CorruptedDataset
 from twoviews.images.views import View, augment, normalize, preset_views
 
-__all__ = ["ImageSet", "View", "augment", "normalize", "preset_views", "read_images"]
+__all__ = [
+    "BENCHMARK_CORRUPTIONS",
+    "CORRUPTIONS",
+    "Corrupt",
+    "CorruptedDataset",
+    "Corruption",
+    "ImageSet",
+    "View",
+    "augment",
+    "contact_sheet",
+    "corrupt",
+    "normalize",
+    "preset_views",
+    "read_images",
+]

@@ -58,8 +58,8 @@ def list_named(name: str) -> Catalogue:
 
 def _labels(dataset: Any) -> np.ndarray:
     for attribute in ("targets", "labels", "_labels", "y"):
-        if np.ndim(labels := getattr(dataset, attribute, None)) == 1:
-            return np.array(labels.tolist() if hasattr(labels, "tolist") else labels, np.int64)  # type: ignore[union-attr]
+        if (labels := np.asarray(getattr(dataset, attribute, None))).ndim == 1:
+            return labels.astype(np.int64)
     return np.array([dataset[row][1] for row in range(len(dataset))], np.int64)
 
 

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 def each_readable(
-    read: Callable[[int], T], rows: np.ndarray, catalogue: Catalogue, skipped: dict[str, str]
+    read: Callable[[int], T], rows: np.ndarray, catalogue: Catalogue, skipped: dict[str, str], ahead: int = 16
 ) -> Iterator[tuple[int, T]]:
     """Each row with what `read` makes of it, in order, on PyTorch's number of threads. Failures go to `skipped`."""
 
@@ -31,8 +31,8 @@ def each_readable(
 
     threads = torch.get_num_threads()
     with ThreadPoolExecutor(threads) as pool:
-        for start in range(0, len(rows), 16 * threads):
-            some = rows[start : start + 16 * threads].tolist()
+        for start in range(0, len(rows), ahead * threads):
+            some = rows[start : start + ahead * threads].tolist()
             for row, result in zip(some, (pool.map if threads > 1 else map)(attempt, some), strict=True):
                 if isinstance(result, Exception):
                     unknown = isinstance(result, UnidentifiedImageError)
@@ -44,7 +44,7 @@ def each_readable(
 def headers_of(catalogue: Catalogue, rows: np.ndarray, skipped: dict[str, str]) -> dict[int, Header]:
     """The headers of the readable rows among `rows`. For arrays, one for each array, since all its rows are alike."""
     if catalogue.arrays:
-        return {place: Header(*a.shape[1:], extremes(a)) for place, a in enumerate(catalogue.arrays)}  # type: ignore[call-arg,misc]
+        return dict(enumerate(Header(a.shape[1], a.shape[2], a.shape[3], extremes(a)) for a in catalogue.arrays))
     return dict(each_readable(lambda row: header(catalogue.pictures[row]), rows, catalogue, skipped))
 
 

@@ -1,0 +1,93 @@
+"""Writing a corrupted copy of a source, one file an image, with only one batch in memory."""
+
+import re
+import statistics
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+import tifffile
+from torch import Tensor
+
+from twoviews.errors import InputError
+from twoviews.images.corruptions import Corruption
+from twoviews.images.corruptions._layouts import to_pillow
+from twoviews.images.readers import report_skipped
+from twoviews.images.readers._decode import decode
+from twoviews.images.readers._format import choose_format, to_bytes
+from twoviews.images.readers._pixels import Pixels, each_readable, headers_of
+from twoviews.images.readers._sources import catalogue_of
+
+JPEG_QUALITY = 95
+
+
+class CorruptedCopy:
+    """Lists the source and reads its headers. Images keep their own size and channels unless `size` is given."""
+
+    def __init__(self, source: str, corruption: Corruption, seed: int, size: int | None = None) -> None:
+        self.source, self.seed, self.catalogue = source, seed, catalogue_of(source)
+        self.skipped: dict[str, str] = {}
+        self.rows = np.arange(len(self.catalogue.names))
+        headers = headers_of(self.catalogue, self.rows, self.skipped)
+        if not headers:
+            report_skipped(self.skipped, 0, source)
+        if not self.catalogue.arrays:
+            self.rows = np.array(list(headers))
+        self.resized = size is not None
+        self.pixels = Pixels(self.catalogue, choose_format(list(headers.values()), size, None, None, None))
+        # One set of strengths serves the whole source, however its sizes vary.
+        side = size or statistics.median_low(min(header.height, header.width) for header in headers.values())
+        self.corruption = replace(corruption, resolution=corruption.resolution or side)
+
+    def write(self, folder: Path, keep_format: bool = False) -> Iterator[int]:
+        """Write the files, yielding how many each step added. They are PNG, or TIFF if neither grey nor RGB."""
+        stems = Counter(str(PurePosixPath(name).with_suffix("")).casefold() for name in self.catalogue.names)
+        stems.update(name.casefold() for name in self.catalogue.names if PurePosixPath(name).suffix)
+        written = 0
+        for rows, images in self._batches():
+            corrupted = self.corruption(images, seed=self.seed, index=self.catalogue.index[rows])
+            for row, image in zip(rows, corrupted, strict=True):
+                name, suffix = self._name(row), ".png" if len(image) in (1, 3) else ".tif"
+                if not (keep_format and name.suffix):
+                    # a.jpg becomes a.png, unless there is also an a.png or an a.tif.
+                    alone = stems[str(name.with_suffix("")).casefold()] < 2
+                    name = (
+                        name.with_suffix(suffix) if alone or name.suffix == suffix else PurePosixPath(f"{name}{suffix}")
+                    )
+                _save(image, folder / name)
+            written += len(rows)
+            yield len(rows)
+        report_skipped(self.skipped, written, self.source)
+
+    def _batches(self) -> Iterator[tuple[np.ndarray, Tensor]]:
+        if self.catalogue.arrays:
+            step = max(1, 2**20 // self.pixels.empty(1).numel())
+            for start in range(0, len(self.rows), step):
+                yield self.rows[start : start + step], self.pixels[self.rows[start : start + step]]
+        else:
+            for row, image in each_readable(self._read, self.rows, self.catalogue, self.skipped, ahead=1):
+                yield np.array([row]), image
+
+    def _read(self, row: int) -> Tensor:
+        if self.resized:
+            return self.pixels.picture(row)[None]
+        return to_bytes(decode(self.catalogue.pictures[row])[None], self.pixels.format.value_range)
+
+    def _name(self, row: int) -> PurePosixPath:
+        """A file keeps its path. An image of an array goes in the folders of its split and its class."""
+        name, label = PurePosixPath(self.catalogue.names[row]), self.catalogue.labels[row]
+        if name.suffix or label < 0:
+            return name
+        return name.parent / (re.sub(r"[^\w -]", "_", self.catalogue.classes[label]) or "_") / name.name
+
+
+def _save(image: Tensor, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists():
+        raise InputError(f"Two images would both be written as {path.name}. Rename one, or add --keep-format.")
+    if len(image) in (1, 3):
+        to_pillow(image).save(path, quality=JPEG_QUALITY, compress_level=1)
+    else:
+        tifffile.imwrite(path, image.numpy(), photometric="minisblack", metadata={"axes": "CYX"})

@@ -44,7 +44,7 @@ def _from_numpy(images: np.ndarray) -> tuple[Tensor, Callable[[Tensor], np.ndarr
             f"An array of images has the shape H × W, H × W × C (C ≤ 4), N × H × W × C or N × C × H × W, and this is "
             f"{shape}. Write images[..., None] for a batch of grey images, or image[None] for one of many channels."
         )
-    batch = torch.from_numpy(np.require(images, requirements="CW"))[(None,) * (4 - images.ndim)]
+    batch = torch.from_numpy(np.require(images, requirements=["C", "W"]))[(None,) * (4 - images.ndim)]
     if images.ndim == 2 or (batch.shape[3] > 4 and batch.shape[1] <= batch.shape[3]):
         return _checked(batch), lambda out: out.numpy().reshape(shape)
     return _checked(batch.permute(0, 3, 1, 2)), lambda out: out.permute(0, 2, 3, 1).numpy().reshape(shape)

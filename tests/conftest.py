@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -32,3 +33,18 @@ def cli(capsys):
         return SimpleNamespace(status=status, out=out, err=err)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def paired():
+    """Makes shuffled replicates of items with 3 signal directions, under 4 stronger ones of nuisance."""
+
+    def make(items=150, d=12, each=2, seed=0):
+        rng = np.random.default_rng(seed)
+        item = rng.permutation(np.repeat(np.arange(items), each))
+        signal = (rng.normal(size=(items, 3)) * [2, 1.5, 1])[item]
+        basis = np.linalg.qr(rng.normal(size=(d, 7)))[0].T
+        latent = np.hstack([signal, rng.normal(size=(len(item), 4)) * [9, 8, 7, 6]])
+        return latent @ basis + 0.1 * rng.normal(size=(len(item), d)) + 1, item, signal
+
+    return make

@@ -1,1 +1,60 @@
-"""Joint-embedding and reconstruction self-supervised learning."""
+"""Joint-embedding and reconstruction self-supervised learning: which to use, how much to augment, and the embedding.
+
+Names are imported on first use, so that `import twoviews` and `twoviews --help` are quick.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from twoviews import cells as cells
+    from twoviews.errors import DataWarning as DataWarning
+    from twoviews.errors import InputError as InputError
+    from twoviews.linear import AugmentedRidge as AugmentedRidge
+    from twoviews.linear import Gaussian as Gaussian
+    from twoviews.linear import JointEmbedding as JointEmbedding
+    from twoviews.linear import Mask as Mask
+    from twoviews.linear import Reconstruction as Reconstruction
+    from twoviews.linear import Sampled as Sampled
+    from twoviews.linear import Stream as Stream
+    from twoviews.linear import Thinning as Thinning
+    from twoviews.runs import load as load
+    from twoviews.tables.preprocess import Preprocess as Preprocess
+    from twoviews.theory.diagnosis import diagnose as diagnose
+    from twoviews.theory.graph import AugmentationGraph as AugmentationGraph
+    from twoviews.theory.spectral import SpectralContrastive as SpectralContrastive
+    from twoviews.theory.thresholds import thresholds as thresholds
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "AugmentationGraph": "theory.graph",
+    "AugmentedRidge": "linear",
+    "DataWarning": "errors",
+    "Gaussian": "linear",
+    "InputError": "errors",
+    "JointEmbedding": "linear",
+    "Mask": "linear",
+    "Preprocess": "tables.preprocess",
+    "Reconstruction": "linear",
+    "Sampled": "linear",
+    "SpectralContrastive": "theory.spectral",
+    "Stream": "linear",
+    "Thinning": "linear",
+    "diagnose": "theory.diagnosis",
+    "load": "runs",
+    "thresholds": "theory.thresholds",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "cells":
+        return importlib.import_module("twoviews.cells")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'twoviews' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"twoviews.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, "cells", "__version__"]

@@ -1,0 +1,1 @@
+"""Probes and label-free scores, on plain arrays."""

@@ -1,0 +1,61 @@
+"""How well simple models predict a label from an embedding."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.model_selection import GroupKFold
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+MOST_ROWS = 10_000
+MOST_CLASSES = 200
+NEIGHBOURS = 15
+
+
+def as_quantity(labels: Any) -> np.ndarray | None:
+    """The labels as floats if they measure something, or None if they name classes, as up to 20 whole numbers do."""
+    labels = pd.Series(np.asarray(labels, dtype=object))
+    numbers = pd.to_numeric(labels, errors="coerce").astype(float)
+    known = numbers[labels.notna() & (labels != "")]
+    if not np.isfinite(known).all() or known.nunique() <= (20 if (known % 1 == 0).all() else 2):
+        return None
+    return numbers.to_numpy()
+
+
+def linear_probe(quantity: bool) -> Pipeline:
+    model = RidgeCV(np.logspace(-3, 3, 7)) if quantity else LogisticRegression(max_iter=1000)
+    return make_pipeline(StandardScaler(), model)
+
+
+def probe_scores(Z: Any, labels: Any, groups: Any = None) -> dict[str, float]:
+    """Scores of a linear probe and of nearest neighbours, cross-validated with each group's rows kept together.
+
+    Rows without a label are left out, and at most 10,000 are used. The result is empty if the labels cannot be scored:
+    one class, over 200, or fewer than two groups.
+    """
+    labels = pd.Series(np.asarray(labels, dtype=object))
+    rows = np.flatnonzero(labels.notna() & (labels != ""))
+    if len(rows) > MOST_ROWS:
+        rows = np.random.default_rng(0).choice(rows, MOST_ROWS, replace=False)
+    Z, numbers = np.asarray(Z)[rows], as_quantity(labels.iloc[rows])
+    quantity = numbers is not None
+    y = pd.factorize(labels.iloc[rows].astype(str))[0] if numbers is None else numbers
+    group = rows if groups is None else pd.factorize(pd.Series(groups).iloc[rows])[0]
+    group = np.where(group < 0, -1 - rows, group)
+    n_folds = min(5, len(np.unique(group)))
+    if n_folds < 2 or not (quantity or 0 < y.max() < MOST_CLASSES):
+        return {}
+
+    predicted = {"linear": np.empty_like(y), "neighbours": np.empty_like(y)}
+    for train, test in GroupKFold(n_folds, shuffle=True, random_state=0).split(Z, groups=group):
+        nearest = (KNeighborsRegressor if quantity else KNeighborsClassifier)(min(NEIGHBOURS, 1 + len(train) // 10))
+        linear = linear_probe(quantity) if quantity or np.ptp(y[train]) else DummyClassifier()
+        for name, model in (("linear", linear), ("neighbours", nearest)):
+            predicted[name][test] = model.fit(Z[train], y[train]).predict(Z[test])
+    metric, unit = (r2_score, "R²") if quantity else (accuracy_score, "accuracy")
+    return {f"{name} {unit}": float(metric(y, guess)) for name, guess in predicted.items()}

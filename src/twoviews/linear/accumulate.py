@@ -1,0 +1,164 @@
+"""One pass over the rows, which leaves `Moments` for each fold.
+
+An item whose rows all lie in one chunk and one batch is settled there. Any other leaves pieces: the size and mean of
+its rows in each chunk and batch. Pieces wait, on disk if there are many, until the pass ends and the batch means that
+must come out of them are known.
+"""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from twoviews.linear.design import Design, fold_of
+from twoviews.linear.moments import Groups, Moments, Scatter, Within, choose_origin, gram
+from twoviews.linear.stream import check_finite, dense
+
+PIECE_BYTES = 2**26
+SMALL_CHUNK = 2**20  # values; below this float64 costs nothing that one would notice
+
+Folds = list[Moments]
+
+
+@dataclass(frozen=True)
+class Reducer:
+    """Turns chunks into moments. Every chunk of a pass goes through the same one, on whichever machine."""
+
+    origin: np.ndarray
+    y_origin: np.ndarray
+    n_folds: int
+    seed: int
+    single: bool  # whether products may be float32
+
+    @classmethod
+    def starting_with(cls, rows: Any, design: Design, n_folds: int, seed: int, n_rows: int) -> "Reducer":
+        y_origin = np.zeros(0) if design.y is None else choose_origin(design.y)
+        single = rows.dtype == np.float32 and design.y is None and n_rows * rows.shape[1] > SMALL_CHUNK
+        return cls(choose_origin(dense(rows[:: max(1, rows.shape[0] // 128)])), y_origin, n_folds, seed, single)
+
+    def __call__(self, rows: Any, views: Iterable[Any], design: Design) -> tuple[Folds, list[Groups]]:
+        x = self._shifted(rows)
+        fold = fold_of(design.keys, self.n_folds, self.seed) if self.n_folds > 1 else np.zeros(1, int)
+        present = np.unique(fold)
+        members: dict[int, Any] = {f: fold == f if len(present) > 1 else slice(None) for f in present}
+        folds, pieces = [Moments()] * self.n_folds, []
+
+        columns = [x] if design.y is None else [x, design.y - self.y_origin]
+        for count, view in enumerate(views):
+            check_finite(view, design.number, "An augmented view of X")
+            view = self._shifted(view)
+            if count == 0:
+                columns.append(view.copy())
+                continue
+            step = view - columns[-1]  # Welford's update
+            columns[-1] += step / (count + 1)
+            for f, which in members.items():
+                folds[f] += Moments(views=Within(len(step[which]), gram(step[which]) * (count / (count + 1))))
+        joint = np.hstack(columns) if len(columns) > 1 else x
+
+        for f, which in members.items():
+            own, part = joint[which], design[which]
+            total = Scatter.of(own)
+            if not np.isfinite(total.mean).all():
+                check_finite(rows, design.number)
+            moments, left = _nuisance(own[:, : x.shape[1]], part)
+            folds[f] += replace(moments, rows=total)
+            pieces += left
+        return folds, pieces
+
+    def settle(self, pieces: Groups, batches: Groups | None) -> Folds:
+        """The scatter between the pieces of each item, less the batch means. All of an item's pieces must be here."""
+        if batches is not None:
+            mean = pieces.mean - batches.mean[np.searchsorted(batches.batch, pieces.batch)]
+            pieces = replace(pieces, batch=np.zeros_like(pieces.batch), mean=mean)
+        return self.unite(pieces)[0]
+
+    def unite(self, pieces: Groups) -> tuple[Folds, Groups]:
+        """Unite pieces of the same item and batch, and return their scatter too."""
+        fold = fold_of(pieces.item, self.n_folds, self.seed)
+        folds, united = [], []
+        for f in range(self.n_folds):
+            own = pieces[fold == f]
+            pooled, union = own.pool()
+            folds.append(Moments(replicates=own.within(pooled, union)))
+            united.append(pooled)
+        return folds, Groups.join(united)
+
+    def _shifted(self, rows: Any) -> np.ndarray:
+        rows = dense(rows) if self.single else dense(rows).astype(np.float64, copy=False)
+        with np.errstate(all="ignore"):
+            return rows - self.origin if self.origin.any() else rows
+
+
+def _nuisance(x: np.ndarray, design: Design) -> tuple[Moments, list[Groups]]:
+    moments, pieces = Moments(), []
+    if design.background is not None and design.background.any():
+        moments = replace(moments, background=Scatter.of(x[design.background]))
+    if design.batch is not None:
+        moments = replace(moments, batches=Groups.of(x.astype(np.float64), None, design.batch).pool()[0])
+    if design.item is not None and design.size is not None:
+        each = Groups.of(x, design.item, design.batch)
+        pooled, union = each.pool()
+        moments = replace(moments, replicates=each.within(pooled, union))
+        unfinished = np.zeros(len(pooled), bool)
+        unfinished[union] = pooled.size[union] != design.size
+        pieces = [pooled[unfinished]] if unfinished.any() else []
+    return moments, pieces
+
+
+def merge(*parts: Folds) -> Folds:
+    return [sum(fold, Moments()) for fold in zip(*parts, strict=True)]
+
+
+def batch_means(folds: Folds) -> Groups | None:
+    """Each batch's mean over all folds, in the order of their keys."""
+    batches = sum((Moments(batches=fold.batches) for fold in folds), Moments()).batches
+    return None if batches is None else batches[np.argsort(batches.batch)]
+
+
+def by_item(pieces: Groups, n_buckets: int) -> list[Groups]:
+    """Split pieces so that those of one item stay together."""
+    bucket = (pieces.item % np.uint64(n_buckets)).astype(int)
+    order = np.argsort(bucket, kind="stable")
+    return [pieces[which] for which in np.split(order, np.cumsum(np.bincount(bucket, minlength=n_buckets))[:-1])]
+
+
+class Spill:
+    """Pieces in memory while they are few, and then in temporary files, each small enough to read back whole."""
+
+    def __init__(self, most_bytes: int) -> None:
+        self.n_buckets = 1 + 2 * most_bytes // PIECE_BYTES
+        self.held: list[Groups] = []
+        self.folder: tempfile.TemporaryDirectory[str] | None = None
+        self.n_writes = 0
+
+    def add(self, pieces: list[Groups]) -> None:
+        self.held += pieces
+        if sum(part.mean.nbytes for part in self.held) > PIECE_BYTES:
+            self._write()
+
+    def buckets(self) -> Iterator[Groups]:
+        if self.folder is None:
+            yield from [Groups.join(self.held)] if self.held else []
+            return
+        if self.held:
+            self._write()
+        for bucket in range(self.n_buckets):
+            with Path(self.folder.name, str(bucket)).open("rb") as file:
+                yield Groups.join([Groups(*(np.load(file) for _ in range(4))) for _ in range(self.n_writes)])
+
+    def close(self) -> None:
+        if self.folder:
+            self.folder.cleanup()
+
+    def _write(self) -> None:
+        self.folder = self.folder or tempfile.TemporaryDirectory(prefix="twoviews-")
+        pieces, self.held = Groups.join(self.held), []
+        for bucket, part in enumerate(by_item(pieces, self.n_buckets)):
+            with Path(self.folder.name, str(bucket)).open("ab") as file:
+                for column in part.columns:
+                    np.save(file, column)
+        self.n_writes += 1

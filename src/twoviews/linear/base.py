@@ -1,0 +1,164 @@
+"""What the three estimators share: checking input, measuring it, and taking it in parts."""
+
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from twoviews.errors import InputError, listing
+from twoviews.linear.augment import Plan, covariance
+from twoviews.linear.design import Design, describe
+from twoviews.linear.implicit import centred_product
+from twoviews.linear.measure import LARGEST_SIDE, Settings, from_tally, measure
+from twoviews.linear.passes import Tally, start
+from twoviews.linear.problem import Problem
+from twoviews.linear.stream import Stream, as_stream, check_finite, dask_rows, is_dask
+from twoviews.storage import Storable
+
+N_FOLDS = 5
+
+
+class ClosedForm(Storable, BaseEstimator):
+    augment: Any
+    nuisance: Any
+    alignment: float | str
+    shrinkage: float | str
+    center: bool
+    random_state: Any
+    n_features_in_: int
+
+    _results: ClassVar[tuple[str, ...]]  # the attributes that `_solve` sets
+    _tally: Tally | None = None
+
+    def _solve(self, problem: Problem) -> None:
+        raise NotImplementedError
+
+    def _wants_folds(self, design: Design) -> bool:
+        raise NotImplementedError
+
+    def _measure(self, X: Any, y: Any, ids: tuple[Any, Any, Any], n_folds: int | None = None) -> Problem:
+        self._forget()
+        self._tally = None
+        stream = self._stream(X, reset=True)
+        design = describe(stream.n_rows, y, *ids)
+        self._settings, self._given = self._check_settings(design, n_folds), _given(design)
+        problem, self._tally = measure(stream, design, self._settings)
+        return self._refine(problem, stream, design)
+
+    def _refine(self, problem: Problem, stream: Stream, design: Design) -> Problem:
+        return problem
+
+    def _extend(self, X: Any, y: Any, ids: tuple[Any, Any, Any]) -> None:
+        """Add rows to the moments. The solution waits until it is asked for, so a part costs only its products."""
+        if self._tally is None and self.__sklearn_is_fitted__():
+            raise InputError(
+                "This model has no moments to add rows to: they are not saved, nor kept for very wide data. "
+                "Fit it again on all the rows, or start `partial_fit` on a new model."
+            )
+        stream = self._stream(X, reset=self._tally is None)
+        if stream.n_features > LARGEST_SIDE:
+            raise InputError(f"partial_fit takes at most {LARGEST_SIDE:,} features. For more, give `fit` a Stream.")
+        design = describe(stream.n_rows, y, *ids, start=self._tally.n_rows if self._tally else 0, complete=False)
+        if (tally := self._tally) is None:
+            self._settings, self._given = self._check_settings(design), _given(design)
+            sampler = self._settings.sampler(stream, whole=False)
+            tally, stream = start(stream, design, sampler, self._settings.n_folds, self._settings.seed)
+        elif _given(design) != self._given:
+            raise InputError(f"Earlier rows came with {self._given}, and these with {_given(design)}. Give the same.")
+        tally.extend(stream, design)
+        self._tally = tally
+        self._forget()
+
+    def __getattr__(self, name: str) -> Any:
+        if name in self._results and self._tally is not None and not any(key in vars(self) for key in self._results):
+            self._solve(from_tally(self._tally, self._settings))
+        return object.__getattribute__(self, name)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._tally is not None or self._results[0] in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _fitted_attributes(self) -> dict[str, Any]:
+        return super()._fitted_attributes() if hasattr(self, self._results[0]) else {}
+
+    def _forget(self) -> None:
+        for name in self._results:
+            vars(self).pop(name, None)
+
+    def _check_settings(self, design: Design, n_folds: int | None = None) -> Settings:
+        for name in ("alignment", "shrinkage"):
+            value = getattr(self, name)
+            if not (
+                0 <= float(value) < np.inf if isinstance(value, Real) else isinstance(value, str) and value == "auto"
+            ):
+                raise InputError(f'{name} is {value!r}. It must be "auto" or a number, at least 0.')
+        d, state = self.n_features_in_, self.random_state
+        known = covariance(0.0 if self.nuisance is None else self.nuisance, d, "nuisance")
+        if isinstance(state, np.random.Generator):
+            state = state.integers(2**31)
+        if not (state is None or isinstance(state, Integral)):
+            state = check_random_state(state).randint(2**31)
+        n_folds = n_folds or (N_FOLDS if self._wants_folds(design) else 1)
+        return Settings(Plan.of(self.augment, d), known, bool(self.center), n_folds, int(state or 0) % 2**32)
+
+    def _stream(self, X: Any, reset: bool) -> Stream:
+        """Check X's shape and names. Its values are checked as they are read."""
+        if isinstance(X, Stream) or is_dask(X):
+            stream = as_stream(X)
+            if not stream.n_rows:
+                raise InputError("X has no rows.")
+            head = X._meta if hasattr(X, "columns") else np.empty((0, stream.n_features))
+            validate_data(self, head, reset=reset, skip_check_array=True)
+            return stream
+        if isinstance(X, pd.DataFrame) and not reset and hasattr(self, "feature_names_in_"):
+            validate_data(self, X, reset=False, skip_check_array=True)
+        if isinstance(X, pd.DataFrame):
+            text = [name for name, column in X.items() if not pd.api.types.is_numeric_dtype(column.infer_objects())]
+            if text:
+                raise InputError(f"These columns of X are not numbers: {listing(text)}. Leave them out.")
+        X = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+        if sparse.issparse(X) and not X.has_canonical_format:
+            X = X.tocoo().tocsr()
+        return as_stream(X)
+
+    def _apply(self, X: Any, function: Callable[[Any], np.ndarray], width: int) -> Any:
+        """A function of chunks of rows, over all of X. The result is float32 if X is, and lazy if X is Dask's."""
+        stream = self._stream(X, reset=False)
+
+        def on(raw: Any, first: int) -> np.ndarray:
+            rows = prepare(raw)
+            check_finite(rows, np.arange(first, first + rows.shape[0]))
+            return function(rows).astype(rows.dtype, copy=False)
+
+        prepare = Stream(list, 0, stream.n_features, stream.features).prepare
+        if is_dask(X):
+            array = dask_rows(X)
+            meta = np.empty((0, 0), np.float32 if array.dtype == np.float32 else np.float64)
+            return array.map_blocks(
+                lambda block, block_info: on(block, block_info[0]["array-location"][0][0]),
+                chunks=(array.chunks[0], (width,)),
+                meta=meta,
+            )
+        return np.vstack([on(raw, place.start) for place, raw in stream.chunks()])
+
+    def _project(self, X: Any, weights: str, offset: Any = 0.0) -> Any:
+        """(X − mean_) Wᵀ + offset, with W the attribute of that name."""
+        check_is_fitted(self)
+        mean, W = self.mean_, np.atleast_2d(getattr(self, weights))
+        return self._apply(X, lambda rows: centred_product(rows, mean, W) + offset, len(W))
+
+
+def _given(design: Design) -> str:
+    names = {"replicates": design.item, "batch": design.batch}
+    given = [name for name, value in names.items() if value is not None]
+    return " and ".join(given + ([] if design.y is None else [f"{design.y.shape[1]} targets"])) or "no ids"

@@ -1,0 +1,227 @@
+"""The two embeddings, as scikit-learn transformers."""
+
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import stats
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted
+
+from twoviews.errors import InputError
+from twoviews.linear import solve, tune
+from twoviews.linear.base import ClosedForm
+from twoviews.linear.design import Design
+from twoviews.linear.matching import matched
+from twoviews.linear.measure import Settings
+from twoviews.linear.problem import JOINT, RECONSTRUCTION, Problem
+from twoviews.linear.stream import Stream, dense
+
+LEVEL = 0.99  # of the limits on unusual rows
+
+
+class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClosedForm):
+    n_components: int
+    match: int
+    _method: ClassVar[str]
+    _results = (
+        "components_",
+        "mean_",
+        "eigenvalues_",
+        "alignment_",
+        "shrinkage_",
+        "decoder_",
+        "covariance_",
+        "n_samples_",
+        "t2_limit_",
+        "residual_limit_",
+    )
+
+    def fit(self, X: Any, y: Any = None, *, replicates: Any = None, batch: Any = None, background: Any = None) -> Self:
+        """Fit on an array, a frame, a sparse matrix, a Dask collection or a `Stream`. `y` is ignored.
+
+        `replicates` gives each row's item and `batch` its batch, as ids of any type. `background` is a mask of the
+        rows that hold nuisance only.
+        """
+        self._solve(self._measure(X, None, (replicates, batch, background)))
+        return self
+
+    def partial_fit(
+        self, X: Any, y: Any = None, *, replicates: Any = None, batch: Any = None, background: Any = None
+    ) -> Self:
+        """Add rows. However the rows are split, the result is that of `fit` on all of them."""
+        if self.match and batch is not None:
+            raise InputError("Matching batches needs all the rows at once. Use `fit`, with a Stream if they are many.")
+        self._extend(X, None, (replicates, batch, background))
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """(X − mean_) @ components_.T"""
+        return self._project(X, "components_")
+
+    def corrected(self, X: Any) -> Any:
+        """The rows as their embedding predicts them, in X's columns and units: without the nuisance and the noise."""
+        check_is_fitted(self)
+        mean, W, decoder = self.mean_, self.components_, self.decoder_
+        return self._apply(X, lambda rows: (dense(rows) - mean) @ W.T @ decoder + mean, len(mean))
+
+    def unusual(self, X: Any) -> tuple[Any, Any]:
+        """Hotelling's T² within the embedding, and the squared distance from `corrected`, for each row.
+
+        Of Gaussian rows like the training ones, about 1% exceed `t2_limit_` and 1% `residual_limit_`.
+        """
+        check_is_fitted(self)
+        mean, W, decoder, root = (
+            self.mean_,
+            self.components_,
+            self.decoder_,
+            solve.inverse_root(self.covariance_, 1e-14),
+        )
+
+        def distances(rows: Any) -> np.ndarray:
+            x = dense(rows) - mean
+            z = x @ W.T
+            return np.column_stack([((z @ root) ** 2).sum(axis=1), ((x - z @ decoder) ** 2).sum(axis=1)])
+
+        both = self._apply(X, distances, 2)
+        return both[:, 0], both[:, 1]
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _wants_folds(self, design: Design) -> bool:
+        return design.item is not None and "auto" in (self.alignment, self.shrinkage)
+
+    def _check_settings(self, design: Design, n_folds: int | None = None) -> Settings:
+        for name, least in (("n_components", 1), ("match", 0)):
+            if not (isinstance(value := getattr(self, name), Integral) and int(value) >= least):
+                raise InputError(f"{name} is {value!r}. It must be a whole number, at least {least}.")
+        return super()._check_settings(design, n_folds)
+
+    def _refine(self, problem: Problem, stream: Stream, design: Design) -> Problem:
+        if not self.match or design.batch is None:
+            return problem
+        self._tally = None
+        problem.check_rank(self.n_components)
+        return matched(problem, stream, design, self.n_components, int(self.match), self._settings.seed)
+
+    def _solve(self, problem: Problem) -> None:
+        problem.check_rank(self.n_components)
+        self._adopt(problem, *tune.choose(problem, self._method, self.n_components, self.alignment, self.shrinkage))
+
+    def _adopt(self, problem: Problem, alpha: float, shrinkage: float) -> None:
+        k, n = self.n_components, problem.n_rows
+        found = problem.embed(self._method, k, alpha, shrinkage, getattr(self, "whiten", False))
+        signs = np.where(found.encoder[np.arange(k), np.abs(found.encoder).argmax(axis=1)] < 0, -1.0, 1.0)
+        self.components_ = (signs[:, None] * found.encoder).astype(problem.dtype)
+        self.decoder_ = (signs[:, None] * found.decoder).astype(problem.dtype)
+        self.covariance_ = found.covariance * np.outer(signs, signs)
+        self.mean_, self.eigenvalues_ = problem.mean.astype(problem.dtype), found.eigenvalues
+        self.alignment_, self.shrinkage_, self.n_samples_ = alpha, shrinkage, n
+
+        # The limit for a new row, from Tracy, Young and Mason (1992), and a scaled χ², from Box (1954).
+        spare = max(n - k, 1)
+        self.t2_limit_ = float(k * (n + 1) / spare * stats.f.ppf(LEVEL, k, spare))
+        mean, variance = found.residual
+        rounding = 100 * float(np.finfo(problem.dtype).eps) * problem.views.unit * len(problem.mean)
+        self.residual_limit_ = rounding
+        if mean > rounding and variance > 0:
+            self.residual_limit_ += float(variance / (2 * mean) * stats.chi2.ppf(LEVEL, 2 * mean**2 / variance))
+
+
+class JointEmbedding(Embedder):
+    """The linear map under which the views of a row agree best: the top solutions of G w = ω (G + Σ) w.
+
+    Views differ by Σ = Θ + α² Γ + λ (Tr C / d) I. With Σ isotropic or zero, this is PCA.
+
+    Parameters
+    ----------
+    n_components : the dimension k of the embedding.
+    augment : Θ. A `Gaussian`, `Mask`, `Sampled` or `Thinning`, or a list of them, applied in order.
+    nuisance : a known Γ as a number, a vector or a matrix, in the units of X. It adds to what `fit` is told.
+    alignment, shrinkage : α and λ. With replicates, "auto" chooses them by agreement on held-out items.
+    center : whether to take the mean out.
+    whiten : scale so that the views have unit covariance. By default their noise is isotropic instead, as in PCA.
+    match : with `batch`, treat this many mutual nearest neighbours across batches as replicates. 15 suits cells.
+    random_state : seeds the folds and the sampled views. None is seed 0.
+
+    Attributes
+    ----------
+    components_, mean_ : `transform` is (X − mean_) @ components_.T.
+    eigenvalues_ : ω, the share of each component's variance that the views have in common.
+    alignment_, shrinkage_ : the α and λ in use.
+    decoder_ : `corrected` is transform(X) @ decoder_ + mean_.
+    covariance_ : of the embedded training rows.
+    t2_limit_, residual_limit_ : see `unusual`.
+    """
+
+    _method = JOINT
+
+    def __init__(
+        self,
+        n_components: int = 8,
+        *,
+        augment: Any = None,
+        nuisance: Any = None,
+        alignment: float | str = "auto",
+        shrinkage: float | str = "auto",
+        center: bool = True,
+        whiten: bool = False,
+        match: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.augment = augment
+        self.nuisance = nuisance
+        self.alignment = alignment
+        self.shrinkage = shrinkage
+        self.center = center
+        self.whiten = whiten
+        self.match = match
+        self.random_state = random_state
+
+
+class Reconstruction(Embedder):
+    """The linear encoder and decoder that best restore a row from a view of it: a denoising autoencoder.
+
+    Parameters and attributes are those of `JointEmbedding`, less `whiten`. Here `eigenvalues_` is Φ², the variance
+    that each component restores.
+    """
+
+    _method = RECONSTRUCTION
+
+    def __init__(
+        self,
+        n_components: int = 8,
+        *,
+        augment: Any = None,
+        nuisance: Any = None,
+        alignment: float | str = "auto",
+        shrinkage: float | str = "auto",
+        center: bool = True,
+        match: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.augment = augment
+        self.nuisance = nuisance
+        self.alignment = alignment
+        self.shrinkage = shrinkage
+        self.center = center
+        self.match = match
+        self.random_state = random_state
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """Decode embedded rows."""
+        check_is_fitted(self)
+        Z = check_array(X, dtype=[np.float64, np.float32])
+        if Z.shape[1] != len(self.decoder_):
+            raise InputError(f"X has {Z.shape[1]} columns, but the embedding has {len(self.decoder_)}.")
+        return Z @ self.decoder_ + self.mean_

@@ -1,0 +1,238 @@
+"""Many rows and many features: C and Γ are only ever applied to a few vectors, by passes over the rows.
+
+The solver is Davidson's: solve the problem within a small subspace, in closed form, and grow the subspace by the
+residuals of the full equations until they vanish.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import linalg, sparse
+from sklearn.exceptions import ConvergenceWarning
+
+from twoviews.errors import InputError
+from twoviews.linear import solve
+from twoviews.linear.design import Design
+from twoviews.linear.problem import JOINT, Embedding, Problem, embed
+from twoviews.linear.stream import Stream, check_finite
+from twoviews.linear.views import Views, sandwich
+
+TOLERANCE = 1e-9
+MOST_STEPS = 300
+
+
+def blocks(stream: Stream) -> Iterator[tuple[slice, Any]]:
+    """The features in float64. Sparse chunks stay as large as they come."""
+    for place, raw in stream.chunks(stream.n_rows):
+        step = raw.shape[0] if sparse.issparse(raw) and not stream.features else stream.chunk_rows
+        for first in range(0, raw.shape[0], step):
+            rows = stream.prepare(raw if step >= raw.shape[0] else raw[first : first + step])
+            yield slice(place.start + first, place.start + first + rows.shape[0]), rows.astype(np.float64, copy=False)
+
+
+def column_moments(stream: Stream, center: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The point about which moments are taken, and the diagonal of C."""
+    origin, sums, squares = None, np.zeros(stream.n_features), np.zeros(stream.n_features)
+    for place, rows in blocks(stream):
+        check_finite(rows, np.arange(place.start, place.stop))
+        if origin is None:
+            origin = rows[0].copy() if center and not sparse.issparse(rows) else np.zeros(stream.n_features)
+        rows = rows - origin if origin.any() else rows
+        sums += np.ravel(rows.sum(axis=0))
+        squares += np.ravel((rows.power(2) if sparse.issparse(rows) else rows**2).sum(axis=0))
+    mean = sums / stream.n_rows * center
+    return origin + mean, np.maximum(squares / stream.n_rows - mean**2, 0)
+
+
+@dataclass(frozen=True)
+class Operators:
+    """C and Γ as functions. Both are Xᵀ L X for some L that acts on the rows."""
+
+    stream: Stream
+    design: Design
+    mean: np.ndarray
+    variances: np.ndarray
+    keep: float  # x̄ = keep · x
+    theta: np.ndarray
+    known: np.ndarray
+    matches: tuple[Any, Any] | None = None
+
+    def __call__(self, Q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Q C and Q Γ."""
+        Z = np.vstack([centred_product(rows, self.mean, Q) for _, rows in blocks(self.stream)])
+        nuisance = self._nuisance(Z)
+        both = self.back(np.hstack([Z / len(Z), *nuisance]))
+        QG = Q * self.known + (both[len(Q) :] if nuisance else 0)
+        if self.matches:
+            rows, laplacian = self.matches
+            QG += (laplacian @ centred_product(rows, self.mean, Q)).T @ rows
+        return both[: len(Q)], QG
+
+    def back(self, Z: np.ndarray) -> np.ndarray:
+        """Zᵀ (X − mean)."""
+        total = np.zeros((Z.shape[1], len(self.mean)))
+        for place, rows in blocks(self.stream):
+            if sparse.issparse(rows):
+                total += (rows.T @ Z[place]).T - np.outer(Z[place].sum(axis=0), self.mean)
+            else:
+                total += Z[place].T @ (rows - self.mean)
+        return total
+
+    def _nuisance(self, Z: np.ndarray) -> list[np.ndarray]:
+        item, batch, background = self.design.item, self.design.batch, self.design.background
+        parts = []
+        if batch is not None:
+            parts.append((_group_means(Z, batch) - Z.mean(axis=0)) / len(Z))
+        if item is not None and (dof := len(item) - len(pd.unique(item))):
+            within = Z if batch is None else Z - _group_means(Z, batch)
+            within = (within - _group_means(within, item)) / dof
+            parts.append(within if batch is None else within - _group_means(within, batch))
+        if background is not None and background.sum() > 1:
+            parts.append(background[:, None] * (Z - Z[background].mean(axis=0)) / (background.sum() - 1))
+        return [sum(parts[1:], parts[0])] if parts else []
+
+
+def centred_product(rows: Any, mean: np.ndarray, W: np.ndarray) -> np.ndarray:
+    return rows @ W.T - W @ mean if sparse.issparse(rows) else (rows - mean) @ W.T
+
+
+def _group_means(Z: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    codes = pd.factorize(keys)[0]
+    return (sparse.csr_array((1 / np.bincount(codes)[codes], (codes, np.arange(len(Z))))) @ Z)[codes]
+
+
+class Subspace:
+    """Orthonormal rows Q, with Q C and Q Γ."""
+
+    def __init__(self, operators: Operators, YX: np.ndarray) -> None:
+        self.operators, self.YX = operators, YX
+        self.Q = self.QC = self.QG = np.zeros((0, len(operators.mean)))
+        self.small = [np.zeros((0, 0))] * 3  # C, Γ and Θ within the subspace
+
+    def grow(self, directions: np.ndarray) -> bool:
+        lengths = np.linalg.norm(directions, axis=1)
+        new = directions[lengths > 0] / lengths[lengths > 0, None]
+        for _ in range(2):
+            new = new - (new @ self.Q.T) @ self.Q
+            values, U = linalg.eigh(new @ new.T)
+            new = (U[:, values > 1e-14] / np.sqrt(values[values > 1e-14])).T @ new
+        if not len(new):
+            return False
+        old, (newC, newG) = len(self.Q), self.operators(new)
+        self.Q, self.QC, self.QG = np.vstack([self.Q, new]), np.vstack([self.QC, newC]), np.vstack([self.QG, newG])
+        edges = [applied @ self.Q.T for applied in (newC, newG, new * self.operators.theta)]
+        self.small = [np.block([[m, edge[:, :old].T], [edge]]) for m, edge in zip(self.small, edges, strict=True)]
+        return True
+
+    def shrink(self, coordinates: np.ndarray) -> None:
+        P = linalg.qr(coordinates.T, mode="economic")[0].T
+        self.Q, self.QC, self.QG = P @ self.Q, P @ self.QC, P @ self.QG
+        self.small = [sandwich(P, matrix) for matrix in self.small]
+
+    def views(self) -> Views:
+        (C, gamma, theta), keep = self.small, self.operators.keep
+        G, B = (C, C) if keep == 1 else (keep**2 * C, keep * C)
+        n, unit = self.operators.stream.n_rows, float(self.operators.variances.mean())
+        return Views(n, 0, C, G, B, theta, gamma, self.YX @ self.Q.T, unit, 1e-14)
+
+    def converge(self, step: Callable[[], tuple[np.ndarray, np.ndarray, np.ndarray]], diagonal: np.ndarray) -> None:
+        """`step` solves within the subspace, and returns the solution's coordinates and both sides of its equations."""
+        previous = np.zeros((0, 0))
+        for _ in range(MOST_STEPS):
+            current, left, right = step()
+            residual = left - right
+            errors = np.linalg.norm(residual, axis=1) / np.maximum(np.linalg.norm(left, axis=1), 1e-300)
+            if errors.max() < TOLERANCE:
+                return
+            if len(self.Q) > max(6 * len(current), min(400, 2**24 // len(diagonal))):
+                before = np.pad(previous, ((0, 0), (0, len(self.Q) - previous.shape[1])))
+                self.shrink(np.vstack([current, before]))
+                current = step()[0]
+            previous, residual = current, residual[errors >= TOLERANCE]
+            if not self.grow(np.vstack([residual, residual / diagonal]) if np.ptp(diagonal) else residual):
+                break
+        if errors.max() > 1e-5:
+            warnings.warn(
+                f"The iterative solver stopped with a relative residual of {errors.max():.1g}. "
+                "A larger shrinkage converges sooner.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImplicitProblem(Problem):
+    """The folds hold a sample of the items, and serve to choose the settings. Solutions use every row."""
+
+    operators: Operators
+
+    def with_matches(self, rows: Any, laplacian: Any) -> "Problem":
+        operators = replace(self.operators, matches=(rows, laplacian))
+        return replace(self, recipe=super().with_matches(rows, laplacian).recipe, operators=operators)
+
+    def embed(self, method: str, k: int, alpha: float, shrinkage: float, whiten: bool = False) -> Embedding:
+        space, keep = Subspace(self.operators, np.zeros((0, len(self.mean)))), self.operators.keep
+        diagonal, noise = self._sigma(space, alpha, shrinkage)
+        guess = super().embed(method, min(k + 4, len(self.views.C)), alpha, max(shrinkage, 1e-3))
+        space.grow(np.vstack([guess.encoder, guess.decoder]))
+
+        def step() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            views = space.views()
+            sigma = views.sigma(alpha, shrinkage)
+            found = embed(views, method if sigma.any() else "reconstruction", k, sigma)
+            W, R, values = found.encoder, found.decoder, found.eigenvalues[:, None]
+            WG = keep**2 * W @ space.QC
+            if method == JOINT and sigma.any():
+                mu = np.diag(sandwich(W, views.G)) / np.maximum(np.diag(sandwich(W, sigma)), solve.FLOOR * views.unit)
+                return W, WG, mu[:, None] * noise(W)
+            left = np.vstack([WG / keep, keep * R @ space.QC])  # E B = Φ² D and D B = E S
+            return np.vstack([W, R]), left, np.vstack([values * R @ space.Q, WG + noise(W)])
+
+        space.converge(step, diagonal)
+        views = space.views()
+        found = embed(views, method, k, views.sigma(alpha, shrinkage), whiten)
+        encoder, covariance = found.encoder @ space.Q, sandwich(found.encoder, views.C)
+        WC = found.encoder @ space.QC
+        decoder = solve.divide(WC.T, covariance, 1e-14).T if method == JOINT else found.decoder @ space.Q
+
+        distances = []
+        for _, rows in blocks(self.operators.stream):
+            z, along = (centred_product(rows, self.mean, W) for W in (encoder, decoder))
+            if sparse.issparse(rows):
+                length = np.ravel(rows.power(2).sum(axis=1)) - 2 * (rows @ self.mean) + self.mean @ self.mean
+            else:
+                length = ((rows - self.mean) ** 2).sum(axis=1)
+            distances.append(length + (z * (z @ (decoder @ decoder.T) - 2 * along)).sum(axis=1))
+        squared = np.concatenate(distances)
+        return Embedding(encoder, decoder, found.eigenvalues, covariance, (squared.mean(), squared.var()))
+
+    def regress(self, alpha: float, shrinkage: float) -> np.ndarray:
+        y, keep = self.operators.design.y, self.operators.keep
+        assert y is not None
+        YX = keep * self.operators.back((y - self.y_mean) / len(y))
+        space = Subspace(self.operators, YX)
+        diagonal, noise = self._sigma(space, alpha, shrinkage)
+
+        def step() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            views = space.views()
+            V = solve.ridge(views, views.sigma(alpha, shrinkage))
+            return V, YX, keep**2 * V @ space.QC + noise(V)
+
+        if not space.grow(YX):
+            return YX
+        space.converge(step, diagonal)
+        return step()[0] @ space.Q
+
+    def _sigma(self, space: Subspace, alpha: float, shrinkage: float) -> tuple[np.ndarray, Callable[[Any], Any]]:
+        """The diagonal part of Σ, and the function from coordinates W to W Q Σ."""
+        operators = self.operators
+        own = operators.theta + shrinkage * operators.variances.mean()
+        diagonal = own + alpha**2 * operators.known
+        if not diagonal.any() and alpha and self.views.gamma.any():
+            raise InputError("With this many rows and features, shrinkage=0 leaves Σ singular. Give one above 0.")
+        diagonal = np.maximum(diagonal, 1e-6 * diagonal.max()) if diagonal.any() else np.ones(len(diagonal))
+        return diagonal, lambda W: W @ space.Q * own + alpha**2 * W @ space.QG

@@ -1,0 +1,134 @@
+"""Sums over rows that can be merged: all that the closed forms need to know of the data.
+
+Rows are taken relative to an origin near them, so a large offset costs no digits. Sums are float64. The products
+within a large float32 chunk are float32, which is twice as fast.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+
+def choose_origin(rows: np.ndarray) -> np.ndarray:
+    """A typical value of each column, or zeros, which spare a copy, if no column lies far from 0 for its spread."""
+    some = rows[:: max(1, len(rows) // 128)]
+    with np.errstate(all="ignore"):
+        middle = np.sort(some, axis=0)[len(some) // 2]
+        near_zero = np.abs(middle) <= 4 * some.std(axis=0, dtype=np.float64)
+    return np.zeros_like(middle) if near_zero.all() else middle
+
+
+def gram(rows: np.ndarray) -> np.ndarray:
+    """rowsᵀ rows, in float64."""
+    with np.errstate(all="ignore"):
+        product = rows.T @ rows
+    if rows.dtype == np.float32 and not 1e-20 < np.diag(product).max(initial=0) < 1e36:
+        return gram(rows.astype(np.float64))
+    return product.astype(np.float64, copy=False)
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """A count, a mean, and the sum of outer products about that mean."""
+
+    n: int
+    mean: np.ndarray
+    squares: np.ndarray
+
+    @classmethod
+    def of(cls, rows: np.ndarray) -> "Scatter":
+        n = len(rows)
+        with np.errstate(all="ignore"):
+            mean = (np.ones(n, rows.dtype) @ rows).astype(np.float64) / n
+            squares = gram(rows)
+            squares -= np.outer(n * mean, mean)
+        return cls(n, mean, squares)
+
+    def __add__(self, other: "Scatter") -> "Scatter":
+        """The update of Chan, Golub and LeVeque (1979)."""
+        n, step = self.n + other.n, other.mean - self.mean
+        squares = np.outer(step * (self.n * other.n / n), step)
+        squares += self.squares
+        squares += other.squares
+        return Scatter(n, self.mean + step * (other.n / n), squares)
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Sizes and means of groups of rows, each group with an item's key and a batch's."""
+
+    item: np.ndarray
+    batch: np.ndarray
+    size: np.ndarray
+    mean: np.ndarray
+
+    @classmethod
+    def of(cls, rows: np.ndarray, item: np.ndarray | None, batch: np.ndarray | None) -> "Groups":
+        """Each row as a group of its own."""
+        none = np.zeros(len(rows), np.uint64)
+        return cls(none if item is None else item, none if batch is None else batch, np.ones(len(rows), int), rows)
+
+    @classmethod
+    def join(cls, parts: Sequence["Groups"]) -> "Groups":
+        return cls(*(np.concatenate(column) for column in zip(*(part.columns for part in parts), strict=True)))
+
+    @property
+    def columns(self) -> tuple[np.ndarray, ...]:
+        return self.item, self.batch, self.size, self.mean
+
+    def __len__(self) -> int:
+        return len(self.size)
+
+    def __getitem__(self, which: Any) -> "Groups":
+        return Groups(*(column[which] for column in self.columns))
+
+    def pool(self) -> tuple["Groups", np.ndarray]:
+        """Unite groups of the same item and batch. Also returns the position of each group's union."""
+        _, first, union = np.unique(self.item + self.batch * np.uint64(3), return_index=True, return_inverse=True)
+        size = np.bincount(union, self.size).astype(int)
+        weights = (self.size / size[union]).astype(self.mean.dtype)
+        average = sparse.csr_array((weights, (union, np.arange(len(self)))), shape=(len(size), len(self)))
+        return Groups(self.item[first], self.batch[first], size, average @ self.mean), union
+
+    def within(self, pooled: "Groups", union: np.ndarray) -> "Within":
+        """The scatter of these groups about their unions."""
+        shared = np.bincount(union)[union] > 1
+        which = slice(None) if shared.all() else shared
+        apart = pooled.mean[union[which]]
+        apart -= self.mean[which]
+        if (self.size > 1).any():
+            apart *= np.sqrt(self.size[which, None])
+        return Within(len(self) - len(pooled), gram(apart))
+
+
+@dataclass(frozen=True)
+class Within:
+    """A sum of outer products about group means, and its degrees of freedom."""
+
+    dof: int
+    squares: np.ndarray
+
+    def __add__(self, other: "Within") -> "Within":
+        return Within(self.dof + other.dof, self.squares + other.squares)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The sums over some rows. `a + b` is the sums over both sets, which must share their origin."""
+
+    rows: Scatter | None = None  # of the columns x, then y, then the mean drawn view
+    replicates: Within | None = None
+    views: Within | None = None  # drawn views about their row's mean view
+    background: Scatter | None = None
+    batches: Groups | None = None
+
+    def __add__(self, other: "Moments") -> "Moments":
+        def both(a: Any, b: Any) -> Any:
+            if a is None or b is None:
+                return b if a is None else a
+            return Groups.join([a, b]).pool()[0] if isinstance(a, Groups) else a + b
+
+        return replace(self, **{name: both(value, vars(other)[name]) for name, value in vars(self).items()})

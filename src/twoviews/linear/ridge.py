@@ -1,0 +1,76 @@
+"""The supervised baseline: least squares on views, which is ridge regression with the penalty Σ."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
+
+from twoviews.errors import InputError
+from twoviews.linear import tune
+from twoviews.linear.base import ClosedForm
+from twoviews.linear.design import Design
+from twoviews.linear.problem import Problem
+
+
+class AugmentedRidge(MultiOutputMixin, RegressorMixin, ClosedForm):
+    """The V that minimises E‖y − V τ(x)‖² over the views τ(x).
+
+    Parameters are as for `JointEmbedding`. "auto" takes α = 1, and the λ with the least such error on held-out items.
+
+    Attributes
+    ----------
+    coef_, intercept_ : `predict` is X @ coef_.T + intercept_.
+    alignment_, shrinkage_ : the α and λ in use.
+    """
+
+    _results = ("coef_", "intercept_", "mean_", "y_mean_", "alignment_", "shrinkage_")
+
+    def __init__(
+        self,
+        *,
+        augment: Any = None,
+        nuisance: Any = None,
+        alignment: float | str = "auto",
+        shrinkage: float | str = "auto",
+        center: bool = True,
+        random_state: Any = None,
+    ) -> None:
+        self.augment = augment
+        self.nuisance = nuisance
+        self.alignment = alignment
+        self.shrinkage = shrinkage
+        self.center = center
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, *, replicates: Any = None, batch: Any = None, background: Any = None) -> Self:
+        self._solve(self._measure(X, self._targets(y), (replicates, batch, background)))
+        return self
+
+    def partial_fit(self, X: Any, y: Any, *, replicates: Any = None, batch: Any = None, background: Any = None) -> Self:
+        """Add rows. However the rows are split, the result is that of `fit` on all of them."""
+        self._extend(X, self._targets(y), (replicates, batch, background))
+        return self
+
+    def predict(self, X: Any) -> Any:
+        check_is_fitted(self)
+        predicted = self._project(X, "coef_", self.y_mean_)
+        return predicted[:, 0] if self.coef_.ndim == 1 else predicted
+
+    def _targets(self, y: Any) -> np.ndarray:
+        if y is None:
+            raise InputError("AugmentedRidge requires y to be passed, but the target y is None.")
+        y = check_array(y, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, input_name="y")
+        self._one_target = y.ndim == 1
+        return y
+
+    def _wants_folds(self, design: Design) -> bool:
+        return self.shrinkage == "auto"
+
+    def _solve(self, problem: Problem) -> None:
+        alpha = 1.0 if isinstance(self.alignment, str) else float(self.alignment)
+        shrinkage = tune.choose_ridge(problem, alpha) if isinstance(self.shrinkage, str) else float(self.shrinkage)
+        V, which = problem.regress(alpha, shrinkage), 0 if self._one_target else slice(None)
+        self.coef_, self.intercept_ = V[which].astype(problem.dtype), (problem.y_mean - V @ problem.mean)[which]
+        self.mean_, self.y_mean_, self.alignment_, self.shrinkage_ = problem.mean, problem.y_mean, alpha, shrinkage

@@ -1,0 +1,113 @@
+"""The closed forms of Van Assel et al. (2025), as pure functions. The symbols are those of `views`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from twoviews.linear.augment import add
+from twoviews.linear.views import Views, sandwich, times
+
+FLOOR = 1e-12  # the least eigenvalue of Σ, in units of Tr C / d
+
+
+@dataclass(frozen=True)
+class Solution:
+    encoder: np.ndarray  # k × d
+    decoder: np.ndarray  # k × d
+    eigenvalues: np.ndarray
+
+
+def joint_embedding(views: Views, sigma: np.ndarray, k: int, whiten: bool = False) -> Solution:
+    """The top k solutions of G w = ω S w, found as G w = μ Σ w with ω = μ / (1 + μ), which keeps ω near 1 apart.
+
+    Scaled so that W Σ Wᵀ ∝ I with rows of mean squared norm 1, or with `whiten` so that W S Wᵀ = I.
+    The decoder is the least-squares one.
+    """
+    noise, U = (sigma, None) if sigma.ndim == 1 else linalg.eigh(sigma, driver="evd")
+    floor = max(FLOOR * views.unit, 0.0 if U is None else views.precision * noise.max() / 100)
+    G = views.G if U is None else sandwich(U.T, views.G)
+    root = np.maximum(noise, floor) ** -0.5
+    ratio = G * np.outer(root, root)
+    if sigma.any() and (flat := noise <= floor).any():
+        # Where Σ and G both vanish, the ratio is of two rounding errors. Push those directions to the bottom.
+        shared, V = linalg.eigh(G[np.ix_(flat, flat)])
+        empty = np.zeros((len(G), np.count_nonzero(small := shared <= views.precision * np.trace(views.C))))
+        empty[flat] = V[:, small]
+        ratio -= empty @ (empty.T @ ratio)
+        ratio -= (ratio @ empty + empty) @ empty.T
+    W = top(ratio, k)[1] * root
+    W = W if U is None else W @ U.T
+    W /= np.sqrt((W**2).sum() / k)
+
+    shared = sandwich(W, views.G)
+    S = shared + sandwich(W, sigma)
+    omega = np.diag(shared) / np.maximum(np.diag(S), np.finfo(float).tiny)
+    if whiten:
+        W = linalg.solve_triangular(linalg.cholesky(S, lower=True), W, lower=True)
+    WC = W @ views.C
+    return Solution(W, divide(WC.T, WC @ W.T, views.precision).T, omega)
+
+
+def reconstruction(views: Views, sigma: np.ndarray, k: int) -> Solution:
+    """With B S^(-1/2) = R Φ Pᵀ, the decoder is R's first k columns, and the encoder Φ Pᵀ S^(-1/2) = Rᵀ B S⁻¹."""
+    if not sigma.any() and views.G is views.C:
+        variances, R = top(views.C, k)
+        return Solution(R, R, variances)
+    root = inverse_root(add(views.G, sigma), views.precision)
+    whitened = views.B @ root
+    squares, R = top(whitened @ whitened.T, k)
+    return Solution(R @ whitened @ root.T, R, squares)
+
+
+def ridge(views: Views, sigma: np.ndarray) -> np.ndarray:
+    """V = (mean y x̄ᵀ) S⁻¹."""
+    return divide(views.YX, add(views.G, sigma), views.precision)
+
+
+def ridge_loss(views: Views, sigma: np.ndarray, V: np.ndarray) -> float:
+    """E‖y − V τ(x)‖², less the constant E‖y‖²."""
+    return float(np.sum(V * (times(V, add(views.G, sigma)) - 2 * views.YX)))
+
+
+def top(symmetric: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The k largest eigenvalues, descending, and their eigenvectors as rows."""
+    d = len(symmetric)
+    values, vectors = linalg.eigh(symmetric, subset_by_index=(d - k, d - 1), check_finite=False)
+    if len(values) < k:  # LAPACK's subset drivers can come back short when eigenvalues coincide
+        values, vectors = linalg.eigh(symmetric, driver="evd")
+    return values[::-1][:k], np.ascontiguousarray(vectors.T[::-1][:k])
+
+
+def inverse_root(S: np.ndarray, precision: float) -> np.ndarray:
+    """A matrix T with Tᵀ S T = I on the range of S, whatever the units of the features."""
+    diagonal = np.diag(S)
+    scale = np.divide(1, np.sqrt(np.abs(diagonal)), out=np.zeros(len(S)), where=diagonal > 0)
+    correlation = S * np.outer(scale, scale)
+    factor, failed = linalg.lapack.dpotrf(correlation)
+    if not failed and np.diag(factor).min() ** 2 > 100 * precision:
+        return scale[:, None] * linalg.lapack.dtrtri(factor)[0]
+    values, vectors = linalg.eigh(correlation, driver="evd")
+    kept = values > precision * values[-1]
+    return scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])
+
+
+def divide(A: np.ndarray, S: np.ndarray, precision: float) -> np.ndarray:
+    """A S⁻¹, on the range of S."""
+    root = inverse_root(S, precision)
+    return A @ root @ root.T
+
+
+def rank(views: Views, most: int) -> int:
+    """The rank of C, counted up to `most`, by a pivoted Cholesky factorisation of the correlations."""
+    variances = np.diag(views.C)
+    scale = np.divide(1, np.sqrt(np.abs(variances)), out=np.zeros(len(variances)), where=variances > 0)
+    left, factor = (variances > 0).astype(float), np.zeros((min(most, len(scale)), len(scale)))
+    for found in range(len(factor)):
+        pivot = left.argmax()
+        if left[pivot] <= 100 * views.precision:
+            return found
+        factor[found] = views.C[pivot] * scale * scale[pivot] - factor[:found, pivot] @ factor[:found]
+        factor[found] /= np.sqrt(left[pivot])
+        left -= factor[found] ** 2
+    return len(factor)

@@ -1,0 +1,126 @@
+"""One way to read rows, whether they are an array, a sparse matrix, Dask partitions or a file."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from twoviews.errors import InputError
+
+CHUNK_VALUES = 2**22
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Rows that need not fit in memory. The estimators' `fit` and `diagnose` take one in place of X.
+
+    `read()` returns a fresh iterator over the same chunks of rows, dense or sparse, in the same order.
+    `features(chunk)`, if given, turns a chunk into the `n_features` columns to embed; `Sampled` and `Thinning` act
+    before it, `Gaussian` and `Mask` after. With a Dask `client`, its workers reduce the chunks.
+    """
+
+    read: Callable[[], Iterable[Any]]
+    n_rows: int
+    n_features: int
+    features: Callable[[Any], Any] | None = None
+    client: Any = None
+
+    @property
+    def chunk_rows(self) -> int:
+        """Enough rows that their products outweigh adding up d × d matrices."""
+        d = self.n_features
+        return max(CHUNK_VALUES // d, 2 * d if d <= 2048 else 4 * CHUNK_VALUES // d, 1)
+
+    def chunks(self, most: int | None = None) -> Iterator[tuple[slice, Any]]:
+        """Raw chunks of at most `most` rows, each with its place among all rows."""
+        most, start = most or self.chunk_rows, 0
+        for chunk in self.read():
+            chunk = chunk.tocsr() if sparse.issparse(chunk) else chunk
+            size = chunk.shape[0]
+            if start + size > self.n_rows:
+                raise InputError(f"The stream has more than the {self.n_rows:,} rows it declared. Did it change?")
+            for first in range(0, size, most):
+                last = min(first + most, size)
+                yield slice(start + first, start + last), chunk if size <= most else chunk[first:last]
+            start += size
+        if start < self.n_rows:
+            raise InputError(f"The stream ended after {start:,} of its {self.n_rows:,} rows. Did it change?")
+
+    def prepare(self, raw: Any) -> Any:
+        """A raw chunk's features as floats. Sparse stays sparse."""
+        rows = self.features(raw) if self.features else raw
+        rows = rows if sparse.issparse(rows) else np.asarray(rows)
+        if rows.shape != (expected := (raw.shape[0], self.n_features)):
+            raise InputError(f"A chunk of the stream has shape {rows.shape}, where {expected} was expected.")
+        return rows if rows.dtype in (np.float32, np.float64) else rows.astype(np.float64)
+
+    def take(self, rows: np.ndarray) -> Any:
+        """The raw rows at these ascending positions, as one matrix."""
+        parts = []
+        for place, raw in self.chunks(self.n_rows):
+            wanted = rows[slice(*np.searchsorted(rows, [place.start, place.stop]))] - place.start
+            raw = raw if sparse.issparse(raw) else np.asarray(raw)
+            parts.append(raw if len(wanted) == raw.shape[0] else raw[wanted])
+        return stack(parts)
+
+
+@dataclass(frozen=True)
+class InMemory(Stream):
+    """Rows that can be read in any order."""
+
+    matrix: Any = None
+
+
+@dataclass(frozen=True)
+class Partitioned(Stream):
+    """A Dask array with whole rows in each block."""
+
+    array: Any = None
+
+
+def is_dask(X: Any) -> bool:
+    return hasattr(X, "__dask_graph__")
+
+
+def dask_rows(X: Any) -> Any:
+    """A Dask array or frame as an array whose blocks are whole rows, of known number."""
+    X = X.to_dask_array(lengths=True) if hasattr(X, "to_dask_array") else X
+    if X.ndim != 2:
+        raise InputError(f"X must have rows and columns, but this Dask array has {X.ndim} dimensions.")
+    return (X.compute_chunk_sizes() if np.isnan(X.shape).any() else X).rechunk({1: -1})
+
+
+def as_stream(X: Any) -> Stream:
+    if isinstance(X, Stream):
+        return X
+    if is_dask(X):
+        array = dask_rows(X)
+        return Partitioned(lambda: (block.compute() for block in array.blocks), *array.shape, array=array)
+    return InMemory(lambda: [X], *X.shape, matrix=X)
+
+
+def dense(rows: Any) -> np.ndarray:
+    return rows.toarray() if sparse.issparse(rows) else np.asarray(rows)
+
+
+def stack(parts: list[Any]) -> Any:
+    if len(parts) == 1:
+        return parts[0]
+    return sparse.vstack(parts, format="csr") if all(map(sparse.issparse, parts)) else np.vstack([*map(dense, parts)])
+
+
+def check_finite(rows: Any, numbers: np.ndarray, name: str = "X") -> None:
+    """Name the first value that is not finite. `numbers` are the rows' positions in the whole."""
+    values = rows.data if sparse.issparse(rows) else rows
+    with np.errstate(all="ignore"):
+        if np.isfinite(values.sum()) or np.isfinite(values).all():
+            return
+    entries = sparse.coo_array(rows)
+    first = np.flatnonzero(~np.isfinite(entries.data))[0]
+    what = "NaN" if np.isnan(entries.data[first]) else "infinity"
+    raise InputError(
+        f"{name} has {what} in row {numbers[entries.row[first]]}, column {entries.col[first]} (counting from 0). "
+        "Remove or replace it; twoviews.Preprocess fills missing values."
+    )

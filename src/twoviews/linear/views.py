@@ -1,0 +1,104 @@
+"""From moments to the matrices that describe the views.
+
+With x̄ the mean view of a row x, and means taken over rows:
+
+    C = mean x xᵀ    the data
+    G = mean x̄ x̄ᵀ    what the views of a row share
+    B = mean x x̄ᵀ    the row against its mean view
+    Σ = Θ + α² Γ + λ (Tr C / d) I    how views differ: augmentation, nuisance at alignment α, and shrinkage λ
+    S = G + Σ        the views' second moment
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from twoviews.errors import InputError
+from twoviews.linear.accumulate import Reducer
+from twoviews.linear.augment import add
+from twoviews.linear.moments import Moments
+
+
+@dataclass(frozen=True)
+class Views:
+    n: int
+    dof: int  # rows less items
+    C: np.ndarray
+    G: np.ndarray
+    B: np.ndarray
+    theta: np.ndarray  # Θ, Γ and Σ are vectors when they are diagonal
+    gamma: np.ndarray
+    YX: np.ndarray  # mean y x̄ᵀ
+    unit: float  # Tr C / d, of the original features
+    precision: float  # the relative rounding error of these matrices
+
+    def sigma(self, alpha: float, shrinkage: float) -> np.ndarray:
+        return add(add(self.theta, alpha**2 * self.gamma if alpha else np.zeros(1)), np.array(shrinkage * self.unit))
+
+    def rotated(self, U: np.ndarray) -> "Views":
+        """The same in the orthonormal basis of U's columns."""
+        C = sandwich(U.T, self.C)
+        G, B = (C if matrix is self.C else sandwich(U.T, matrix) for matrix in (self.G, self.B))
+        theta, gamma = (m if isotropic(m) else sandwich(U.T, m) for m in (self.theta, self.gamma))
+        return replace(self, C=C, G=G, B=B, theta=theta, gamma=gamma, YX=self.YX @ U)
+
+
+def isotropic(covariance: np.ndarray) -> bool:
+    return covariance.ndim == 1 and np.ptp(covariance) == 0
+
+
+def times(W: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    return W @ covariance if covariance.ndim == 2 else W * covariance
+
+
+def sandwich(W: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    return times(W, covariance) @ W.T
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that turns moments into views, beside the moments."""
+
+    reducer: Reducer
+    center: bool
+    n_views: int
+    after_drawn: Callable[[np.ndarray], tuple[float, np.ndarray]]
+    known: np.ndarray  # Γ that does not come from the moments
+    n_features: int  # of the original rows, if the moments are of their coordinates in a smaller space
+
+    def __call__(self, moments: Moments) -> Views:
+        rows, origin, y_origin = moments.rows, self.reducer.origin, self.reducer.y_origin
+        assert rows is not None
+        d, n = len(origin), rows.n
+        x, y = slice(d), slice(d, d + len(y_origin))
+        view = slice(y.stop, None) if self.n_views else x
+        with np.errstate(all="ignore"):
+            second = rows.squares / n
+            if not self.center:
+                mean = rows.mean + np.concatenate([origin, y_origin, origin][: 3 if self.n_views else 2])
+                second += np.outer(mean, mean)
+        if not np.isfinite(second).all():
+            raise InputError("The values of X are too large to square. Divide them by a constant.")
+
+        C = G = B = second[x, x]
+        theta = np.zeros(d)
+        if moments.views is not None:
+            theta = moments.views.squares / moments.views.dof
+            G, B = second[view, view] - theta / self.n_views, second[x, view]
+        keep, noise = self.after_drawn(np.diag(G) + (np.diag(theta) if theta.ndim == 2 else theta))
+        if keep != 1:
+            G, B, theta = keep**2 * G, keep * B, keep**2 * theta
+
+        gamma, dof = self.known, moments.replicates.dof if moments.replicates else 0
+        if moments.replicates and dof:
+            gamma = add(gamma, moments.replicates.squares / dof)
+        if moments.batches is not None and len(moments.batches) > 1:
+            size, means = moments.batches.size, moments.batches.mean
+            apart = (means - size @ means / n) * np.sqrt(size / n)[:, None]
+            gamma = add(gamma, apart.T @ apart)
+        if moments.background is not None and moments.background.n > 1:
+            gamma = add(gamma, moments.background.squares / (moments.background.n - 1))
+        precision = 1e-6 if self.reducer.single else 1e-14
+        unit = np.trace(C) / self.n_features
+        return Views(n, dof, C, G, B, add(theta, noise), gamma, keep * second[y, view], unit, precision)

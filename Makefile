@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# Packages are installed uncompiled, which is quicker, so let Python cache the modules that it does import.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test
 
 demo: .venv/core

@@ -1,0 +1,76 @@
+"""What a study found, and the folder that holds it."""
+
+import json
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from twoviews.files import atomic
+from twoviews.report.page import Section, render
+
+FORMAT_VERSION = 1
+
+Advance = Callable[[float], None]
+"""Called with the share of the whole study that has just been finished."""
+
+
+@dataclass
+class Topic:
+    """A heading, how to read the figures under it, and those figures by file name."""
+
+    title: str
+    text: str
+    figures: dict[str, Figure]
+
+
+@dataclass
+class Result:
+    name: str
+    claim: str
+    settings: dict[str, Any]
+    headline: pd.DataFrame  # small enough to print
+    headline_text: str
+    tables: dict[str, pd.DataFrame]  # every number behind the figures, by file name
+    topics: list[Topic]
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "kind": "study",
+            "study": self.name,
+            "settings": self.settings,
+            "versions": {package: version(package) for package in ("twoviews", "numpy", "scipy", "scikit-learn")},
+            "headline": json.loads(self.headline.to_json(orient="records")),  # NaN and infinity become null
+        }
+
+    def headline_rows(self) -> list[list[str]]:
+        """The headline as text, header first."""
+        cells = self.headline.map(_text)
+        return [list(cells.columns), *cells.to_numpy().tolist()]
+
+    def write(self, folder: str | Path) -> None:
+        """A PNG a figure, a CSV a table, summary.json and report.html."""
+        sections = [Section("Results", self.headline_text, table=self.headline_rows())]
+        sections += [Section(topic.title, topic.text, list(topic.figures.values())) for topic in self.topics]
+        with atomic(folder) as new:
+            new.mkdir()
+            for name, table in self.tables.items():
+                table.to_csv(new / f"{name}.csv", index=False)
+            for topic in self.topics:
+                for name, figure in topic.figures.items():
+                    figure.savefig(new / f"{name}.png", dpi=110)
+            (new / "summary.json").write_text(json.dumps(self.summary(), indent=2), encoding="utf-8")
+            page = render(f"twoviews reproduce {self.name}", self.claim, [], sections)
+            (new / "report.html").write_text(page, encoding="utf-8")
+
+
+def _text(cell: object) -> str:
+    if not isinstance(cell, float):
+        return str(cell)
+    return "–" if math.isnan(cell) else f"{cell:,.0f}" if abs(cell) >= 100 else f"{cell:.4g}"

@@ -1,0 +1,86 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from twoviews.cli._console import Json, Overwrite, note, print_json, print_table, progress
+
+
+def _option(text: str, panel: str, metavar: str | None = None) -> Any:
+    return typer.Option(help=text, rich_help_panel=panel, metavar=metavar, show_default=False)
+
+
+def train(
+    images: Annotated[str, typer.Argument(help="A folder of images; CIFAR, IDX or npy files; or torchvision:NAME.")],
+    out: Annotated[Path, typer.Option(help="The run's folder. The same command resumes a run that was stopped.")],
+    method: Annotated[
+        str | None, _option("simclr (the default), byol, vicreg, dino, mae, spectral or supervised.", "Recipe")
+    ] = None,
+    preset: Annotated[
+        str | None, _option("fast (the default), paper-cifar10, paper-imagenet or spectral-cifar10.", "Recipe")
+    ] = None,
+    backbone: Annotated[
+        str | None, _option("small-cnn, small-vit, resnet18, resnet50, vit-b16, or any timm model.", "Recipe")
+    ] = None,
+    pretrained: Annotated[
+        bool, typer.Option("--pretrained", help="Start from the backbone's public weights.", rich_help_panel="Recipe")
+    ] = False,
+    init: Annotated[Path | None, _option("Start from these weights, or from this run's.", "Recipe")] = None,
+    batch_size: Annotated[int | None, _option("Images a step, over all processes.", "Recipe")] = None,
+    lr: Annotated[float | None, _option("The peak learning rate.", "Recipe")] = None,
+    config: Annotated[Path | None, _option("A TOML file of settings. Flags override it.", "Recipe")] = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="Any setting that --dry-run lists.", rich_help_panel="Recipe"),
+    ] = None,
+    epochs: Annotated[int | None, _option("Passes over the data. By default, sized to it.", "Length")] = None,
+    steps: Annotated[int | None, _option("Optimiser steps.", "Length")] = None,
+    minutes: Annotated[float | None, _option("Fit the whole schedule into about this time.", "Length")] = None,
+    corruption: Annotated[str | None, _option("Corrupt each image once, such as fog:5.", "Data")] = None,
+    inject: Annotated[str | None, _option("Add fresh noise to each view: fog:2, or from:FOLDER.", "Data")] = None,
+    metadata: Annotated[Path | None, _option("A sample sheet with a column of image paths.", "Data")] = None,
+    label: Annotated[str | None, _option("The sheet's column of labels.", "Data", "COL")] = None,
+    replicates: Annotated[
+        str | None, _option("The sheet's column of items. An item's images serve as its views.", "Data", "COL")
+    ] = None,
+    size: Annotated[str | None, _option("Read the images at this size, such as 96 or 64x128.", "Data")] = None,
+    limit: Annotated[int | None, _option("Use only so many images.", "Data")] = None,
+    seed: Annotated[int | None, _option("Of the weights, the order and the views. 0 by default.", "Recipe")] = None,
+    precision: Annotated[str | None, _option("auto (the default), float32 or bfloat16.", "Machine")] = None,
+    device: Annotated[str, _option("auto (the default), cpu, cuda, cuda:N or mps.", "Machine")] = "auto",
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the settings and their origins, and stop.")] = False,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Train an encoder on images. No labels are needed."""
+    from twoviews.deep.config import parse_assignment, parse_size
+    from twoviews.deep.loop import Stopped
+    from twoviews.deep.training import planned, run_training
+    from twoviews.report.deep import deep_report
+
+    flags: dict[str, Any] = {"method": method, "preset": preset, "backbone": backbone}
+    flags |= {"pretrained": pretrained or None, "init": init}
+    flags |= {"batch_size": batch_size, "lr": lr, "epochs": epochs, "steps": steps, "minutes": minutes, "seed": seed}
+    flags |= {"corruption": corruption, "inject": inject, "metadata": metadata, "label": label, "limit": limit}
+    flags |= {"replicates": replicates, "size": size and parse_size(size), "precision": precision}
+    settings = {name: value for text in assignments or () for name, value in parse_assignment(text).items()}
+    settings |= {name: value for name, value in flags.items() if value is not None}
+    if dry_run:
+        plan = planned(config, settings, device)
+        return print_json(plan) if json else print_table(["setting", "value", "origin"], _rows(plan))
+    try:
+        summary = run_training(images, out, config, settings, device, overwrite, deep_report, progress, note)
+    except Stopped as stop:
+        note(str(stop))
+        raise typer.Exit(128 + stop.number) from None
+    if summary and json:
+        print_json(summary)
+    elif summary:
+        print_table(["score", "value"], summary["scores"].items())
+        print(f"The encoder is in {out}. Open {out / 'report.html'}, or run: twoviews embed {out} IMAGES --out FILE")
+
+
+def _rows(plan: dict[str, Any]) -> list[list[str]]:
+    return [
+        [name, "" if entry["value"] is None else str(entry["value"]), entry["origin"]] for name, entry in plan.items()
+    ]

@@ -1,0 +1,118 @@
+"""Which images each step sees, and their views. Both follow from the seed and the step alone.
+
+So a run resumes exactly from its step number, and any number of ranks draws what one would.
+"""
+
+import functools
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from twoviews.deep.config import Config
+from twoviews.deep.distributed import rank, world_size
+from twoviews.deep.encoder import Encoder
+from twoviews.deep.methods import Batch, find_method
+from twoviews.deep.noise import Corrupted, Injection, seed_of
+from twoviews.deep.sheet import item_numbers, label_numbers
+from twoviews.errors import InputError
+from twoviews.images.views import View, augment, preset_views
+
+
+def views_of(config: Config) -> list[View]:
+    height, width = config.view_size
+    views = preset_views(find_method(config.method).views, (height, width))
+    if config.views is not None:
+        views = [views[place % min(2, len(views))] for place in range(config.views)]
+    # Crops keep the images' own proportions, give or take the usual third.
+    changes: dict[str, Any] = {"crop_ratio": (3 / 4 * width / height, 4 / 3 * width / height), **config.augment}
+    return [replace(view, **changes) for view in views]
+
+
+class Batches:
+    """An epoch is one pass over the items. An item is an image, or all the replicates that share its number."""
+
+    def __init__(self, data: Corrupted, described: pd.DataFrame, encoder: Encoder, config: Config) -> None:
+        self.data, self.described, self.encoder, self.seed = data, described, encoder, config.seed
+        self.labels, items = label_numbers(described)[0], item_numbers(described)
+        self.views = views_of(config)
+        self.injection = Injection(config.inject, data.images)
+        rows = np.flatnonzero(self.labels >= 0) if find_method(config.method).needs_labels else np.arange(len(data))
+        self._rows = rows[np.argsort(items[rows], kind="stable")]
+        _, self._starts, self._counts = np.unique(items[self._rows], return_index=True, return_counts=True)
+        self.items = len(self._starts)
+        self.size = min(config.batch_size, self.items // world_size() * world_size())
+        if self.size < 2:
+            raise InputError(f"Training needs at least {max(2, world_size())} different items, and has {self.items}.")
+        if self.size % world_size():
+            raise InputError(f"The batch size, {self.size}, must be a multiple of the {world_size()} processes.")
+        self.per_epoch = self.items // self.size
+        self._order = functools.lru_cache(1)(lambda epoch: self._random("order", epoch).permutation(self.items))
+
+    def steps(self, start: int, stop: int) -> Iterator[Batch]:
+        """This rank's batches. Images that are not in memory are decoded a step ahead."""
+        share = self.size // world_size()
+        places = np.arange(share) + rank() * share
+
+        def read(step: int) -> tuple[np.ndarray, list[Tensor]]:
+            epoch, position = divmod(step, self.per_epoch)
+            rows = self.rows(self._order(epoch)[position * self.size :][: self.size], step, len(self.views))[places]
+            return rows, self.pixels(rows)
+
+        with ThreadPoolExecutor(1) as pool:
+            ahead = None
+            for step in range(start, stop):
+                rows, pixels = ahead.result() if ahead else read(step)
+                ahead = None if self.data.images.in_memory else pool.submit(read, step + 1)
+                yield self.batch(rows, pixels, self.views, step, places, step / stop)
+
+    def rows(self, items: np.ndarray, key: object, count: int) -> np.ndarray:
+        """items × count: the image behind each view. Views differ in acquisition for as long as an item has more."""
+        counts = self._counts[items, None]
+        first, stride = self._random("replicates", key).random((2, len(items), 1))
+        stride = 1 + (stride * (counts - 1)).astype(int)
+        turn = np.arange(count) * np.where((np.gcd(stride, counts) == 1) | (count == 2), stride, 1)
+        return self._rows[self._starts[items, None] + ((first * counts).astype(int) + turn) % counts]
+
+    def pixels(self, rows: np.ndarray) -> list[Tensor]:
+        """The images of each column of `rows`. Each is read once."""
+        distinct, where = np.unique(rows, return_inverse=True)
+        images = self.data.batch(distinct).to(self.encoder.device, non_blocking=True)
+        return [images[column] for column in where.reshape(rows.shape).T]
+
+    def batch(
+        self,
+        rows: np.ndarray,
+        pixels: list[Tensor],
+        views: list[View],
+        key: object,
+        places: np.ndarray,
+        progress: float = 0.0,
+    ) -> Batch:
+        """`places` are the images' places in the whole batch, of which this may be a share."""
+        device = self.encoder.device
+
+        def draw(number: int, inject: bool = True) -> Tensor:
+            seed = seed_of(self.seed, "view", key, number)
+            generator = torch.Generator().manual_seed(seed)
+            if places[0]:  # use up the draws of the ranks before this one
+                augment(torch.zeros(int(places[0]), 1, 1, 1), View(jitter=0, blur=0), generator)
+            images = self.injection.on_image(pixels[number], seed, places) if inject else pixels[number]
+            view = augment(images, views[number], generator)
+            return self.encoder.normalized(self.injection.on_view(view, seed, places) if inject else view)
+
+        def uniform(count: int) -> Tensor:
+            numbers = self._random("method", key).random((places[-1] + 1, count), np.float32)[places]
+            return torch.from_numpy(numbers).to(device, non_blocking=True)
+
+        drawn = [draw(number) for number in range(len(views))]
+        labels = torch.from_numpy(self.labels[rows[:, 0]]).to(device, non_blocking=True)
+        return Batch(drawn, labels, progress, uniform, lambda: draw(0, False) if self.injection.active else drawn[0])
+
+    def _random(self, *purpose: object) -> np.random.Generator:
+        return np.random.default_rng(seed_of(self.seed, *purpose))

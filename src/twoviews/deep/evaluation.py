@@ -1,0 +1,118 @@
+"""A linear probe and kNN on a frozen encoder, scored on clean and on corrupted test images."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import GroupKFold
+
+from twoviews.deep.device import uses_bfloat16
+from twoviews.deep.noise import Corrupted
+from twoviews.deep.progress import Progress, no_progress
+from twoviews.deep.run import load_run
+from twoviews.deep.sheet import describe, folder_labels, item_numbers, label_numbers
+from twoviews.errors import InputError
+from twoviews.evaluate.representation import knn_predict, linear_probe
+from twoviews.images.readers import Source
+
+_FOLDS = 5
+
+
+def evaluate(
+    run: str | Path,
+    images: Source,
+    *,
+    corruption: str | None = None,
+    probe_on: str | None = None,
+    metadata: str | Path | None = None,
+    label: str | None = None,
+    replicates: str | None = None,
+    limit: int | None = None,
+    device: str = "auto",
+    progress: Progress = no_progress,
+) -> dict[str, Any]:
+    """Accuracy of a run's features: result["scores"]["clean" or "corrupted"]["linear" or "knn"].
+
+    The probe is fitted on the training split and scored on the test split, or without one in five folds that keep
+    replicates together. `corruption` is by default the run's own, or else the one that it injected. `probe_on` says
+    whether the probe is fitted on "clean" or "corrupted" images: by default, on those that the run was trained on.
+    A frozen run's result also has "pca", the same scores for PCA of the backbone's features.
+    """
+    loaded = load_run(run, device)
+    config, encoder = loaded.summary["config"], loaded.encoder
+    encoder.bfloat16 = uses_bfloat16(config.get("precision", "float32"), encoder.device)
+    injected = None if (config["inject"] or "").startswith("from:") else config["inject"]
+    corruption = corruption or config.get("corruption") or injected
+    corruption = None if corruption == "none" else corruption
+    conditions = {"clean": None} | ({"corrupted": corruption} if corruption else {})
+    probe_on = probe_on or ("corrupted" if config.get("corruption") and corruption else "clean")
+    if probe_on not in conditions:
+        raise InputError(f"--probe-on is clean or, with a --corruption, corrupted. It is {probe_on!r}.")
+    if metadata is None and str(images) == loaded.summary["source"]:
+        metadata = config["metadata"]
+    if metadata is not None:
+        label, replicates = label or config["label"], replicates or config["replicates"]
+
+    sets = [loaded.read(images, split="train", limit=limit)]
+    if "train" in sets[0].splits and len(sets[0].splits) > 1:
+        sets.append(loaded.read(images, split="test", limit=limit))
+    names = [name for images in sets for name in images.names]
+    in_folders = [name for images in sets for name in folder_labels(images)]
+    described = describe(names, in_folders, metadata, label, replicates=replicates)
+    labels, classes = label_numbers(described)
+    known, testing = labels >= 0, np.arange(len(names)) >= len(sets[0])
+    if len(set(labels[known & ~testing])) < 2:
+        raise InputError("Scoring needs labels of two classes or more: subfolders, or --metadata and --label.")
+    held_out = (known & testing).any()
+    folds = [(known & ~testing, known & testing)] if held_out else _folds(described, known)
+    fitted, scored = (np.any(masks, axis=0) for masks in zip(*folds, strict=True))
+
+    needed = {name: scored | fitted if name == probe_on else scored for name in conditions}
+    features: dict[str, np.ndarray] = {}
+    with progress("Computing features", sum(mask.sum() for mask in needed.values())) as advance:
+        for name, mask in needed.items():
+            parts = zip(sets, np.split(mask, [len(sets[0])]), strict=False)
+            found = [
+                encoder.features(Corrupted(images, conditions[name]), np.flatnonzero(rows), advance=advance)
+                for images, rows in parts
+                if rows.any()
+            ]
+            features[name] = np.zeros((len(names), found[0].shape[1]), np.float32)
+            features[name][mask] = np.concatenate(found)
+
+    result = {
+        "protocol": "test split" if held_out else f"{len(folds)}-fold cross-validation",
+        "classes": len(classes),
+        "train_images": int(fitted.sum()),
+        "test_images": int(scored.sum()),
+        "corruption": corruption,
+        "probe_on": probe_on,
+    }
+    for name, model in ({"scores": loaded.projection} | ({"pca": loaded.baseline} if loaded.baseline else {})).items():
+        embedded = {key: values if model is None else model.transform(values) for key, values in features.items()}
+        result[name] = _accuracies(embedded, probe_on, labels, folds)
+    return result
+
+
+def _folds(described: pd.DataFrame, known: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    rows, items = np.flatnonzero(known), item_numbers(described)[known]
+    if (count := len(set(items))) < 4:
+        raise InputError(f"Without a test split, scoring needs at least 4 labelled items, and there are {count}.")
+    splits = GroupKFold(min(_FOLDS, count), shuffle=True, random_state=0).split(rows, groups=items)
+    masks = [np.isin(np.arange(len(known)), rows[test]) for _, test in splits]
+    return [(known & ~mask, mask) for mask in masks]
+
+
+def _accuracies(
+    features: dict[str, np.ndarray], probe_on: str, labels: np.ndarray, folds: list[tuple[np.ndarray, np.ndarray]]
+) -> dict[str, dict[str, float]]:
+    total = sum(int(test.sum()) for _, test in folds)
+    right = {name: {"linear": 0, "knn": 0} for name in features}
+    for train, test in folds:
+        bank, known = features[probe_on][train], labels[train]
+        probe = linear_probe(bank, known) if len(set(known)) > 1 else None
+        for name, values in features.items():
+            right[name]["linear"] += int(np.sum((probe.predict(values[test]) if probe else known[0]) == labels[test]))
+            right[name]["knn"] += int(np.sum(knn_predict(bank, known, values[test]) == labels[test]))
+    return {name: {score: count / total for score, count in counts.items()} for name, counts in right.items()}

@@ -1,0 +1,156 @@
+"""The one training loop."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from twoviews.deep import checkpoint, tensor_files
+from twoviews.deep.batches import Batches
+from twoviews.deep.config import Config
+from twoviews.deep.distributed import mean_over_ranks, rank, shared_statistics, world_size
+from twoviews.deep.folder import CHECKPOINT
+from twoviews.deep.methods import Batch, Method
+from twoviews.deep.metrics import Metrics
+from twoviews.deep.monitor import Monitor
+from twoviews.deep.noise import seed_of
+from twoviews.deep.optimizers import build_optimizers, rate_factor
+from twoviews.errors import InputError
+
+SAVE_EVERY = 5.0  # seconds, or longer if that keeps saving under SAVE_SHARE of the time
+SAVE_SHARE = 0.02
+
+
+class Stopped(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM ended the run, after it was saved."""
+
+    def __init__(self, number: int, step: int, steps: int) -> None:
+        super().__init__(f"Stopped and saved at step {step:,} of {steps:,}. The same command resumes.")
+        self.number = number
+
+
+class Trainer:
+    def __init__(self, method: Method, batches: Batches, config: Config) -> None:
+        self.device, self.bfloat16 = batches.encoder.device, batches.encoder.bfloat16
+        self.method, self.batches, self.config = method.to(self.device), batches, config
+        self.optimizers = build_optimizers(method, config, self.bfloat16)
+        for module in method.modules():
+            if self.device.type == "cpu" and hasattr(module, "fused_attn"):
+                module.fused_attn = False  # type: ignore[assignment]  # its backward pass is many times slower there
+        self.model: nn.Module = method
+        if world_size() > 1:
+            self.model = DistributedDataParallel(method, broadcast_buffers=False)
+
+    def step(self, batch: Batch, step: int, steps: int) -> Tensor:
+        """One update. Returns this rank's loss, still on its device."""
+        factor = rate_factor(step, steps, self.config.warmup, self.config.schedule)
+        seed_device(self.device, seed_of(self.config.seed, "dropout", step, rank()))
+        self.model.train().zero_grad()
+        with shared_statistics(), torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
+            loss = self.model(batch)
+        loss.backward()
+        for optimizer in self.optimizers:
+            optimizer.param_groups[0]["lr"] = factor * optimizer.param_groups[0]["peak"]
+            optimizer.step()
+        self.method.after_step(batch.progress)
+        return loss.detach()
+
+    def seconds_a_step(self) -> float:
+        """Time a few steps, and undo them."""
+        before = {name: tensor.clone() for name, tensor in checkpoint.state_of(self.method, self.optimizers).items()}
+        times = []
+        for step, batch in enumerate(self.batches.steps(0, 6)):
+            self.step(batch, step, 6).item()
+            times.append(time.perf_counter())
+        checkpoint.restore(self.method, self.optimizers, before)
+        return mean_over_ranks(torch.tensor((times[-1] - times[1]) / 4, device=self.device)).item()
+
+    def fit(
+        self,
+        folder: Path,
+        header: dict[str, Any],
+        metrics: Metrics,
+        monitor: Monitor,
+        advance: Callable[[float], None],
+    ) -> None:
+        """Train from where `metrics` ends until step header["steps"]. The header goes into each checkpoint."""
+        steps, start = header["steps"], len(metrics.losses)
+        # Reading a loss makes the host wait for a GPU, so there it is done seldom.
+        read_every = 1 if self.device.type == "cpu" else 20
+        check_every = -(-steps // min(50, max(4, steps // 250))) if steps > 20 else max(1, steps)
+        unread: list[Tensor] = []
+
+        def save() -> float:
+            """Returns when the next checkpoint is due."""
+            began = time.monotonic()
+            tensors = checkpoint.state_of(self.method, self.optimizers)
+            _refuse_divergence(all(tensor.isfinite().all() for tensor in tensors.values()), len(metrics.losses))
+            if rank() == 0:
+                tensors["losses"] = torch.tensor(metrics.losses)
+                tensor_files.write(folder / CHECKPOINT, tensors, header | metrics.state())
+                metrics.write()
+            return time.monotonic() + max(SAVE_EVERY, (time.monotonic() - began) / SAVE_SHARE)
+
+        with _deferred_signals() as caught:
+            if not metrics.checks and rank() == 0:
+                metrics.add_check(monitor.measure(0))
+            due = save()
+            for done, batch in enumerate(self.batches.steps(start, steps), start + 1):
+                unread.append(self.step(batch, done - 1, steps))
+                advance(1)
+                checking = done % check_every == 0 or done == steps
+                if done % read_every and not checking:
+                    continue
+                # All ranks must save or stop at the same step, so their wishes travel with the losses.
+                wishes = torch.tensor([bool(caught), time.monotonic() >= due], device=self.device)
+                shared = mean_over_ranks(torch.cat([torch.stack(unread), wishes]))
+                _refuse_divergence(bool(shared.isfinite().all()), done)
+                *losses, stopping, saving = shared.tolist()
+                unread.clear()
+                metrics.add_losses(losses)
+                if checking and rank() == 0:
+                    metrics.add_check(monitor.measure(done))
+                if saving or stopping or done == steps:
+                    due = save()
+                if stopping:
+                    raise Stopped(caught[0] if caught else signal.SIGTERM, done, steps)
+
+
+def seed_device(device: torch.device, seed: int) -> None:
+    torch.default_generator.manual_seed(seed)
+    if device.type != "cpu":
+        torch.get_device_module(device).manual_seed(seed)
+
+
+def _refuse_divergence(finite: bool, step: int) -> None:
+    if not finite:
+        raise InputError(
+            f"Training diverged: the loss or the weights were not finite at step {step:,}. The last good checkpoint "
+            "is intact. Start again with a lower --lr, or with --precision float32, and add --overwrite."
+        )
+
+
+@contextmanager
+def _deferred_signals() -> Iterator[list[int]]:
+    """Collect Ctrl-C and SIGTERM instead of acting on them. A second Ctrl-C acts at once."""
+    caught: list[int] = []
+
+    def collect(number: int, _: object) -> None:
+        if number == signal.SIGINT and number in caught:
+            raise KeyboardInterrupt
+        caught.append(number)
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, collect) for number in numbers}
+    try:
+        yield caught
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

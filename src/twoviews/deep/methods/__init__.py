@@ -1,0 +1,18 @@
+"""A method is its views, its heads and its loss. Each public module here holds one, under the module's name."""
+
+import importlib
+import pkgutil
+
+from twoviews.deep.methods._base import Batch, Method, Setting
+from twoviews.errors import InputError, near_misses
+
+__all__ = ["NAMES", "Batch", "Method", "Setting", "find_method"]
+
+NAMES = tuple(module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_"))
+
+
+def find_method(name: str) -> type[Method]:
+    if name not in NAMES:
+        raise InputError(f"There is no method {name!r}. {near_misses(name, NAMES)}")
+    module = importlib.import_module(f"{__name__}.{name}")
+    return next(method for method in Method.__subclasses__() if method.__module__ == module.__name__)

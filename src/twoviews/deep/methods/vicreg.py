@@ -1,0 +1,32 @@
+"""VICReg (Bardes et al. 2022): views agree, while the embedding keeps its variance and stays uncorrelated."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+from twoviews.deep.distributed import gather
+from twoviews.deep.losses import vicreg_loss
+from twoviews.deep.methods._base import Batch, Method, Setting, mean_over_pairs, mlp, through
+
+
+class VICReg(Method):
+    views = "vicreg"
+    remedy = "Weigh the variance more, with --set options.variance=50, or lower --lr."
+
+    def __init__(
+        self,
+        backbone: nn.Module,
+        setting: Setting,
+        *,
+        projector: Sequence[int] = (256, 256),
+        invariance: float = 25.0,
+        variance: float = 25.0,
+        covariance: float = 1.0,
+    ) -> None:
+        super().__init__(backbone, setting)
+        self.head = mlp(setting.width, *projector)
+        self.weights = {"invariance": invariance, "variance": variance, "covariance": covariance}
+
+    def forward(self, batch: Batch) -> Tensor:
+        embeddings = [gather(z) for z in through(self.backbone, self.head, batch.views)]
+        return mean_over_pairs(vicreg_loss, embeddings, **self.weights)

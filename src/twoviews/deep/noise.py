@@ -1,0 +1,71 @@
+"""The two ways in which noise enters: a corruption that is part of the data, and fresh noise injected into views."""
+
+import hashlib
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from twoviews.images import Corruption, ImageSet, corrupt, read_images
+
+
+def seed_of(*parts: object) -> int:
+    """63 bits that depend on all the parts. Each use of randomness names itself, so none has a state to keep."""
+    return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=8).digest()) >> 1
+
+
+class Corrupted:
+    """A set of images with a corruption that is the same on every load, whatever the run's seed."""
+
+    def __init__(self, images: ImageSet, corruption: str | None) -> None:
+        self.images = images
+        self.corruption = Corruption.parse(corruption) if corruption else None
+        kept = len(images) if corruption and images.in_memory else 0
+        self._kept, self._done = torch.empty(kept, *images.shape, dtype=torch.uint8), np.zeros(kept, bool)
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def batch(self, rows: np.ndarray) -> Tensor:
+        if not len(self._kept):
+            return self._read(rows)
+        if len(new := np.unique(rows[~self._done[rows]])):
+            self._kept[new], self._done[new] = self._read(new), True
+        return self._kept[rows]
+
+    def _read(self, rows: np.ndarray) -> Tensor:
+        pixels = self.images.batch(rows)
+        if self.corruption is None:
+            return pixels
+        return corrupt(pixels, self.corruption.name, self.corruption.severity, seed=0, index=self.images.index[rows])
+
+
+class Injection:
+    """From text such as "fog:2", or "from:FOLDER" for the user's own dark or empty frames.
+
+    A corruption goes on the finished view, as in the paper. A frame goes on the whole image, where the instrument
+    put it, so that cropping and resizing treat it as they treat the real noise.
+    """
+
+    def __init__(self, text: str | None, like: ImageSet) -> None:
+        self.active = bool(text)
+        self.corruption = self.frames = None
+        if text and text.startswith("from:"):
+            frames = read_images(text.removeprefix("from:"), limit=1024, **like.settings)
+            self.frames = frames
+            # Their common level is the detector's offset, which the images already have.
+            self.level = torch.cat([pixels.float().mean((2, 3)) for _, pixels in frames.batches(16)]).mean(0)
+        elif text:
+            self.corruption = Corruption.parse(text)
+
+    def on_image(self, images: Tensor, seed: int, places: np.ndarray) -> Tensor:
+        """uint8 images with a frame added. The seed and an image's place choose the frame."""
+        if self.frames is None:
+            return images
+        frames = self.frames.batch([seed_of(seed, place) % len(self.frames) for place in places.tolist()])
+        return (images + (frames - self.level[:, None, None]).to(images.device)).clamp_(0, 255).round_().byte()
+
+    def on_view(self, views: Tensor, seed: int, places: np.ndarray) -> Tensor:
+        if self.corruption is None:
+            return views
+        return corrupt(views, self.corruption.name, self.corruption.severity, seed=seed, index=places)

@@ -1,0 +1,146 @@
+"""Presets, and how they combine with the user's settings. Every value is marked "published" or "ours"."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from twoviews.deep import backbones
+from twoviews.deep.config import LENGTHS, Config, check, flatten
+from twoviews.deep.methods import find_method
+from twoviews.errors import InputError, near_misses
+from twoviews.images.views import height_and_width
+
+Values = dict[str, Any]
+
+_MILD = {"crop_scale": (0.2, 1.0), "brightness": 0.4, "contrast": 0.4, "saturation": 0.4, "hue": 0.1, "blur": 0.0}
+_CIFAR = {"size": 32, "view_size": 32, "feature_size": 32, "small_stem": True}
+
+
+def _fast(method: str, given: Values, gpu: bool) -> tuple[Values, Values]:
+    """Sized to the device here, and to the data by `sized`."""
+    ours: Values = {"backbone": "small-cnn", "optimizer": "muon", "lr": 0.05, "warmup": 0.05, "schedule": "linear"}
+    ours |= {"batch_size": 128, "views": 4, "augment": _MILD | {"solarize": 0.0}} | find_method(method).fast
+    tuning = given.get("pretrained") or given.get("init")
+    if ours["backbone"] == "small-cnn" and (gpu or given.get("pretrained")):
+        ours["backbone"] = "resnet18"
+    elif given.get("pretrained"):
+        ours["backbone"] = "vit-b16"
+    if gpu:
+        ours["batch_size"] *= 2
+    backbone = given.get("backbone", ours["backbone"])
+    small = backbone in backbones.SMALL
+    ours["max_side"] = 64 if small else 224 if gpu or tuning else 128
+    if not small and not gpu:
+        ours["batch_size"] = 32 if tuning else 64
+    if backbone not in ("small-cnn", *backbones.RESNETS):
+        ours["lr"] = 0.02
+    if tuning:
+        ours |= {"optimizer": "adamw", "lr": 1e-4, "weight_decay": 0.05}
+    if given.get("optimizer", ours["optimizer"]) != ours["optimizer"]:
+        ours["lr"] = {"muon": 0.02, "adamw": 1e-3, "lars": 1.0, "sgd": 0.06}[given["optimizer"]]
+    return {}, ours
+
+
+def _paper_cifar10(method: str, given: Values, gpu: bool) -> tuple[Values, Values]:
+    """Van Assel et al. (2025), appendix D.1.2."""
+    published: Values = {"backbone": "resnet50", "optimizer": "lars", "lr": 5.0, "weight_decay": 1e-6}
+    published |= {"batch_size": 256, "epochs": 1000, "view_size": 32, "augment.blur": 0.0}
+    options, heads = {
+        "simclr": ({"temperature": 0.5}, {"projector": (2048, 128)}),
+        "vicreg": ({"invariance": 25.0, "variance": 25.0, "covariance": 1.0}, {"projector": (2048, 2048, 2048)}),
+        "byol": ({"momentum": 0.99}, {"projector": (4096, 256)}),
+        "supervised": ({}, {}),
+    }[method]
+    return published | {"options": options}, _CIFAR | {"warmup": 0.01, "options": heads}
+
+
+def _paper_imagenet(method: str, given: Values, gpu: bool) -> tuple[Values, Values]:
+    """Van Assel et al. (2025), appendix D.1.1, which leaves the heads to each method's own paper."""
+    published: Values = {"batch_size": 256, "epochs": 500, "view_size": 224}
+    ours = {"size": 256, "feature_size": 224, "small_stem": False, "warmup": 0.02}
+    if method == "byol":
+        published |= {"backbone": "resnet50", "optimizer": "lars", "lr": 0.45, "weight_decay": 1e-6}
+        return published | {"options": {"momentum": 0.99, "projector": (4096, 256)}}, ours
+    published |= {"backbone": "vit-b16", "optimizer": "adamw", "lr": 1.5e-4, "weight_decay": 0.05}
+    dino = {"projector": (2048, 2048, 256), "prototypes": 65536, "batch_norm": False, "momentum": 0.996}
+    dino |= {"student_temperature": 0.1}
+    mae = {"mask": 0.75, "decoder_width": 512, "decoder_depth": 8, "decoder_heads": 16}
+    mae |= {"decoder_expansion": 4.0, "normalize": True}
+    return published | {"options": dino if method == "dino" else mae}, ours
+
+
+def _spectral_cifar10(method: str, given: Values, gpu: bool) -> tuple[Values, Values]:
+    """HaoChen et al. (2021)."""
+    published: Values = {"backbone": "resnet18", "optimizer": "sgd", "lr": 0.06, "weight_decay": 5e-4}
+    published |= {"batch_size": 512, "epochs": 800, "warmup": 10 / 800, "view_size": 32, "augment": _MILD}
+    return published | {"options": {"projector": (2048, 1000), "mu": 1.0}}, _CIFAR
+
+
+# Each preset's published values and ours, and the methods that it is for. The first of them is its default.
+_PRESETS: dict[str, tuple[Callable[[str, Values, bool], tuple[Values, Values]], tuple[str, ...]]] = {
+    "fast": (_fast, ()),
+    "paper-cifar10": (_paper_cifar10, ("simclr", "byol", "vicreg", "supervised")),
+    "paper-imagenet": (_paper_imagenet, ("byol", "dino", "mae")),
+    "spectral-cifar10": (_spectral_cifar10, ("spectral",)),
+}
+
+
+def resolve(settings: Mapping[str, Any], gpu: bool = False) -> tuple[Config, dict[str, str]]:
+    """The preset with these settings laid over it, and whether each value is "published", "ours" or "yours"."""
+    given = {name: value for name, value in flatten(settings).items() if value is not None}
+    given = {
+        name: value for name, value in given.items() if (name in ("corruption", "inject"), value) != (True, "none")
+    }
+    preset = str(given.get("preset", "fast"))
+    if preset not in _PRESETS:
+        raise InputError(f"There is no preset {preset!r}. {near_misses(preset, _PRESETS)}")
+    values, methods = _PRESETS[preset]
+    method = str(given.get("method", methods[0] if methods else "simclr"))
+    check(given, method)
+    if methods and method not in methods:
+        raise InputError(f"The preset {preset} has settings for {', '.join(methods)}, not {method}. Use --preset fast.")
+    if given.get("pretrained") and given.get("init"):
+        raise InputError("Give --pretrained or --init, not both.")
+    published, ours = map(flatten, values(method, given, gpu))
+    ours = flatten({"method": method, "preset": preset, "options": find_method(method).options()}) | ours
+    if given.keys() & set(LENGTHS):
+        published.pop("epochs", None)
+    config = Config.of(ours | published | given)
+    if config.small_stem and "small_stem" not in given:
+        config = replace(config, small_stem=config.backbone in backbones.RESNETS and not config.pretrained)
+    if config.views is not None and config.views < find_method(method).least_views:
+        raise InputError(f"{method} compares views, so views must be at least 2.")
+    marks = dict.fromkeys(config.flat(), "ours") | dict.fromkeys(published, "published") | dict.fromkeys(given, "yours")
+    return config, marks
+
+
+def sized(config: Config, shape: tuple[int, int], gpu: bool) -> Config:
+    """Fill in the sizes that were left open, for images read at this height and width."""
+    view = features = backbones.fixed_size(config.backbone) or shape
+    if config.backbone == "small-cnn":  # small views are cheap, and things in them look as large as at 7/8
+        view, features = _scaled(shape, 1 / 2), _scaled(shape, 7 / 8)
+    elif config.backbone == "small-vit":
+        patch = backbones.small_patch(shape)
+        view = features = (max(1, round(shape[0] / patch)) * patch, max(1, round(shape[1] / patch)) * patch)
+    elif config.pretrained and not backbones.fixed_size(config.backbone):
+        view = features = enlarged(shape)
+    if config.view_size is not None:
+        view = height_and_width(config.view_size)
+        features = features if config.backbone == "small-cnn" else view
+    small_stem = gpu and config.backbone in backbones.RESNETS and max(view) <= 64 and not config.pretrained
+    return replace(
+        config,
+        size=shape,
+        view_size=view,
+        feature_size=height_and_width(config.feature_size or features),
+        small_stem=small_stem if config.small_stem is None else config.small_stem,
+    )
+
+
+def enlarged(shape: tuple[int, int]) -> tuple[int, int]:
+    """Public networks shrink their input 16 to 32 times, so they are shown at least 64 pixels."""
+    return _scaled(shape, max(1, 64 / max(shape)))
+
+
+def _scaled(shape: tuple[int, int], factor: float) -> tuple[int, int]:
+    return max(4, round(shape[0] * factor)), max(4, round(shape[1] * factor))

@@ -1,0 +1,107 @@
+"""A sample sheet's rows, matched to images by their paths."""
+
+import re
+import unicodedata
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from twoviews.errors import DataWarning, InputError, listing, near_misses
+from twoviews.images import ImageSet
+
+
+def describe(
+    names: Sequence[str],
+    folder_labels: Sequence[str],
+    metadata: str | Path | None,
+    label: str | None,
+    **id_columns: str | Sequence[str] | None,
+) -> pd.DataFrame:
+    """One row an image, as text: "label", and for each keyword its columns joined. "" stands for no value.
+
+    The label is the sheet's column `label`, by default one named "label", or else the image's class folder.
+    """
+    wanted = {role: columns for role, columns in {"label": label, **id_columns}.items() if columns}
+    described = pd.DataFrame({"label": list(folder_labels)})
+    if metadata is None:
+        if wanted:
+            flag = next(iter(wanted)).replace("_", "-")
+            raise InputError(f"--{flag} names a column of a sample sheet. Give the sheet with --metadata.")
+        return described
+
+    from twoviews.tables import read_sheet
+
+    sheet = read_sheet(Path(metadata)).fillna("").astype(str)
+    wanted = {name.casefold(): [name] for name in sheet if name.casefold() == "label"} | wanted
+    if not wanted:
+        raise InputError(f"Say what to take from {metadata}, with --label or --replicates. It has {listing(sheet)}.")
+    rows = _rows_for(names, sheet, metadata)
+    for role, given in wanted.items():
+        columns = list(given) if not isinstance(given, str) else [given] if given in sheet else given.split(",")
+        for column in columns:
+            if column not in sheet:
+                raise InputError(f"{metadata} has no column {column!r}. {near_misses(column, map(str, sheet))}")
+        joined = ["/".join(cells) if all(cells) else "" for cells in sheet[columns].map(str.strip).to_numpy()]
+        described[role] = np.array([*joined, ""], object)[rows]
+    return described
+
+
+def folder_labels(images: ImageSet) -> list[str]:
+    return [images.classes[label] if label >= 0 else "" for label in images.labels]
+
+
+def label_numbers(described: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
+    """Each image's place in the list of classes, or −1, and that list."""
+    classes = sorted(set(described["label"]) - {""})
+    return pd.Index(classes).get_indexer(described["label"]).astype(np.int64), classes
+
+
+def item_numbers(described: pd.DataFrame) -> np.ndarray:
+    """The same number for replicates of one item, counting from 0. An image with no item is one of its own."""
+    ids = described.get("replicates", [""] * len(described))
+    return pd.factorize(np.array([item or row for row, item in enumerate(ids)], object))[0]
+
+
+def _rows_for(names: Sequence[str], sheet: pd.DataFrame, where: object) -> np.ndarray:
+    """Each image's row, or −1. A path in the sheet may have more leading folders or fewer, or no extension."""
+    paths = [_parts(name) for name in names]
+    files = {last for path in paths for last in (path[-1], _bare(path)[-1])}
+    column = max(sheet, key=lambda name: len({cell for cell in sheet[name] if _parts(cell)[-1] in files}))
+    sheet = sheet.reset_index(drop=True).drop_duplicates()
+    whole: dict[tuple[str, ...], list[int]] = {}
+    endings: dict[tuple[str, ...], list[int]] = {}
+    for row, cell in sheet[column].items():
+        parts = _parts(cell)
+        whole.setdefault(parts, []).append(row)
+        for start in range(1, len(parts)):
+            endings.setdefault(parts[start:], []).append(row)
+
+    rows, taken = np.full(len(names), -1), dict[int, str]()
+    for place, (name, path) in enumerate(zip(names, paths, strict=True)):
+        tries = [(table, form) for table in (whole, endings) for form in (path, _bare(path))]
+        tries += [(whole, form[start:]) for start in range(1, len(path)) for form in (path, _bare(path))]
+        if not (found := next((table[key] for table, key in tries if key in table), None)):
+            continue
+        if len(found) > 1:
+            raise InputError(f"{where} has {len(found)} different rows for {name}. Keep one, under its full path.")
+        if (other := taken.setdefault(found[0], name)) != name:
+            raise InputError(f"One row of {where} fits both {other} and {name}. Write the full paths in {column!r}.")
+        rows[place] = found[0]
+    if not taken:
+        raise InputError(f"No column of {where} names these images. Add one with paths such as {names[0]}.")
+    if missing := [name for name, row in zip(names, rows, strict=True) if row < 0]:
+        message = f"{len(missing):,} of the {len(names):,} images have no row in {where}: {listing(missing, 4)}."
+        warnings.warn(message, DataWarning, stacklevel=3)
+    return rows
+
+
+def _parts(path: str) -> tuple[str, ...]:
+    parts = re.split(r"[/\\]+", unicodedata.normalize("NFC", path.strip()))
+    return tuple(part for part in parts if part != ".") or ("",)
+
+
+def _bare(path: tuple[str, ...]) -> tuple[str, ...]:
+    return (*path[:-1], path[-1].rpartition(".")[0] or path[-1])

@@ -1,0 +1,205 @@
+"""`train`: from settings and images to a finished run folder."""
+
+import dataclasses
+import hashlib
+import math
+import time
+import warnings
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from twoviews.deep import checkpoint, folder, presets
+from twoviews.deep.backbones import Backbone
+from twoviews.deep.batches import Batches
+from twoviews.deep.config import LENGTHS, Config, flatten, read_toml
+from twoviews.deep.device import choose_device, uses_bfloat16
+from twoviews.deep.distributed import barrier, mean_over_ranks, process_group, rank, world_size
+from twoviews.deep.findings import Report, findings_of
+from twoviews.deep.loop import Trainer, seed_device
+from twoviews.deep.methods import Setting, find_method
+from twoviews.deep.metrics import Metrics
+from twoviews.deep.monitor import Monitor
+from twoviews.deep.noise import Corrupted, seed_of
+from twoviews.deep.progress import Progress, no_progress
+from twoviews.deep.sheet import describe, folder_labels, item_numbers, label_numbers
+from twoviews.deep.weights import new_encoder
+from twoviews.errors import DataWarning, InputError
+from twoviews.images import read_images
+from twoviews.images.readers import Source
+
+# The operations that a run of unstated length may spend: a few minutes' worth.
+_BUDGET = {False: 3e13, True: 1e16}
+_MOST_EPOCHS = 200
+_READING = ("size", "max_side", "channels", "value_range", "limit")
+
+
+def train(
+    images: Source,
+    out: str | Path,
+    *,
+    config: str | Path | None = None,
+    device: str = "auto",
+    overwrite: bool = False,
+    report: Report | None = None,
+    progress: Progress = no_progress,
+    note: Callable[[str], None] = lambda _: None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Train an encoder into the folder `out`, or resume the run that is there. Returns its summary.
+
+    `settings` are the fields of `Config`. They override the TOML file `config`, which overrides the preset.
+    `report`, such as `twoviews.report.deep.deep_report`, makes report.html. Ranks other than 0 return {}.
+    """
+    return run_training(images, Path(out), config, settings, device, overwrite, report, progress, note)
+
+
+def planned(config: str | Path | None, settings: dict[str, Any], device: str) -> dict[str, dict[str, Any]]:
+    """Each setting's value and origin. Those that follow from the data are None."""
+    chosen, marks = presets.resolve(merged(config, settings), choose_device(device).type == "cuda")
+    return {name: {"value": value, "origin": marks[name]} for name, value in chosen.flat().items()}
+
+
+def run_training(
+    images: Source,
+    out: Path,
+    config: str | Path | None,
+    settings: dict[str, Any],
+    device: str,
+    overwrite: bool,
+    report: Report | None,
+    progress: Progress,
+    note: Callable[[str], None],
+) -> dict[str, Any]:
+    began, place = time.monotonic(), choose_device(device)
+    with process_group(place), torch.random.fork_rng([place.index] if place.type == "cuda" else []):
+        tensors, earlier = ({}, {}) if overwrite else folder.earlier_run(out)
+        gpu = earlier.get("sized_for_gpu", place.type == "cuda")
+        chosen, marks = presets.resolve(merged(config, settings), gpu)
+        trainer, about = prepare(images, chosen, place, gpu)
+        chosen, batches = trainer.config, trainer.batches
+        header = {"config": dataclasses.asdict(chosen), "data": about, "sized_for_gpu": gpu}
+        if earlier:
+            folder.refuse_changes(out, earlier, header)
+            if "kind" in earlier:
+                note(f"{out} is already finished, with these settings. Add --overwrite to train it again.")
+                return earlier if rank() == 0 else {}
+            checkpoint.restore(trainer.method, trainer.optimizers, tensors)
+            header = earlier
+        else:
+            header["steps"] = _steps(trainer, gpu, began)
+        barrier()
+        if rank() == 0:
+            folder.clear(out, everything=not earlier)
+        else:
+            note, progress = lambda _: None, no_progress
+
+        steps, losses = header["steps"], tensors["losses"].tolist() if tensors else []
+        del tensors
+        precision = "bfloat16" if trainer.bfloat16 else "float32"
+        note(
+            f"{'Resuming' if earlier else 'Training'} {chosen.method} with {chosen.backbone} on {len(batches.data):,} "
+            f"images: {steps:,} steps of {batches.size} ({steps / batches.per_epoch:.3g} epochs), {place}, {precision}."
+        )
+        monitor = Monitor(trainer.method, batches, steps)
+        metrics = Metrics(out, header, losses, chosen, batches.per_epoch, note)
+        with closing(metrics), progress("Training", steps - len(losses)) as advance:
+            trainer.fit(out, header, metrics, monitor, advance)
+        if rank() > 0:
+            return {}
+
+        seconds = metrics.state()["seconds"]
+        findings = findings_of(monitor, metrics.frame(), _held_out(images, trainer, steps))
+        summary = {name: header[name] for name in ("config", "data", "sized_for_gpu", "steps")} | {
+            "source": str(images) if isinstance(images, str | Path) else None,
+            "origins": marks,
+            "epochs": steps / batches.per_epoch,
+            "batch_size": batches.size,
+            "views_seen": steps * batches.size * len(batches.views),
+            "seconds": seconds,
+            "device": place.type,
+            "processes": world_size(),
+            "precision": precision,
+            "loss": float(np.mean(metrics.losses[-max(1, steps // 50) :])) if steps else None,
+            "scores": {name: value for name, value in metrics.checks[-1].items() if name not in ("step", "seconds")},
+            "collapsed": monitor.collapsed,
+            "spectrum": findings.spectrum.round(4).tolist(),
+            "skipped": batches.data.images.skipped,
+        }
+        return folder.finish(out, "deep", batches.encoder, summary, report and (lambda done: report(done, findings)))
+
+
+def merged(path: str | Path | None, settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings laid over a TOML file's. A length among them replaces the file's, in whichever unit."""
+    given = {name: value for name, value in flatten(settings).items() if value is not None}
+    replaced = LENGTHS if given.keys() & set(LENGTHS) else ()
+    return {name: value for name, value in (read_toml(path) if path else {}).items() if name not in replaced} | given
+
+
+def prepare(source: Source, config: Config, device: torch.device, gpu: bool = False) -> tuple[Trainer, dict[str, Any]]:
+    """Read the images and build what trains on them. Also returns a description of the data."""
+    images = read_images(source, split="train", **{name: getattr(config, name) for name in _READING})
+    described = describe(
+        images.names, folder_labels(images), config.metadata, config.label, replicates=config.replicates
+    )
+    (labels, classes), items = label_numbers(described), item_numbers(described)
+    kind = find_method(config.method)
+    if kind.needs_labels and len(classes) < 2:
+        raise InputError(f"{config.method} needs labels of two classes or more: subfolders, or --metadata and --label.")
+    if config.replicates and items.max() + 1 == len(items):
+        warnings.warn(f"No two images share a value of {config.replicates!r}.", DataWarning, stacklevel=3)
+
+    config = presets.sized(config, images.shape[1:], gpu)
+    data = Corrupted(images, config.corruption)
+    seed_device(device, seed_of(config.seed, "weights"))
+    backbone = Backbone(config.backbone, images.shape[0], config.view_size, config.small_stem)
+    encoder = new_encoder(backbone, data, config.feature_size, config.pretrained, config.init).to(device)
+    encoder.bfloat16 = uses_bfloat16(config.precision, device)
+    config = dataclasses.replace(config, small_stem=encoder.backbone.small_stem)
+    batches = Batches(data, described, encoder, config)
+    setting = Setting(encoder.features(data, np.arange(1)).shape[1], images.shape[0], len(classes))
+
+    digest = hashlib.blake2b("\0".join(images.names).encode(errors="surrogateescape"), digest_size=8)
+    sample = images.batch(np.unique(np.linspace(0, len(images) - 1, 256).astype(int)))
+    for values in (labels, items, sample.numpy()):
+        digest.update(values.tobytes())
+    about = {"images": len(images), "items": batches.items, "labelled": int((labels >= 0).sum())}
+    method = kind(encoder.net, setting, **config.options)
+    return Trainer(method, batches, config), {**about, "classes": len(classes), "fingerprint": digest.hexdigest()}
+
+
+def _steps(trainer: Trainer, gpu: bool, began: float) -> int:
+    """The length of a new run. It is stored, so that a resumed run keeps it."""
+    config, batches = trainer.config, trainer.batches
+    if config.steps is not None:
+        return config.steps
+    if config.epochs is not None:
+        return config.epochs * batches.per_epoch
+    if config.minutes is not None:
+        each = trainer.seconds_a_step()
+        spent = mean_over_ranks(torch.tensor(time.monotonic() - began, device=trainer.device)).item()
+        return max(1, int(0.85 * (60 * config.minutes - spent) / each))  # the rest is for scores and the report
+    view = torch.zeros(1, batches.encoder.backbone.channels, *config.view_size, device=trainer.device)
+    with FlopCounterMode(display=False) as counter:
+        batches.encoder.forward(view)
+    an_epoch = 3 * counter.get_total_flops() * len(batches.views) * batches.items
+    return batches.per_epoch * min(_MOST_EPOCHS, math.ceil(_BUDGET[gpu] / an_epoch))
+
+
+def _held_out(source: Source, trainer: Trainer, steps: int) -> Monitor | None:
+    """A sample of the test split, if there is one and its views are drawn as the training views are."""
+    batches, config = trainer.batches, trainer.config
+    splits = set(batches.data.images.splits)
+    if "train" not in splits or len(splits) < 2 or config.replicates:
+        return None
+    images = read_images(source, split="test", limit=1024, **batches.encoder.reading)
+    if len(images) < 32:
+        return None
+    data, described = Corrupted(images, config.corruption), pd.DataFrame({"label": ["test"] * len(images)})
+    return Monitor(trainer.method, Batches(data, described, batches.encoder, config), steps)

@@ -1,0 +1,86 @@
+"""A new encoder, from random weights, public ones or the user's file."""
+
+import pickle
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from twoviews.deep import tensor_files
+from twoviews.deep.backbones import RESNETS, Backbone, whiten_stem
+from twoviews.deep.encoder import Encoder
+from twoviews.deep.noise import Corrupted
+from twoviews.errors import InputError, listing
+from twoviews.images.views import IMAGENET_MEAN, IMAGENET_STD
+
+
+def new_encoder(
+    backbone: Backbone, data: Corrupted, feature_size: tuple[int, int], pretrained: bool, init: str | Path | None
+) -> Encoder:
+    """Given weights keep the normalisation that they were trained with. Random ones take that of the data."""
+    weights, header = _read_weights(Path(init)) if init else ({}, {})
+    if backbone.name in RESNETS and "conv1.weight" in weights:
+        backbone = replace(backbone, small_stem=weights["conv1.weight"].shape[-1] == 3)
+    net = backbone.build(pretrained)
+    count = max(8, min(1024, 2**22 // int(np.prod(data.images.shape))))
+    sample = data.batch(np.unique(np.linspace(0, len(data) - 1, count).astype(int)))
+    if init or pretrained:
+        known = header.get("encoder") or getattr(net, "pretrained_cfg", {"mean": IMAGENET_MEAN, "std": IMAGENET_STD})
+        mean, std = (np.array(known[name]) for name in ("mean", "std"))
+        if len(mean) != backbone.channels:
+            mean, std = (np.full(backbone.channels, values.mean()) for values in (mean, std))
+    else:
+        pixels = sample.numpy() / 255
+        mean, std = pixels.mean((0, 2, 3)), pixels.std((0, 2, 3)).clip(1 / 255)
+    encoder = Encoder(net, backbone, data.images.settings, feature_size, mean.round(4).tolist(), std.round(4).tolist())
+    if init:
+        _load(net, weights, f"{init} does not fit {backbone.name} for {backbone.channels} channels at {backbone.size}")
+    elif backbone.name == "small-cnn":
+        whiten_stem(net, encoder.prepared(sample))
+    try:
+        encoder.forward(encoder.prepared(sample[:1]))
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(
+            f"{backbone.name} cannot take images of {feature_size}: {error}. Set another --size."
+        ) from error
+    return encoder
+
+
+def _read_weights(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    path = path / "model.safetensors" if path.is_dir() else path
+    if not path.is_file():
+        raise InputError(f"{path} does not exist. Give --init a file of weights, or the folder of a finished run.")
+    header: dict[str, Any] = {}
+    if path.suffix == ".safetensors":
+        weights, header = tensor_files.read(path)
+    else:
+        try:
+            weights = torch.load(path, map_location="cpu", weights_only=True)
+        except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError) as error:
+            raise InputError(
+                f"{path} is damaged, or holds more than tensors, which is never loaded. Save its state_dict alone."
+            ) from error
+    for wrapper in ("state_dict", "model"):
+        weights = weights.get(wrapper, weights) if isinstance(weights, dict) else {}  # type: ignore[assignment]
+    if not isinstance(weights, dict):
+        raise InputError(f"{path} holds no state_dict. Save the network with torch.save(net.state_dict(), path).")
+    return {name.removeprefix("module.").removeprefix("backbone."): value for name, value in weights.items()}, header
+
+
+def _load(net: nn.Module, weights: dict[str, Tensor], misfit: str) -> None:
+    """Extra tensors are ignored if they belong to a head: a part that the backbone lacks altogether."""
+    own = net.state_dict()
+    parts = {name.partition(".")[0] for name in own}
+    faults = [f"{name} is missing" for name in own if name not in weights and "num_batches" not in name]
+    faults += [f"{name} is extra" for name in weights if name not in own and name.partition(".")[0] in parts]
+    faults += [
+        f"{name} is {tuple(weights[name].shape)}, not {tuple(own[name].shape)}"
+        for name in own
+        if name in weights and weights[name].shape != own[name].shape
+    ]
+    if faults:
+        raise InputError(f"{misfit}: {listing(faults, 4)}. Name the backbone that it came from with --backbone.")
+    net.load_state_dict(own | {name: weights[name] for name in own if name in weights})

@@ -1,0 +1,115 @@
+"""The report on an image encoder, trained or frozen."""
+
+from typing import Any
+
+import numpy as np
+
+from twoviews.deep.config import flatten
+from twoviews.deep.findings import SHOWN, Findings
+from twoviews.deep.methods import find_method
+from twoviews.evaluate.representation import nearest
+from twoviews.report import deep_figures as figures
+from twoviews.report.page import Section, render
+
+
+def deep_report(summary: dict[str, Any], findings: Findings) -> str:
+    """One self-contained HTML page. Pass this function as `report` to `train` or `fit_frozen`."""
+    trained = summary["kind"] == "deep"
+    verdict, reasons = _outcome(summary, findings) if trained else (summary["verdict"], [_FROZEN_CAUTION])
+    if summary["skipped"]:
+        reasons.append(f"{len(summary['skipped']):,} files could not be read. summary.json lists them.")
+    sections = [_curves(findings)] if summary.get("steps") else []
+    sections.append(Section("Views", _VIEWS if trained else _COPIES, [figures.grid(findings.panels)]))
+    if findings.reconstructions:
+        sections.append(Section("Reconstructions", _RECONSTRUCTIONS, [figures.grid(findings.reconstructions)]))
+    sections += [_neighbours(findings), _map(findings)]
+    if len(findings.spectrum):
+        sections.append(_spectrum(findings))
+    origins = summary.get("origins", {})
+    settings = [
+        [name, str(value), *([origins[name]] if origins else [])]
+        for name, value in flatten(summary["config"]).items()
+        if value is not None
+    ]
+    header = ["setting", "value", *(["origin"] if origins else [])]
+    sections += [
+        Section("The backbone without twoviews", "Run this in the run's folder.", code=[findings.code]),
+        Section("Settings", "All that is needed to repeat the run.", table=[header, *settings]),
+    ]
+    return render(f"twoviews: {summary['source'] or 'images'}", verdict, reasons, sections)
+
+
+_VIEWS = (
+    "What the network is shown of each image. Whatever differs between views, it learns to ignore, so check that "
+    "what you care about survives in them."
+)
+_COPIES = "Some of the images. If noise is injected, the embedding is fitted to ignore how their copies differ."
+_RECONSTRUCTIONS = (
+    "The network sees only the visible patches, and predicts the pattern of the others. Unless options.normalize is "
+    "false, each predicted patch is drawn at its true brightness and contrast."
+)
+_FROZEN_CAUTION = (
+    "Injection helps most when a classifier is fitted on clean images and used on noisy ones. If its own training "
+    "images are as noisy, expect little gain over PCA: twoviews evaluate --probe-on corrupted measures that case."
+)
+
+
+def _outcome(summary: dict[str, Any], findings: Findings) -> tuple[str, list[str]]:
+    config, scores, data = summary["config"], summary["scores"], summary["data"]
+    method, start = find_method(config["method"]), findings.curves.iloc[0]
+    reasons = [
+        f"{method.__name__} trained {config['backbone']} on {data['images']:,} images for {summary['epochs']:.3g} "
+        f"epochs: {summary['views_seen']:,} views in {summary['seconds']:,.0f} seconds."
+    ]
+    if summary["collapsed"]:
+        return "The embedding collapsed, so do not use this encoder.", [method.remedy, *reasons]
+    if "knn" not in scores:
+        reasons.append("There are no labels to score it by. Judge it by the nearest neighbours below.")
+        return f"The features' effective rank went from {start['lidar']:.0f} to {scores['lidar']:.0f}.", reasons
+    reasons.append("That score is on a sample of the training images. twoviews evaluate gives one on test images.")
+    return f"Nearest-neighbour accuracy went from {start['knn']:.0%} to {scores['knn']:.0%}.", reasons
+
+
+def _curves(findings: Findings) -> Section:
+    plots = [({"loss": "loss"}, "loss"), ({"rankme": "RankMe", "lidar": "LiDAR"}, "effective rank")]
+    if "knn" in findings.curves:
+        plots.insert(1, ({"knn": "kNN"}, "kNN accuracy"))
+    text = (
+        "RankMe counts the directions that the features use, and LiDAR those that tell images apart despite their "
+        "views. Neither needs labels, and a fall towards 1 is collapse. Losses of different methods are not comparable."
+    )
+    return Section("Training", text, [figures.curve(findings.curves, *plot) for plot in plots])
+
+
+def _neighbours(findings: Findings) -> Section:
+    found = nearest(findings.features, k=min(5, len(findings.features) - 1))[0][:SHOWN]
+    columns = {"image": findings.images[:SHOWN]}
+    columns |= {f"{place}.": findings.images[rows] for place, rows in enumerate(found.T, 1)}
+    text = (
+        f"Each image, then those nearest to it among {len(findings.images):,}, by cosine. They should share its "
+        "content rather than its noise."
+    )
+    return Section("Nearest neighbours", text, [figures.grid(columns)])
+
+
+def _map(findings: Findings) -> Section:
+    text = "The same sample, laid out so that near points have similar features. Long distances mean little."
+    return Section("Map", text, [figures.feature_map(findings.features, findings.labels)])
+
+
+def _spectrum(findings: Findings) -> Section:
+    values = findings.spectrum
+    intact, shared = int(np.sum(values > 0.9)), int(np.sum(values > 0.5))
+    if shared == len(values):
+        reading = "Every direction measured survives, so there may be more."
+    elif shared < 2:
+        reading = "Hardly anything survives: the views are too strong, or the network has not yet learned."
+    else:
+        reading = "A linear probe can rely on about that many. If you have more classes, train longer or augment less."
+    text = (
+        f"The eigenvalues of the augmentation graph that these features reach, on {findings.spectrum_of}. Each is the "
+        "correlation between two views along one direction, and estimates a lower bound on the graph's own. "
+        f"Of {len(values)} directions, the augmentation leaves {intact} nearly intact (above 0.9), and {shared} more "
+        f"shared than not (above 0.5). {reading}"
+    )
+    return Section("Spectrum", text, [figures.spectrum(values)])

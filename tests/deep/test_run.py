@@ -1,0 +1,134 @@
+"""Finished runs: their features, their files, and weights that come from elsewhere or go there."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+import torchvision
+from safetensors.torch import load_file
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from twoviews.deep import evaluate, load_run, train
+from twoviews.errors import DataWarning, InputError
+from twoviews.images import corrupt, read_images
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"method": "mae"}, {"backbone": "resnet18", "small_stem": True}, {"backbone": "test_convnext", "size": 32}],
+)
+def test_the_reports_code_gives_the_same_features_without_twoviews(trainer, tmp_path, monkeypatch, settings):
+    made = trainer(batch_size=2, views=2, optimizer="sgd", **settings)
+    made.step(next(made.batches.steps(0, 1)), 0, 1)
+    encoder, images, plain = made.batches.encoder, made.batches.data.images.subset(slice(4)), {}
+    encoder.save(tmp_path / "model.safetensors")
+    monkeypatch.chdir(tmp_path)
+    assert "twoviews" not in encoder.code()
+    exec(encoder.code(), plain)
+    features = plain["features"](images.batch(slice(None)) / 255).numpy()
+    np.testing.assert_allclose(encoder.features(images), features, atol=1e-4)
+    np.testing.assert_allclose(type(encoder).load(tmp_path / "model.safetensors").features(images), features, atol=1e-4)
+
+
+def test_weights_come_from_torchvision_and_go_back(trainer, tmp_path):
+    theirs = torchvision.models.resnet18().eval()
+    wrapped = {"state_dict": {f"module.{name}": value for name, value in theirs.state_dict().items()}, "epoch": 3}
+    torch.save(wrapped, tmp_path / "theirs.pth")
+    encoder = trainer(backbone="resnet18", init=tmp_path / "theirs.pth").batches.encoder
+    encoder.save(tmp_path / "ours.safetensors")
+    theirs.fc = torch.nn.Identity()
+    x = torch.randn(2, 3, 32, 32)
+    torch.testing.assert_close(encoder.forward(x), theirs(x), atol=1e-4, rtol=1e-4)
+    theirs.load_state_dict(load_file(tmp_path / "ours.safetensors"))
+    with pytest.raises(InputError, match=r"does not fit small-cnn.*is missing"):
+        trainer(init=tmp_path / "theirs.pth")
+
+
+def test_a_file_that_holds_objects_is_never_loaded(trainer, tmp_path):
+    torch.save(torch.nn.Linear(2, 2), tmp_path / "whole.pt")
+    with pytest.raises(InputError, match="more than tensors"):
+        trainer(init=tmp_path / "whole.pt")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"backbone": "resnet81"}, "Did you mean.*'resnet18'"),
+        ({"backbone": "small-cnn", "pretrained": True}, "no public weights"),
+        ({"backbone": "small-cnn", "method": "mae"}, "vision transformer"),
+    ],
+)
+def test_a_wrong_backbone_is_named(trainer, settings, message):
+    with pytest.raises(InputError, match=message):
+        trainer(**settings)
+
+
+def test_names_stay_with_their_features_past_a_broken_file(run, photos, tmp_path):
+    folder = shutil.copytree(photos / "test" / "down", tmp_path / "new")
+    (folder / "a-broken.png").write_bytes(b"no image")
+    loaded = load_run(run)
+    with pytest.warns(DataWarning, match="a-broken.png"):
+        frame = loaded.embed(folder)
+    assert frame.shape == (16, 513)
+    pixels = read_images(folder / frame["file"][5]).batch([0])
+    for form in (pixels, pixels / 255, pixels.permute(0, 2, 3, 1).numpy()):
+        np.testing.assert_allclose(loaded.transform(form)[0], frame.iloc[5, 1:].to_numpy(float), atol=1e-4)
+
+
+def test_new_images_are_scaled_as_the_training_images_were(tmp_path):
+    images = np.random.default_rng(0).integers(4096, size=(4, 2, 8, 8), dtype=np.uint16)
+    images[0] //= 32
+    train(images, tmp_path, steps=0)
+    loaded = load_run(tmp_path)
+    np.testing.assert_allclose(loaded.transform(images[:1]), loaded.transform(images)[:1], atol=1e-5)
+    np.testing.assert_allclose(loaded.transform(images / 4095), loaded.transform(images), atol=1e-5)
+
+
+def test_evaluate_equals_a_probe_by_hand(run, tmp_path):
+    rng = np.random.default_rng(0)
+    arrays = {}
+    for split in ("train", "test"):
+        labels = arrays[f"y_{split}"] = np.arange(150) % 3
+        arrays[f"x_{split}"] = (rng.uniform(0, 200, (150, 16, 16, 3)) + 20 * np.eye(3)[labels, None, None]).astype("u1")
+    np.savez(tmp_path / "set.npz", **arrays)
+    fitted, scored = (read_images(tmp_path / "set.npz", split=split) for split in ("train", "test"))
+    loaded = load_run(run)
+
+    def features(images, severity):
+        pixels = images.batch(slice(None))
+        return loaded.transform(corrupt(pixels, "impulse_noise", 5, seed=0, index=images.index) if severity else pixels)
+
+    found = []
+    for probe_on, severity in [(None, 5), ("clean", 0)]:
+        result = evaluate(run, tmp_path / "set.npz", corruption="impulse_noise:5", probe_on=probe_on)
+        probe = make_pipeline(StandardScaler(), LogisticRegression(max_iter=500))
+        probe.fit(features(fitted, severity), fitted.labels)
+        expected = [probe.score(features(scored, level), scored.labels) for level in (0, 5)]
+        assert [scores["linear"] for scores in result["scores"].values()] == pytest.approx(expected, abs=0.015)
+        found.append(expected)
+    assert found[0] != pytest.approx(found[1], abs=0.03)
+
+
+def test_cross_validation_keeps_replicates_together(run, tmp_path):
+    rng = np.random.default_rng(0)
+    np.save(tmp_path / "set.npy", rng.integers(256, size=(40, 16, 16, 3), dtype=np.uint8).repeat(3, 0))
+    rows = "".join(f"{row},item{row // 3},{'ab'[row // 3 % 2]}\n" for row in range(120))
+    (tmp_path / "sheet.csv").write_text(f"image,item,label\n{rows}")
+    choice = {"metadata": tmp_path / "sheet.csv", "corruption": "none"}
+    leaky, honest = (evaluate(run, tmp_path / "set.npy", replicates=column, **choice) for column in (None, "item"))
+    assert honest["protocol"] == "5-fold cross-validation"
+    assert honest["scores"]["clean"]["linear"] < 0.75 < 0.9 < leaky["scores"]["clean"]["linear"]
+
+
+def test_damaged_and_newer_runs_are_named(run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "run")
+    (copy / "model.safetensors").write_bytes((run / "model.safetensors").read_bytes()[:9000])
+    with pytest.raises(InputError, match="damaged"):
+        load_run(copy)
+    (copy / "summary.json").write_text(json.dumps({"kind": "deep", "format_version": 99}))
+    with pytest.raises(InputError, match="newer twoviews"):
+        load_run(copy)

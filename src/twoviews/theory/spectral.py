@@ -1,0 +1,272 @@
+"""Spectral contrastive learning of a table in closed form: the nonlinear step up from the joint embedding."""
+
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.neighbors import NearestNeighbors
+from sklearn.utils import Tags, gen_batches
+from sklearn.utils.validation import check_is_fitted
+
+from twoviews.errors import InputError
+from twoviews.linear import solve, tune
+from twoviews.linear.augment import Plan, add
+from twoviews.linear.base import N_FOLDS, ClosedForm
+from twoviews.linear.design import Design, describe
+from twoviews.linear.implicit import centred_product
+from twoviews.linear.matching import matched
+from twoviews.linear.measure import Settings, measure
+from twoviews.linear.problem import JOINT, Problem
+from twoviews.linear.stream import Stream, as_stream, check_finite
+from twoviews.linear.views import sandwich
+from twoviews.theory import _kernel
+
+SAMPLE_VALUES = 2**25  # rows × columns of the sample that the nonlinear step is fitted on
+VIEWS = 60_000  # drawn in all, at 2 to 8 a row
+MOST_LANDMARKS = 2048
+NEIGHBOUR = 10  # if nothing says how views differ, a view strays about as far as this neighbour
+
+
+class SpectralContrastive(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClosedForm):
+    """The smooth functions of a row on which its views agree best: top eigenfunctions of the augmentation graph.
+
+    A linear joint embedding first shortens the rows and evens out their noise. The spectral contrastive loss is then
+    minimised exactly over Nyström features of the result, on a sample of whole items if the table is large.
+
+    Parameters
+    ----------
+    n_components : the dimension k of the embedding.
+    augment, nuisance, match, random_state : as in `JointEmbedding`. Replicates are views of one another. Other nuisance
+        is drawn as Gaussian noise. Without `augment`, `nuisance` or replicates, a view strays about as far as a row's
+        tenth neighbour.
+    alignment : α, the strength of that drawn nuisance. "auto" is 1.
+    shrinkage, width : λ on the features, and the Gaussian kernel's width in units of the data's radius. "auto" chooses
+        them by agreement on held-out items.
+    n_landmarks : the number of Nyström features.
+    n_linear : the most directions that the linear step keeps.
+    drop_first : leave out the constant eigenfunction, which is otherwise the first component. Inner products then
+        estimate the density ratio less 1.
+
+    Attributes
+    ----------
+    eigenvalues_ : the correlation of each component between two views, cross-validated by item, in descending order.
+    train_eigenvalues_ : the same on the training rows. It is also the component's variance over their views.
+    alignment_, shrinkage_, width_ : the settings in use.
+    mean_, projection_ : the linear step is (X − mean_) @ projection_.T.
+    landmarks_, gamma_, dual_coef_, intercept_ : the embedding is rbf_kernel(that, landmarks_, gamma_) @ dual_coef_.T
+        + intercept_.
+    """
+
+    center = True
+    _results = ("dual_coef_",)
+
+    def __init__(
+        self,
+        n_components: int = 8,
+        *,
+        augment: Any = None,
+        nuisance: Any = None,
+        alignment: float | str = "auto",
+        shrinkage: float | str = "auto",
+        width: float | str = "auto",
+        n_landmarks: int = 256,
+        n_linear: int = 32,
+        drop_first: bool = False,
+        match: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.augment = augment
+        self.nuisance = nuisance
+        self.alignment = alignment
+        self.shrinkage = shrinkage
+        self.width = width
+        self.n_landmarks = n_landmarks
+        self.n_linear = n_linear
+        self.drop_first = drop_first
+        self.match = match
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, *, replicates: Any = None, batch: Any = None, background: Any = None) -> Self:
+        """Fit on whatever `JointEmbedding.fit` takes. `y` is ignored."""
+        self._forget()
+        stream = self._stream(X, reset=True)
+        design = describe(stream.n_rows, None, replicates, batch, background)
+        if design.size is not None and design.size.max() == 1:
+            design = replace(design, item=None, size=None)
+        settings = self._check_settings(design)
+        alpha = 1.0 if isinstance(self.alignment, str) else float(self.alignment)
+
+        most = max(SAMPLE_VALUES // max(stream.n_features, self.n_landmarks, 256), 3000)
+        sample = design[design.sample(most, settings.seed)]
+        fold = _folds(sample, settings.seed)
+        raw = stream.take(sample.number)
+        mean, projections = self._linear_steps(stream, design, raw, sample, fold, settings, alpha)
+        *by_fold, views = self._views(stream, raw, sample, mean, projections, settings, alpha)
+
+        k = self.n_components - (not self.drop_first)
+        widths = _kernel.WIDTHS if isinstance(self.width, str) else [float(self.width)]
+        shrinkages = _kernel.SHRINKAGES if isinstance(self.shrinkage, str) else [float(self.shrinkage)]
+        folds = _kernel.Folds(by_fold, fold, sample.item, max(k, 1), self.n_landmarks, settings.seed)
+        few = sample.sample(_kernel.CHOICE_VIEWS // 2, settings.seed)
+        self.width_, self.shrinkage_ = folds.choose(widths, shrinkages, few)
+        omega = folds.eigenvalues(self.width_, self.shrinkage_)
+        features = _kernel.feature_map(views, self.width_, self.n_landmarks, settings.seed)
+        spread = _kernel.Spread.of(features, views, sample.item)
+        order = np.argsort(-omega, kind="stable")[:k]
+        W = next(spread.solutions(len(omega), [self.shrinkage_]))[order]
+        train = _kernel.eigenvalues(spread.sums(W))
+        at_landmarks = (features.transform(features.components_) - spread.mean) @ W.T
+        W *= (np.where(np.sum(at_landmarks**3, axis=0) < 0, -1, 1) * np.sqrt(train))[:, None]
+
+        constant = np.ones(self.n_components - k)
+        self.eigenvalues_, self.train_eigenvalues_ = np.r_[constant, omega[order]], np.r_[constant, train]
+        self.mean_, self.projection_, self.alignment_, self.n_samples_ = mean, projections[-1], alpha, stream.n_rows
+        self.landmarks_, self.gamma_ = features.components_, float(features.gamma)
+        self.intercept_ = np.r_[constant, -W @ spread.mean]
+        self.dual_coef_ = np.pad(W @ features.normalization_, ((len(constant), 0), (0, 0)))
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Embed any rows, seen or new."""
+        check_is_fitted(self)
+
+        def embed(rows: Any) -> np.ndarray:
+            z = centred_product(rows.astype(np.float64), self.mean_, self.projection_)
+            kernels = (rbf_kernel(z[part], self.landmarks_, self.gamma_) for part in gen_batches(len(z), 8192))
+            return np.vstack([kernel @ self.dual_coef_.T for kernel in kernels]) + self.intercept_
+
+        return self._apply(X, embed, len(self.dual_coef_))
+
+    def _linear_steps(
+        self,
+        stream: Stream,
+        design: Design,
+        raw: Any,
+        sample: Design,
+        fold: np.ndarray,
+        settings: Settings,
+        alpha: float,
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The mean, and a projection that has not seen each fold's held-out rows, then that of all rows."""
+
+        def problem(stream: Stream, design: Design, settings: Settings) -> Problem:
+            found = measure(stream, design, settings)[0]
+            if not self.match or design.batch is None:
+                return found
+            return matched(found, stream, design, 1, self.match, settings.seed)
+
+        def projection(found: Problem) -> np.ndarray:
+            rank = solve.rank(found.views, self.n_linear)
+            return found.embed(JOINT, rank, alpha, shrinkage).encoder if rank else np.zeros((1, stream.n_features))
+
+        whole = problem(stream, design, settings)
+        whole.check_rank(1)
+        k = solve.rank(whole.views, min(self.n_components, self.n_linear))
+        shrinkage = tune.choose(whole, JOINT, k, alpha, "auto")[1]
+        projections = []
+        for held in range(fold.max() + 1):
+            rows = raw[fold != held]
+            part = Stream([rows].copy, rows.shape[0], stream.n_features, stream.features)
+            numbered = replace(sample[fold != held], number=np.arange(part.n_rows))
+            projections.append(projection(problem(part, numbered, replace(settings, n_folds=1))))
+        return whole.mean, [*projections, projection(whole)]
+
+    def _views(
+        self,
+        stream: Stream,
+        raw: Any,
+        sample: Design,
+        mean: np.ndarray,
+        projections: list[np.ndarray],
+        settings: Settings,
+        alpha: float,
+    ) -> list[np.ndarray]:
+        """The sampled rows' views under each projection: draws × rows × coordinates."""
+        n, plan = len(sample.number), settings.plan
+        rng = np.random.default_rng(settings.seed).spawn(1)[0]  # not the stream that simulated data may come from
+        stacked, edges = np.vstack(projections), np.cumsum([len(W) for W in projections])[:-1]
+
+        def project(plan: Plan) -> np.ndarray:
+            parts = []
+            for part in gen_batches(n, stream.chunk_rows):
+                view = raw[part]
+                for step in plan.drawn:
+                    view = step.draw(view, rng, mean)
+                view = stream.prepare(view)
+                for step in plan.exact:
+                    view = step.draw(view, rng, mean)
+                check_finite(view, sample.number[part], "An augmented view of X")
+                parts.append(centred_product(view.astype(np.float64), mean, stacked))
+            return np.vstack(parts)
+
+        plain = project(Plan([], []))
+        noises = []
+        for W, Z in zip(projections, np.split(plain, edges, axis=1), strict=True):
+            nuisance = Settings(Plan([], []), sandwich(W, settings.known), True, 1, settings.seed)
+            alone = replace(sample, number=np.arange(n), item=None, size=None)
+            noise = alpha**2 * measure(as_stream(Z), alone, nuisance)[0].views.gamma
+            if not (plan.drawn or plan.exact or settings.known.any()) and sample.item is None:
+                noise = add(noise, np.array(_neighbour_variance(Z)))
+            noises.append(noise)
+
+        augmented = bool(plan.drawn or plan.exact)
+        random = augmented or sample.item is None or any(noise.any() for noise in noises)
+        draws = max(int(np.clip(VIEWS // n, 2, 8)), plan.n_views) if random else 1
+        views = np.split(np.stack([project(plan) if augmented else plain for _ in range(draws)]), edges, axis=2)
+        return [
+            own + rng.multivariate_normal(np.zeros(len(noise)), noise, (draws, n), check_valid="ignore")
+            for own, noise in zip(views, noises, strict=True)
+        ]
+
+    def _wants_folds(self, design: Design) -> bool:
+        return design.item is not None
+
+    def _check_settings(self, design: Design, n_folds: int | None = None) -> Settings:
+        for name, least in (("n_components", 1), ("n_landmarks", 1), ("n_linear", 1), ("match", 0)):
+            if not (isinstance(value := getattr(self, name), Integral) and int(value) >= least):
+                raise InputError(f"{name} is {value!r}. It must be a whole number, at least {least}.")
+        if not self.n_components <= self.n_landmarks <= MOST_LANDMARKS:
+            raise InputError(
+                f"n_landmarks is {self.n_landmarks}. It must be from n_components, {self.n_components}, "
+                f"to {MOST_LANDMARKS}."
+            )
+        if not (0 < float(self.width) < np.inf if isinstance(self.width, Real) else self.width == "auto"):
+            raise InputError(f'width is {self.width!r}. It must be "auto" or a number above 0.')
+        if self.n_components > len(design.number):
+            raise InputError(
+                f"n_components is {self.n_components}, but n_samples={len(design.number)}. Ask for fewer components."
+            )
+        return super()._check_settings(design, n_folds)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.dual_coef_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _folds(design: Design, seed: int) -> np.ndarray:
+    """Each row's fold. Items are dealt out in order of size, so that few replicates still reach every fold."""
+    _, item, sizes = np.unique(design.keys, return_inverse=True, return_counts=True)
+    if len(sizes) < 4:
+        raise InputError(
+            f"Eigenvalues are measured on held-out items, which takes at least 4 items, but there are {len(sizes)} "
+            f"(n_samples={len(item)}). Give more rows, or replicate ids that name samples and not classes."
+        )
+    n_folds = min(N_FOLDS, len(sizes) // 2)
+    turn = np.argsort(np.lexsort((np.random.default_rng(seed).random(len(sizes)), sizes)))
+    return turn[item] % n_folds
+
+
+def _neighbour_variance(Z: np.ndarray) -> float:
+    """The variance in each direction of a step as long as the typical distance to the tenth distinct neighbour."""
+    Z = np.unique(Z, axis=0)
+    distances = NearestNeighbors(n_neighbors=min(NEIGHBOUR + 1, len(Z))).fit(Z).kneighbors(Z[:: 1 + len(Z) // 500])[0]
+    return float(np.median(distances[:, -1]) ** 2 / Z.shape[1])

@@ -48,6 +48,7 @@ class Reducer:
 
         columns = [x] if design.y is None else [x, design.y - self.y_origin]
         for count, view in enumerate(views):
+            check_finite(rows, design.number)
             check_finite(view, design.number, "An augmented view of X")
             view = self._shifted(view)
             if count == 0:

@@ -42,14 +42,14 @@ class ClosedForm(Storable, BaseEstimator):
     def _wants_folds(self, design: Design) -> bool:
         raise NotImplementedError
 
-    def _measure(self, X: Any, y: Any, ids: tuple[Any, Any, Any], n_folds: int | None = None) -> Problem:
+    def _measure(self, X: Any, y: Any, ids: tuple[Any, Any, Any], n_folds: int = 0) -> tuple[Problem, Stream, Design]:
         self._forget()
         self._tally = None
         stream = self._stream(X, reset=True)
         design = describe(stream.n_rows, y, *ids)
         self._settings, self._given = self._check_settings(design, n_folds), _given(design)
         problem, self._tally = measure(stream, design, self._settings)
-        return self._refine(problem, stream, design)
+        return self._refine(problem, stream, design), stream, design
 
     def _refine(self, problem: Problem, stream: Stream, design: Design) -> Problem:
         return problem
@@ -95,7 +95,7 @@ class ClosedForm(Storable, BaseEstimator):
         for name in self._results:
             vars(self).pop(name, None)
 
-    def _check_settings(self, design: Design, n_folds: int | None = None) -> Settings:
+    def _check_settings(self, design: Design, n_folds: int = 0) -> Settings:
         for name in ("alignment", "shrinkage"):
             value = getattr(self, name)
             if not (

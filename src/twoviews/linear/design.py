@@ -4,7 +4,7 @@ Ids become 64-bit hashes of their text. So 7, 7.0 and "7" are one item, and an i
 chunk, file or machine it arrives in.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,8 +26,7 @@ class Design:
     y: np.ndarray | None = None
 
     def __getitem__(self, rows: Any) -> "Design":
-        columns = (getattr(self, field.name) for field in fields(self))
-        return Design(*(column if column is None else column[rows] for column in columns))  # type: ignore[arg-type]
+        return replace(self, **{name: values[rows] for name, values in vars(self).items() if values is not None})
 
     @property
     def keys(self) -> np.ndarray:
@@ -64,10 +63,12 @@ def describe(
         if missing.any():
             raise InputError(f"batch is missing in row {number[missing][0]} (counting from 0). Give every row a batch.")
     if background is not None:
-        background = _column(background, "background", n_rows)
+        background = column(background, "background", n_rows)
         if background.isna().any() or not background.isin([0, 1]).all():
             raise InputError("background must be a mask: True for each row with nuisance only, False for the others.")
         background = background.to_numpy(dtype=bool)
+        if complete and background.sum() < 2:
+            raise InputError(f"background marks {background.sum()} rows. Their covariance needs at least 2.")
     if y is not None:
         _check_length(y, "y", n_rows)
         y = y.reshape(n_rows, -1)
@@ -77,7 +78,7 @@ def describe(
 
 def hash_ids(ids: Any, name: str, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """A key for each row, and the mask of rows that have no id."""
-    codes, distinct = pd.factorize(_column(ids, name, n_rows))
+    codes, distinct = pd.factorize(column(ids, name, n_rows))
     keys = np.zeros(len(distinct) + 1, np.uint64)  # the code of a missing id is −1
     for first in range(0, len(distinct), 100_000):
         texts = np.array([_text(value) for value in distinct[first : first + 100_000].tolist()], dtype=object)
@@ -89,7 +90,7 @@ def fold_of(keys: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
     return (_mix(keys, seed) % np.uint64(n_folds)).astype(np.int32)
 
 
-def _column(values: Any, name: str, n_rows: int) -> pd.Series:
+def column(values: Any, name: str, n_rows: int) -> pd.Series:
     values = values.compute() if is_dask(values) else values
     if isinstance(values, str) or not hasattr(values, "__len__"):
         raise InputError(f"{name} must have one value for each row of X, such as a column, but it is {values!r}.")

@@ -44,7 +44,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClosedForm):
         `replicates` gives each row's item and `batch` its batch, as ids of any type. `background` is a mask of the
         rows that hold nuisance only.
         """
-        self._solve(self._measure(X, None, (replicates, batch, background)))
+        self._solve(self._measure(X, None, (replicates, batch, background))[0])
         return self
 
     def partial_fit(
@@ -99,7 +99,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClosedForm):
     def _wants_folds(self, design: Design) -> bool:
         return design.item is not None and "auto" in (self.alignment, self.shrinkage)
 
-    def _check_settings(self, design: Design, n_folds: int | None = None) -> Settings:
+    def _check_settings(self, design: Design, n_folds: int = 0) -> Settings:
         for name, least in (("n_components", 1), ("match", 0)):
             if not (isinstance(value := getattr(self, name), Integral) and int(value) >= least):
                 raise InputError(f"{name} is {value!r}. It must be a whole number, at least {least}.")
@@ -114,11 +114,12 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClosedForm):
 
     def _solve(self, problem: Problem) -> None:
         problem.check_rank(self.n_components)
-        self._adopt(problem, *tune.choose(problem, self._method, self.n_components, self.alignment, self.shrinkage))
+        settings = tune.choose(problem, self._method, self.n_components, self.alignment, self.shrinkage)
+        self._adopt(problem, self._method, *settings)
 
-    def _adopt(self, problem: Problem, alpha: float, shrinkage: float) -> None:
+    def _adopt(self, problem: Problem, method: str, alpha: float, shrinkage: float) -> None:
         k, n = self.n_components, problem.n_rows
-        found = problem.embed(self._method, k, alpha, shrinkage, getattr(self, "whiten", False))
+        found = problem.embed(method, k, alpha, shrinkage, getattr(self, "whiten", False))
         signs = np.where(found.encoder[np.arange(k), np.abs(found.encoder).argmax(axis=1)] < 0, -1.0, 1.0)
         self.components_ = (signs[:, None] * found.encoder).astype(problem.dtype)
         self.decoder_ = (signs[:, None] * found.decoder).astype(problem.dtype)

@@ -17,7 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 from twoviews.errors import InputError
 from twoviews.linear import solve
 from twoviews.linear.design import Design
-from twoviews.linear.problem import JOINT, Embedding, Problem, embed
+from twoviews.linear.problem import JOINT, PCA, Embedding, Problem, embed
 from twoviews.linear.stream import Stream, check_finite
 from twoviews.linear.views import Views, sandwich
 
@@ -183,10 +183,12 @@ class ImplicitProblem(Problem):
         def step() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             views = space.views()
             sigma = views.sigma(alpha, shrinkage)
-            found = embed(views, method if sigma.any() else "reconstruction", k, sigma)
+            found = embed(views, method if sigma.any() else PCA, k, sigma)
             W, R, values = found.encoder, found.decoder, found.eigenvalues[:, None]
+            if method == PCA or not sigma.any():
+                return W, W @ space.QC, values * W @ space.Q
             WG = keep**2 * W @ space.QC
-            if method == JOINT and sigma.any():
+            if method == JOINT:
                 mu = np.diag(sandwich(W, views.G)) / np.maximum(np.diag(sandwich(W, sigma)), solve.FLOOR * views.unit)
                 return W, WG, mu[:, None] * noise(W)
             left = np.vstack([WG / keep, keep * R @ space.QC])  # E B = Φ² D and D B = E S

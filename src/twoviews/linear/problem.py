@@ -17,7 +17,7 @@ from twoviews.linear.span import Span
 from twoviews.linear.stream import dense
 from twoviews.linear.views import Recipe, Views
 
-JOINT, RECONSTRUCTION = "joint-embedding", "reconstruction"
+JOINT, RECONSTRUCTION, PCA = "joint-embedding", "reconstruction", "pca"
 
 
 @dataclass(frozen=True)
@@ -80,4 +80,6 @@ class Problem:
 
 
 def embed(views: Views, method: str, k: int, sigma: np.ndarray, whiten: bool = False) -> Solution:
-    return solve.joint_embedding(views, sigma, k, whiten) if method == JOINT else solve.reconstruction(views, sigma, k)
+    if method == JOINT:
+        return solve.joint_embedding(views, sigma, k, whiten)
+    return solve.pca(views, k) if method == PCA else solve.reconstruction(views, sigma, k)

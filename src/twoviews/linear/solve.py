@@ -52,12 +52,16 @@ def joint_embedding(views: Views, sigma: np.ndarray, k: int, whiten: bool = Fals
 def reconstruction(views: Views, sigma: np.ndarray, k: int) -> Solution:
     """With B S^(-1/2) = R Φ Pᵀ, the decoder is R's first k columns, and the encoder Φ Pᵀ S^(-1/2) = Rᵀ B S⁻¹."""
     if not sigma.any() and views.G is views.C:
-        variances, R = top(views.C, k)
-        return Solution(R, R, variances)
+        return pca(views, k)
     root = inverse_root(add(views.G, sigma), views.precision)
     whitened = views.B @ root
     squares, R = top(whitened @ whitened.T, k)
     return Solution(R @ whitened @ root.T, R, squares)
+
+
+def pca(views: Views, k: int) -> Solution:
+    variances, R = top(views.C, k)
+    return Solution(R, R, variances)
 
 
 def ridge(views: Views, sigma: np.ndarray) -> np.ndarray:

@@ -1,0 +1,73 @@
+"""The report of a table's run."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from twoviews.linear.embedders import Embedder, JointEmbedding
+from twoviews.report.page import Section, panel, render
+from twoviews.report.table_figures import plot_curves, plot_embedding, plot_loadings, plot_spectrum
+from twoviews.theory.diagnosis import Diagnosis
+
+
+def table_report(
+    *,
+    title: str,
+    model: Any,
+    baseline: Embedder,
+    diagnosis: Diagnosis | None,
+    rows: Any,
+    colours: Mapping[str, Any],
+    feature_names: Sequence[Any],
+    scores: Sequence[Sequence[object]],
+    command: str,
+    python: str,
+) -> str:
+    """`rows` is a preprocessed sample, `colours` has a value for each of its rows, and `scores` starts with a header."""
+    linear = isinstance(model, Embedder)
+    before, after = baseline.transform(rows), model.transform(rows)
+    embeddings = {"PCA": before} if model is baseline else {"Before: PCA": before, "After": after}
+    sections = [
+        Section(
+            f"The embedding, coloured by {name}" if name else "The embedding",
+            "Each point is a row, on the first two components: a label's colours should part, and a batch's should mix.",
+            [_figure(plot_embedding, Z, values, name, title=label) for label, Z in embeddings.items()],
+        )
+        for name, values in (colours or {"": None}).items()
+    ]
+    if len(scores) > 1:
+        text = "These are measured on the rows that were fitted, so the held-out figures in the verdict are stricter."
+        sections.append(Section("Scores", text, table=scores))
+    if diagnosis and diagnosis.curves:
+        text = (
+            "On held-out items, more alignment should lower the nuisance without losing signal: dashes mark each "
+            "method's threshold, stars its chosen α, and bands the range over folds."
+        )
+        figures = [_figure(plot_curves, diagnosis, quantity) for quantity in ("nuisance", "kept")]
+        sections.append(Section("How much alignment", text, figures))
+    text = (
+        "A bar near 1 is a component on which the views of a row agree, and one below a half is mostly noise."
+        if isinstance(model, JointEmbedding) or not linear
+        else "Each bar is the variance that a component restores, so components after a steep fall add little."
+    )
+    sections.append(Section("The spectrum", text, [_figure(plot_spectrum, model)]))
+    if linear:
+        text = "These are the features' weights in the first components; a large one may serve only to cancel nuisance."
+        sections.append(Section("The loadings", text, [_figure(plot_loadings, model, feature_names)]))
+    sections.append(Section("Repeat this run", "From a shell, or from Python.", code=[command, python]))
+
+    verdict, reasons = (diagnosis.verdict, diagnosis.reasons) if diagnosis else ("", [])
+    if not linear:
+        reasons = [f"Among the linear methods: {verdict}", *reasons] if diagnosis else []
+        verdict = "This is the spectral contrastive embedding, as asked."
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a script that the figures' font lacks
+        return render(title, verdict, reasons, sections)
+
+
+def _figure(draw: Callable[..., Any], *arguments: Any, title: str = "") -> Figure:
+    figure = panel()
+    draw(figure.add_subplot(title=title), *arguments)
+    return figure

@@ -1,0 +1,115 @@
+"""The figures of a table's report. Each draws on the matplotlib `Axes` that it is given, and returns it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from twoviews.errors import InputError
+from twoviews.evaluate.probe import as_quantity
+from twoviews.linear.embedders import Embedder, JointEmbedding
+from twoviews.linear.problem import JOINT, PCA, RECONSTRUCTION
+from twoviews.theory.diagnosis import Diagnosis
+from twoviews.theory.verdict import NAMES
+
+# Okabe and Ito's palette, which survives colour blindness, and three more.
+PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#999933", "#882255", "#000000"]
+GREY = "#b0b6be"
+METHOD_COLOURS = {JOINT: PALETTE[0], RECONSTRUCTION: PALETTE[5], PCA: "#566274"}
+
+
+def plot_embedding(ax: Axes, Z: Any, colour: Any = None, name: str = "", legend: bool = True) -> Axes:
+    """The first two components, coloured by a class or a quantity called `name`."""
+    Z = np.asarray(Z)
+    order = np.random.default_rng(0).permutation(len(Z))  # so that no class hides another
+    x, y = (Z[order, 0], Z[order, 1]) if Z.shape[1] > 1 else (order, Z[order, 0])
+    style: dict[str, Any] = {"s": float(np.clip(12_000 / len(Z), 3, 22)), "linewidths": 0, "alpha": 0.8}
+    ax.set(xlabel="z1" if Z.shape[1] > 1 else "row", ylabel="z2" if Z.shape[1] > 1 else "z1")
+    if colour is None:
+        ax.scatter(x, y, color=PALETTE[0], **style)
+    elif (quantity := as_quantity(colour)) is not None:
+        points = ax.scatter(x, y, c=quantity[order], **style)
+        if legend:
+            ax.figure.colorbar(points, ax=ax).set_label(literal(name))
+    else:
+        classes = pd.Series(["" if pd.isna(value) else str(value) for value in colour])
+        shown = sorted(classes[classes != ""].value_counts().index[: len(PALETTE)], key=lambda text: (len(text), text))
+        colours = dict(zip(shown, PALETTE, strict=False))
+        ax.scatter(x, y, c=classes.map(colours).fillna(GREY).to_numpy()[order], **style)
+        if legend:
+            entries = [(literal(text), own) for text, own in colours.items()]
+            entries += [] if classes.isin(shown).all() else [("others", GREY)]
+            marks = [ax.plot([], [], "o", color=own, markersize=5)[0] for _, own in entries]
+            options: dict[str, Any] = {"fontsize": 8, "title_fontsize": 8, "frameon": False, "handletextpad": 0}
+            texts = [text for text, _ in entries]
+            ax.legend(marks, texts, title=literal(name), loc="upper left", bbox_to_anchor=(1, 1), **options)
+    return ax
+
+
+def plot_curves(ax: Axes, diagnosis: Diagnosis, quantity: str = "nuisance") -> Axes:
+    """The held-out "nuisance" share or signal "kept" against α. Dashes mark thresholds, and stars the settings."""
+    if quantity not in ("nuisance", "kept"):
+        raise InputError(f'quantity is {quantity!r}. It must be "nuisance" or "kept".')
+    if not diagnosis.curves:
+        raise InputError(f"This diagnosis has no curves. {diagnosis.verdict}")
+    for method, threshold in ((JOINT, diagnosis.alpha_je), (RECONSTRUCTION, diagnosis.alpha_rc)):
+        curve, chosen, colour = diagnosis.curves[method], diagnosis.candidates[method], METHOD_COLOURS[method]
+        folds = getattr(curve, quantity)
+        ax.plot(
+            curve.alphas, folds.mean(axis=1), ".-", color=colour, label=f"{NAMES[method]}, λ = {curve.shrinkage:.2g}"
+        )
+        ax.fill_between(curve.alphas, folds.min(axis=1), folds.max(axis=1), color=colour, alpha=0.12, linewidth=0)
+        ax.plot(chosen.alignment, getattr(chosen, quantity).mean(), "*", color=colour, markersize=13)
+        if np.isfinite(threshold):
+            ax.axvline(threshold, color=colour, linestyle="--", linewidth=1)
+    ax.axhline(getattr(diagnosis.candidates[PCA], quantity).mean(), color=METHOD_COLOURS[PCA], ls=":", label="PCA")
+    ax.set_xscale("symlog", linthresh=0.01, linscale=0.5)
+    ax.set(
+        xlabel="alignment α", ylabel="nuisance share" if quantity == "nuisance" else "signal kept", xlim=(-0.002, 1500)
+    )
+    ax.set_ylim(0, None if quantity == "nuisance" else 1.04)
+    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=None))
+    ax.legend(fontsize=8)
+    return ax
+
+
+def plot_spectrum(ax: Axes, model: Any) -> Axes:
+    """A fitted model's eigenvalues."""
+    ax.bar(np.arange(1, len(model.eigenvalues_) + 1), model.eigenvalues_, color=PALETTE[0])
+    shared = isinstance(model, JointEmbedding) or not isinstance(model, Embedder)
+    ax.set(xlabel="component", ylabel="share of variance common to the views" if shared else "variance restored")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    return ax
+
+
+def plot_loadings(ax: Axes, model: Embedder, names: Sequence[Any] | None = None, most: int = 4) -> Axes:
+    """The weights of the first components: curves if the columns' names are numbers, else the heaviest features."""
+    W = model.components_[:most] / np.abs(model.components_[:most]).max(axis=1, keepdims=True)
+    names = getattr(model, "feature_names_in_", range(W.shape[1])) if names is None else names
+    texts, ticks = pd.Series([str(name) for name in names]), [f"z{i + 1}" for i in range(len(W))]
+    axis = pd.to_numeric(texts, errors="coerce").to_numpy()
+    if np.isfinite(axis).all() and len(axis) > 2:
+        order = np.argsort(axis)
+        for i, row in enumerate(W):
+            ax.axhline(-2.2 * i, color=GREY, linewidth=0.6)
+            ax.plot(axis[order], row[order] - 2.2 * i, color=PALETTE[i % len(PALETTE)], linewidth=0.9)
+        ax.set_yticks(-2.2 * np.arange(len(W)), ticks)
+        ax.set_xlabel("column (wavelength, for spectra)")
+        return ax
+    by_weight = np.argsort(-np.abs(W), axis=1)
+    heaviest = pd.unique(by_weight[:, :16].T.ravel())[:16]
+    heaviest = heaviest[np.argsort(np.abs(W[:, heaviest]).argmax(axis=0), kind="stable")]
+    image = ax.imshow(W[:, heaviest].T, cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto")
+    ax.set_xticks(range(len(W)), ticks)
+    ax.set_yticks(range(len(heaviest)), [literal(text) for text in texts[heaviest]], fontsize=8)
+    ax.figure.colorbar(image, ax=ax).set_label("weight, relative to the largest")
+    return ax
+
+
+def literal(text: str, most: int = 24) -> str:
+    """A user's text, shortened, and with no dollar sign for matplotlib to read as mathematics."""
+    text = " ".join(str(text).split())
+    return (text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-most // 2 :]}").replace("$", r"\$")

@@ -1,0 +1,145 @@
+"""From the candidates' scores to a choice, and from the choice to plain words."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from twoviews.linear.problem import JOINT, PCA, RECONSTRUCTION
+
+NAMES = {JOINT: "joint embedding", RECONSTRUCTION: "reconstruction", PCA: "PCA"}
+TIE = 0.01  # scores closer than this tie, as do those within one standard error, up to HARMLESS
+HARMLESS = 0.03  # a choice is confident if, at the 95% level, no other method scores more than this above it
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A method at its best settings. The scores have one value for each held-out fold."""
+
+    alignment: float
+    shrinkage: float
+    nuisance: np.ndarray
+    kept: np.ndarray
+
+    @property
+    def score(self) -> np.ndarray:
+        """Like recall times precision, for the signal."""
+        return self.kept * (1 - self.nuisance)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    method: str
+    confident: bool
+    sentence: str
+    reasons: list[str]
+    needed: int | None = None  # about how many items would make it confident
+
+
+def pick(scores: Mapping[str, np.ndarray], thresholds: dict[str, float]) -> tuple[str, bool]:
+    """The method, from its scores by fold, and whether the two self-supervised ones tie. PCA wins ties."""
+
+    def beats(one: str, other: str) -> bool:
+        lead = scores[one] - scores[other]
+        return bool(lead.mean() > np.clip(stats.sem(lead) if len(lead) > 1 else 0, TIE, HARMLESS))
+
+    tie = not (beats(JOINT, RECONSTRUCTION) or beats(RECONSTRUCTION, JOINT))
+    better = [method for method in (JOINT, RECONSTRUCTION) if beats(method, PCA)]
+    return min(better, key=lambda method: thresholds[method] if tie else -scores[method].mean(), default=PCA), tie
+
+
+def judge(candidates: dict[str, Candidate], thresholds: dict[str, float], k: int, items: int, dof: int) -> Verdict:
+    """Choose without labels. `dof` is the number of rows less the items, and 0 without replicates."""
+    method, tie = pick({name: each.score for name, each in candidates.items()}, thresholds)
+    own, pca, other = candidates[method], candidates[PCA], RECONSTRUCTION if method == JOINT else JOINT
+    units = "items" if dof else "rows"
+
+    folds, shortfall = len(own.score), {}
+    for name, rival in candidates.items():
+        lead = own.score - rival.score
+        error = stats.t.ppf(0.95, folds - 1) * stats.sem(lead)
+        if error > lead.mean() + HARMLESS:
+            shortfall[name] = (error / max(lead.mean() + HARMLESS, TIE)) ** 2
+    if (lack := scarcity(k, items, dof)) > 1:
+        shortfall = {name: max(lack, shortfall.get(name, 0)) for name in candidates if name != method}
+
+    if method == PCA:
+        sentence = "PCA is enough."
+        reasons = [
+            f"On held-out {units}, {pca.nuisance.mean():.0%} of PCA's {k} components is nuisance, and they keep "
+            f"{pca.kept.mean():.0%} of the signal. Neither self-supervised method strikes a clearly better balance."
+        ]
+    else:
+        sentence = f"Use {NAMES[method]}" + (f", which ties with {NAMES[other]}." if tie else ".")
+        reasons = [
+            f"On held-out {units}, {own.nuisance.mean():.0%} of its {k} components is nuisance, against "
+            f"{pca.nuisance.mean():.0%} of PCA's. It keeps {own.kept.mean():.0%} of the signal, and PCA "
+            f"{pca.kept.mean():.0%}."
+        ]
+        if tie and thresholds[method] < thresholds[other]:
+            reasons.append(f"The two methods tie, and {NAMES[method]} is named because it needs less alignment.")
+    scores = ", ".join(f"{NAMES[m]} {c.score.mean():.2f} ± {c.score.std(ddof=1):.2f}" for m, c in candidates.items())
+    reasons.append(f"Signal kept × (1 − nuisance share), with its spread over {folds} folds: {scores}.")
+    if not shortfall:
+        return Verdict(method, True, sentence, reasons)
+
+    needed = round_up(items * max(1.5, *shortfall.values()))
+    rivals = " or ".join(NAMES[name] for name in shortfall)
+    doubt = f"Too few {'replicates' if dof else 'rows'} to tell"
+    if method != PCA and PCA not in shortfall:
+        sentence = f"Use {NAMES[method]}. It beats PCA, though {rivals} may do as well."
+        reasons.append(f"{doubt} the two apart; about {needed:,} {units} would do.")
+    else:
+        sentence = f"{doubt}; about {needed:,} {units} would do. The best guess is {NAMES[method]}."
+        reasons.append(f"{items:,} {units} cannot rule out that {rivals} is better.")
+    return Verdict(method, False, sentence, reasons, needed)
+
+
+def judge_by_labels(scores: dict[str, float], metric: str, thresholds: dict[str, float], items: int) -> Verdict:
+    method, _ = pick({name: np.array([score]) for name, score in scores.items()}, thresholds)
+    share = np.clip(scores[method], 0.05, 0.95)
+    error = 1.645 * np.sqrt(share * (1 - share) / items)  # as for a proportion
+    confident = all(scores[method] - score + HARMLESS >= error for name, score in scores.items() if name != method)
+    listed = ", ".join(f"{NAMES[name]} {score:.3f}" for name, score in scores.items())
+    sentence = "PCA is enough" if method == PCA else f"Use {NAMES[method]}"
+    reasons = [
+        f"The labels were used to choose the method, so its score on them is a little too good. Cross-validated "
+        f"{metric}: {listed}."
+    ]
+    return Verdict(
+        method, confident, f"{sentence}, going by the labels" + ("." if confident else ", narrowly."), reasons
+    )
+
+
+def untested(has_nuisance: bool, isotropic: bool, k: int, items: int, dof: int) -> Verdict:
+    """The verdict when there is nothing to hold out."""
+    remedy = "Replicates, batches or background rows would let twoviews tell signal from nuisance, and improve on it."
+    if has_nuisance:
+        needed = round_up(items * max(2, scarcity(k, items, dof)))
+        what = f"replicates to tell; about {needed:,} items" if dof else f"rows to tell; about {needed:,}"
+        reason = f"Too little is left, once some is held out, to test {k} components. Fewer components need less."
+        return Verdict(JOINT, False, f"Too few {what} would do. The default is joint embedding.", [reason], needed)
+    if isotropic:
+        return Verdict(PCA, False, "The result is PCA: nothing tells signal from nuisance.", [remedy])
+    reason = "An augmentation says what to ignore, but gives nothing to test the result against."
+    return Verdict(JOINT, False, "The methods cannot be compared. The default is joint embedding.", [reason, remedy])
+
+
+def describe_thresholds(thresholds: dict[str, float], shrinkage: dict[str, float]) -> str:
+    def clause(method: str) -> str:
+        alpha = thresholds[method]
+        when = "never" if np.isinf(alpha) else f"above α ≈ {float(f'{alpha:.2g}'):g}" if alpha else "with no alignment"
+        return f"{NAMES[method]} {when} (at λ = {shrinkage[method]:.2g})"
+
+    return f"The nuisance comes near its floor for {clause(JOINT)}, and for {clause(RECONSTRUCTION)}."
+
+
+def scarcity(k: int, items: int, dof: int) -> float:
+    """Above 1 if items, or their repeats, are so few that folds may agree by luck."""
+    return max(30, 5 * k) / min(items, dof or items)
+
+
+def round_up(count: float) -> int:
+    step = 10 ** max(1, int(np.log10(count)) - 1)
+    return int(np.ceil(count / step)) * step

@@ -105,6 +105,11 @@ def test_streams_sparse_rows_and_offsets_give_the_same_embedding():
     assert_allclose(expected[:, 1:].var(axis=0), model.train_eigenvalues_[1:])
 
 
+def test_the_units_of_the_table_do_not_matter():
+    X, model = np.random.default_rng(0).standard_normal((60, 5)), tv.SpectralContrastive(3, **QUICK)
+    assert_allclose(model.fit_transform(1e-12 * X), model.fit_transform(1e12 * X), atol=1e-6)
+
+
 def test_components_beyond_what_the_rows_can_span_are_zero():
     X = np.repeat([[0.0], [1.0]], 10, axis=0)
     model = tv.SpectralContrastive(4).fit(X, replicates=np.arange(20) // 2)

@@ -9,6 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import Tags, gen_batches
+from sklearn.utils.extmath import svd_flip
 from sklearn.utils.validation import check_is_fitted
 
 from twoviews.errors import InputError
@@ -161,11 +162,13 @@ class SpectralContrastive(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clo
 
         def projection(found: Problem) -> np.ndarray:
             rank = solve.rank(found.views, self.n_linear)
-            return found.embed(JOINT, rank, alpha, shrinkage).encoder if rank else np.zeros((1, stream.n_features))
+            if not rank:
+                return np.zeros((1, stream.n_features))
+            return svd_flip(None, found.embed(JOINT, rank, alpha, shrinkage).encoder, u_based_decision=False)[1]
 
         whole = problem(stream, design, settings)
-        whole.check_rank(1)
-        k = solve.rank(whole.views, min(self.n_components, self.n_linear))
+        if not (k := solve.rank(whole.views, min(self.n_components, self.n_linear))):
+            whole.check_rank(self.n_components)
         shrinkage = tune.choose(whole, JOINT, k, alpha, "auto")[1]
         projections = []
         for held in range(fold.max() + 1):
@@ -217,10 +220,7 @@ class SpectralContrastive(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clo
         random = augmented or sample.item is None or any(noise.any() for noise in noises)
         draws = max(int(np.clip(VIEWS // n, 2, 8)), plan.n_views) if random else 1
         views = np.split(np.stack([project(plan) if augmented else plain for _ in range(draws)]), edges, axis=2)
-        return [
-            own + rng.multivariate_normal(np.zeros(len(noise)), noise, (draws, n), check_valid="ignore")
-            for own, noise in zip(views, noises, strict=True)
-        ]
+        return [own + rng.standard_normal(own.shape) @ _root(noise) for own, noise in zip(views, noises, strict=True)]
 
     def _wants_folds(self, design: Design) -> bool:
         return design.item is not None
@@ -263,6 +263,12 @@ def _folds(design: Design, seed: int) -> np.ndarray:
     n_folds = min(N_FOLDS, len(sizes) // 2)
     turn = np.argsort(np.lexsort((np.random.default_rng(seed).random(len(sizes)), sizes)))
     return turn[item] % n_folds
+
+
+def _root(covariance: np.ndarray) -> np.ndarray:
+    """The symmetric square root. Unlike other factors it is unique, so rounding cannot change the noise drawn."""
+    values, U = np.linalg.eigh(covariance)
+    return U * np.sqrt(values.clip(min=0)) @ U.T
 
 
 def _neighbour_variance(Z: np.ndarray) -> float:

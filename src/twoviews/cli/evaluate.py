@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from twoviews.cli._console import Json, print_json, print_table, progress
+from twoviews.errors import InputError
 
 
 def evaluate(
@@ -25,6 +26,15 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Score a run's embedding with a linear probe and nearest neighbours, on data that they were not fitted to."""
+    from twoviews import runs
+
+    if run.is_file() or runs.read_summary(run)["kind"] == "table":
+        from twoviews.cli._tables import evaluate_table
+
+        if (corruption, probe_on, limit, device) != (None, None, None, "auto"):
+            raise InputError(f"{run} embeds a table. --corruption, --probe-on, --limit and --device are for images.")
+        return evaluate_table(run, data, label=label, metadata=metadata, replicates=replicates, json=json)
+
     from twoviews import deep
 
     result = deep.evaluate(

@@ -49,7 +49,9 @@ class Encoder:
     def prepared(self, images: Tensor) -> Tensor:
         """Whole images as the backbone takes them."""
         x = self.normalized(images.to(self.device))
-        return x if x.shape[2:] == self.feature_size else F.interpolate(x, self.feature_size, **_RESIZE)
+        if x.shape[2:] == self.feature_size:
+            return x
+        return F.interpolate(x, self.feature_size, mode="bilinear", antialias=True)
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Features of normalised inputs, from the frozen backbone."""
@@ -85,7 +87,7 @@ class Encoder:
             "@torch.no_grad()\n"
             f"def features(images):  # N × {self.backbone.channels} × {height} × {width}, floats in [0, 1]\n"
             f"    mean, std = torch.tensor({[self.mean, self.std]})[..., None, None]\n"
-            f"    x = torch.nn.functional.interpolate(images, {self.feature_size}, **{_RESIZE})\n"
+            f"    x = torch.nn.functional.interpolate(images, {self.feature_size}, mode='bilinear', antialias=True)\n"
             "    return net.eval()((x - mean) / std)\n"
         )
 
@@ -105,6 +107,3 @@ class Encoder:
             return cls(net, **fields | {"backbone": backbone, "feature_size": tuple(fields["feature_size"])})
         except (KeyError, TypeError, RuntimeError) as error:
             raise InputError(f"{path} is not the encoder of a twoviews run, or is damaged: {error}") from error
-
-
-_RESIZE: dict[str, Any] = {"mode": "bilinear", "antialias": True}

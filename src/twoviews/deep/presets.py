@@ -34,6 +34,7 @@ def _fast(method: str, given: Values, gpu: bool) -> tuple[Values, Values]:
         ours["batch_size"] = 32 if tuning else 64
     if backbone not in ("small-cnn", *backbones.RESNETS):
         ours["lr"] = 0.02
+    ours["lr"] *= min(1, (given.get("batch_size", ours["batch_size"]) / 128) ** 0.5)
     if tuning:
         ours |= {"optimizer": "adamw", "lr": 1e-4, "weight_decay": 0.05}
     if given.get("optimizer", ours["optimizer"]) != ours["optimizer"]:
@@ -48,7 +49,7 @@ def _paper_cifar10(method: str, given: Values, gpu: bool) -> tuple[Values, Value
     options, heads = {
         "simclr": ({"temperature": 0.5}, {"projector": (2048, 128)}),
         "vicreg": ({"invariance": 25.0, "variance": 25.0, "covariance": 1.0}, {"projector": (2048, 2048, 2048)}),
-        "byol": ({"momentum": 0.99}, {"projector": (4096, 256)}),
+        "byol": ({"momentum": 0.99}, {"projector": (4096, 256), "last_norm": False}),
         "supervised": ({}, {}),
     }[method]
     return published | {"options": options}, _CIFAR | {"warmup": 0.01, "options": heads}
@@ -60,7 +61,7 @@ def _paper_imagenet(method: str, given: Values, gpu: bool) -> tuple[Values, Valu
     ours = {"size": 256, "feature_size": 224, "small_stem": False, "warmup": 0.02}
     if method == "byol":
         published |= {"backbone": "resnet50", "optimizer": "lars", "lr": 0.45, "weight_decay": 1e-6}
-        return published | {"options": {"momentum": 0.99, "projector": (4096, 256)}}, ours
+        return published | {"options": {"momentum": 0.99, "projector": (4096, 256), "last_norm": False}}, ours
     published |= {"backbone": "vit-b16", "optimizer": "adamw", "lr": 1.5e-4, "weight_decay": 0.05}
     dino = {"projector": (2048, 2048, 256), "prototypes": 65536, "batch_norm": False, "momentum": 0.996}
     dino |= {"student_temperature": 0.1}

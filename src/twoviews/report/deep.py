@@ -65,7 +65,7 @@ def _outcome(summary: dict[str, Any], findings: Findings) -> tuple[str, list[str
         return "The embedding collapsed, so do not use this encoder.", [method.remedy, *reasons]
     if "knn" not in scores:
         reasons.append("There are no labels to score it by. Judge it by the nearest neighbours below.")
-        return f"The features' effective rank went from {start['lidar']:.0f} to {scores['lidar']:.0f}.", reasons
+        return f"The features' effective rank went from {start['rankme']:.0f} to {scores['rankme']:.0f}.", reasons
     reasons.append("That score is on a sample of the training images. twoviews evaluate gives one on test images.")
     return f"Nearest-neighbour accuracy went from {start['knn']:.0%} to {scores['knn']:.0%}.", reasons
 
@@ -105,7 +105,7 @@ def _spectrum(findings: Findings) -> Section:
     elif shared < 2:
         reading = "Hardly anything survives: the views are too strong, or the network has not yet learned."
     else:
-        reading = "A linear probe can rely on about that many. If you have more classes, train longer or augment less."
+        reading = "If you expect many more kinds of image than that, train longer or augment less."
     text = (
         f"The eigenvalues of the augmentation graph that these features reach, on {findings.spectrum_of}. Each is the "
         "correlation between two views along one direction, and estimates a lower bound on the graph's own. "

@@ -15,10 +15,16 @@ class BYOL(Method):
     remedy = "Lower --lr, or slow the teacher with --set options.momentum=0.996."
 
     def __init__(
-        self, backbone: nn.Module, setting: Setting, *, projector: Sequence[int] = (256, 128), momentum: float = 0.9
+        self,
+        backbone: nn.Module,
+        setting: Setting,
+        *,
+        projector: Sequence[int] = (256, 128),
+        last_norm: bool = True,
+        momentum: float = 0.9,
     ) -> None:
         super().__init__(backbone, setting)
-        self.head = mlp(setting.width, *projector)
+        self.head = mlp(setting.width, *projector, last_norm=last_norm)
         self.predictor = mlp(projector[-1], *projector)
         self.teacher = Teacher(self, momentum)
 

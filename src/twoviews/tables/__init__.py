@@ -2,7 +2,18 @@
 
 from twoviews.tables._source import Layout
 from twoviews.tables.columns import Columns
+from twoviews.tables.groups import group_ids, rows_where
 from twoviews.tables.readers import Table, is_table, read_sheet, read_table
 from twoviews.tables.writers import write_table
 
-__all__ = ["Columns", "Layout", "Table", "is_table", "read_sheet", "read_table", "write_table"]
+__all__ = [
+    "Columns",
+    "Layout",
+    "Table",
+    "group_ids",
+    "is_table",
+    "read_sheet",
+    "read_table",
+    "rows_where",
+    "write_table",
+]

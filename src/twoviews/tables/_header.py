@@ -55,6 +55,8 @@ def find_table(path: Path, rows: Iterable[Row], layout: Layout, ragged: bool) ->
 def _header_index(head: list[Row], transpose: bool) -> int:
     """The first row that spans the table. Of two such rows of text, the second if the first repeats group names."""
     filled = [sum(bool(cell.strip()) for cell in cells[1:]) + 1 for _, cells in head]
+    for i, ((_, cells), (_, below)) in enumerate(pairwise(head)):
+        filled[i] += len(below) == len(cells) + 1 and looks_numeric(below[1]) and not looks_numeric(cells[-1])  # R's
     comment = [cells[0].startswith("#") and len(cells) != len(head[-1][1]) for _, cells in head]
     most = max(count for count, skip in zip(filled, comment, strict=True) if not skip)
     start = next(i for i, count in enumerate(filled) if count > 0.75 * most and not comment[i])

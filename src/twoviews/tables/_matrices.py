@@ -30,7 +30,7 @@ from twoviews.tables._source import (
 
 @dataclass
 class MatrixSource:
-    path: Path
+    path: Path | str
     rows: Callable[[slice], Chunk]
     names: list[str]
     others: pd.DataFrame
@@ -135,9 +135,10 @@ def open_cell_ranger(path: Path, layout: Layout) -> MatrixSource:
     return in_memory(path, cells.X, gene_names(cells.var_names), _with_row_names(cells.obs))
 
 
-def in_memory(path: Path, X: Any, names: list[str], others: pd.DataFrame) -> MatrixSource:
+def in_memory(path: Path | str, X: Any, names: list[str], others: pd.DataFrame) -> MatrixSource:
+    """Also takes the matrix of an AnnData that is backed by its file."""
     X = X.tocsr() if sparse.issparse(X) else X
-    return MatrixSource(path, X.__getitem__, names, others, X.size)
+    return MatrixSource(path, X.__getitem__, names, others, getattr(X, "size", math.prod(X.shape)))
 
 
 def gene_names(index: pd.Index) -> list[str]:

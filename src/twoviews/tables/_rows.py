@@ -34,10 +34,17 @@ def delimited_rows(path: Path, layout: Layout) -> tuple[Iterator[Row], str]:
         separator = declared[1] if declared else _separator(head)
 
     def rows() -> Iterator[Row]:
-        reader = csv.reader(_lines(path, layout.encoding), delimiter=separator, skipinitialspace=True)
-        with parsing(path, "CSV"):
-            for cells in islice(reader, 1 if declared else 0, None):
-                yield reader.line_num, cells
+        reader = csv.reader(_lines(path, layout.encoding), delimiter=separator, skipinitialspace=True, strict=True)
+        number = 1 if declared else 0
+        try:
+            for cells in islice(reader, number, None):
+                number = reader.line_num
+                yield number, cells
+        except csv.Error as error:
+            raise InputError(
+                f"Row {number + 1} of {path} has a quotation mark that does not enclose a whole cell ({error}). "
+                "Repair that row; if it is the last, the file is truncated."
+            ) from error
 
     return rows(), separator
 

@@ -76,7 +76,7 @@ def as_floats(chunk: Chunk) -> Chunk:
 
 
 @contextmanager
-def parsing(path: Path, kind: str) -> Iterator[None]:
+def parsing(path: Path | str, kind: str) -> Iterator[None]:
     """Name the file when a format's library fails on it. Those libraries raise errors of every type."""
     try:
         yield

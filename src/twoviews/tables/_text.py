@@ -49,7 +49,7 @@ class TextSource:
         found = []
         for j, name in enumerate(among):
             if numbers[j] >= text[:, j].sum():
-                if not padded[j]:
+                if not padded[j] and (numbers[j] or name not in self._unnamed):
                     found.append(name)
             elif (odd := self._number_like(name, text[:, j], numbers[j])) is not None:
                 message = f"Column {name!r} is left out as text, for cells such as {odd!r}. If it is a measurement, "

@@ -43,6 +43,12 @@ class Table:
         """All the features in memory, sparse if the file's are."""
         return stack(list(self.read()))
 
+    def without(self, features: Sequence[str]) -> "Table":
+        kept = np.flatnonzero(~np.isin(self.features, features))
+        return Table(
+            self.path, [self.features[j] for j in kept], self.others, lambda: (X[:, kept] for X in self.read())
+        )
+
 
 def stack(chunks: Sequence[Chunk]) -> Chunk:
     if len(chunks) == 1:
@@ -74,26 +80,33 @@ def read_table(
 
     if isinstance(columns, Columns):
         columns = replace(columns, named=[*columns.named, *(keys or ())[1:]])
-        features = present = stored = columns.choose(source, [] if sheet is None else list(sheet.columns))
+        features = columns.choose(source, [] if sheet is None else list(sheet.columns))
         if not features:
             raise InputError(
                 f"{path} has no numeric columns to use as features; its columns are {listing(source.columns)}. "
                 "If the samples are in the columns, add --transpose."
             )
+        others, read = source.load(features, advance)
     else:
         features = list(columns)
-        present = _present(features, source.columns, path) if absent_as_zero else features
-        stored = fitted_columns(present, source.columns, path)
+        others, read = fitted_features(source, path, features, absent_as_zero, advance)
 
-    others, read = source.load(stored, advance)
     if not len(others):
         raise InputError(f"{path} has no rows of data.")
     if sheet is not None:
         if keys and keys[1] not in others:
             raise InputError(f"The sample sheet shares no id column with {path}. Give the two id columns one name.")
         others = _metadata.join(others, sheet, keys)
-    read = _finite(read, stored, path)
-    return Table(path, features, others, read if present == features else _padded(read, present, features))
+    return Table(path, features, others, _finite(read, features, path))
+
+
+def fitted_features(
+    source: Source, name: object, features: list[str], absent_as_zero: bool, advance: Advance = lambda rows: None
+) -> tuple[pd.DataFrame, Read]:
+    """Load the columns that stand for a fitted run's features, in its order."""
+    present = _present(features, source.columns, name) if absent_as_zero else features
+    others, read = source.load(fitted_columns(present, source.columns, name), advance)
+    return others, read if present == features else _padded(read, present, features)
 
 
 def read_sheet(path: str | Path, layout: Layout | None = None) -> pd.DataFrame:
@@ -144,7 +157,7 @@ def _open(path: Path, layout: Layout) -> Source:
     return getattr(_matrices, f"open_{kind}")(path, layout)
 
 
-def _present(features: list[str], known: list[str], path: Path) -> list[str]:
+def _present(features: list[str], known: list[str], path: object) -> list[str]:
     present = [name for name, found in zip(features, match_columns(features, known), strict=True) if found]
     if not 0.8 * len(features) <= len(present) < len(features):
         return features

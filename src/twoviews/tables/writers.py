@@ -53,7 +53,7 @@ def write_frames(frames: Iterable[pd.DataFrame], path: str | Path, values: list[
 
 
 def write_h5ad(
-    path: Path, others: pd.DataFrame, *, obsm: np.ndarray, X: Any = None, names: list[str] | None = None
+    path: Path, others: pd.DataFrame, *, obsm: np.ndarray | None = None, X: Any = None, names: list[str] | None = None
 ) -> None:
     """A new h5ad file. The first column names the rows if it can."""
     anndata = require("anndata", "cells")
@@ -64,7 +64,7 @@ def write_h5ad(
     obs.columns = [str(name).replace("/", "_") for name in obs.columns]  # HDF5 would read a slash as a path
     var = None if names is None else pd.DataFrame(index=pd.Index(names, dtype=object))
     with atomic(path) as new:
-        anndata.AnnData(X, obs=obs, var=var, obsm={OBSM_KEY: obsm}).write_h5ad(new)
+        anndata.AnnData(X, obs=obs, var=var, obsm=None if obsm is None else {OBSM_KEY: obsm}).write_h5ad(new)
 
 
 def copy_h5ad(source: Path, path: Path, obsm: dict[str, np.ndarray]) -> None:

@@ -1,0 +1,89 @@
+"""Single cells in scanpy's style: one call adds the embedding to an AnnData."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twoviews.errors import InputError, near_misses
+from twoviews.linear import JointEmbedding, Reconstruction, Stream
+from twoviews.runs import TableRun
+from twoviews.tables import group_ids
+from twoviews.tables._matrices import gene_names, in_memory
+from twoviews.tables.preprocess import Preprocess
+
+
+def embed(
+    adata: Any,
+    n_components: int = 30,
+    *,
+    batch_key: str | Sequence[str] | None = None,
+    replicates_key: str | Sequence[str] | None = None,
+    layer: str | None = None,
+    counts: bool = True,
+    n_genes: int | None = 2000,
+    method: str = "joint-embedding",
+    augment: Any = None,
+    match: int = 15,
+    alignment: float | str = "auto",
+    shrinkage: float | str = "auto",
+    key_added: str = "twoviews",
+    random_state: int = 0,
+) -> TableRun:
+    """Embed the cells without their batch effect. Continue with `sc.pp.neighbors(adata, use_rep="X_twoviews")`.
+
+    Writes `obsm["X_twoviews"]`, the loadings in `varm["twoviews"]` (zero for genes not kept) and the settings in
+    `uns["twoviews"]`. Nothing else in `adata` changes.
+
+    Parameters
+    ----------
+    batch_key, replicates_key : columns of `obs`. With neither, and no `augment`, the result is PCA.
+    layer : where the values are, if not in `X`.
+    counts : normalise raw counts to the median depth, take log1p and keep the `n_genes` of highest variance. If False,
+        the values are used as they are.
+    method : "joint-embedding" or "reconstruction".
+    augment, match, alignment, shrinkage, random_state : as in `JointEmbedding`. `Thinning` acts on the raw counts.
+
+    Returns
+    -------
+    The fitted map. Its `transform(new_adata)` embeds new cells alike, and `save(path)` stores it for `twoviews.load`.
+    """
+    kinds = {"joint-embedding": JointEmbedding, "reconstruction": Reconstruction}
+    if method not in kinds:
+        raise InputError(f"There is no method {method!r}. {near_misses(method, kinds)}")
+    if layer is not None and layer not in adata.layers:
+        raise InputError(f"There is no layer {layer!r}. {near_misses(layer, adata.layers)}")
+    if (X := adata.X if layer is None else adata.layers[layer]) is None or 0 in adata.shape:
+        raise InputError("This AnnData has no values in X. Name the layer that holds them with layer=.")
+    nuisance = {
+        role: group_ids(adata.obs, [keys] if isinstance(keys, str) else keys)
+        for role, keys in (("batch", batch_key), ("replicates", replicates_key))
+        if keys is not None
+    }
+    genes = gene_names(adata.var_names)
+    _, read = in_memory("adata", X, genes, pd.DataFrame(index=range(adata.n_obs))).load(genes, lambda rows: None)
+    preprocess = Preprocess(standardize=False, counts=counts, n_genes=n_genes).fit_chunks(read)
+    stream = Stream(read, adata.n_obs, len(preprocess.kept_), preprocess.transform_chunk)
+    model = kinds[method](
+        n_components, augment=augment, match=match, alignment=alignment, shrinkage=shrinkage, random_state=random_state
+    ).fit(stream, **nuisance)
+
+    loadings = np.zeros((adata.n_vars, n_components), model.components_.dtype)
+    loadings[preprocess.kept_] = model.components_.T
+    settings: dict[str, Any] = {
+        "method": method,
+        "batch_key": batch_key,
+        "replicates_key": replicates_key,
+        "layer": layer,
+    }
+    settings |= {"counts": counts, "depth": preprocess.depth_, "match": match, "random_state": random_state}
+    adata.obsm[f"X_{key_added}"] = model.transform(stream)
+    adata.varm[key_added] = loadings
+    adata.uns[key_added] = {
+        "params": {key: list(v) if isinstance(v, tuple) else v for key, v in settings.items() if v is not None},
+        "eigenvalues": model.eigenvalues_,
+        "alignment": model.alignment_,
+        "shrinkage": model.shrinkage_,
+    }
+    return TableRun(genes, preprocess, model)

@@ -1,0 +1,199 @@
+"""A table made ready to fit: its features, their preprocessing, and what is known of the nuisance."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from twoviews.cli._console import note, progress
+from twoviews.cli._table_options import NEIGHBOURS, Request
+from twoviews.errors import DataWarning, InputError, listing, require
+from twoviews.linear import Stream
+from twoviews.tables import Columns, Layout, Table, group_ids, read_table, rows_where
+from twoviews.tables._source import Chunk, Read
+from twoviews.tables.columns import doubtful_features, find_column
+from twoviews.tables.preprocess import Preprocess
+
+MOST_SCORED = 5000  # rows
+
+
+@dataclass
+class Study:
+    request: Request
+    table: Table
+    columns: Columns
+    preprocess: Preprocess
+    nuisance: dict[str, Any]  # the replicates, batch and background that an estimator's `fit` takes
+    settings: dict[str, Any]  # what its constructor takes
+
+    @property
+    def labels(self) -> pd.Series | None:
+        return labels_of(self.table, self.request.label)
+
+    @contextmanager
+    def stream(self, description: str) -> Iterator[Stream]:
+        address = self.request.scheduler
+        with (
+            _connect(address) if address else nullcontext() as client,
+            with_progress(self.table, description) as read,
+        ):
+            yield Stream(read, len(self.table), len(self.preprocess.kept_), self.preprocess.transform_chunk, client)
+
+
+def open_study(request: Request) -> Study:
+    """Read the table, say what was taken from it, and fit the preprocessing."""
+    settings: dict[str, Any] = {name: request.strength(name) for name in ("alignment", "shrinkage")}
+    settings |= {"augment": request.augmentations() or None, "random_state": request.seed}
+    preprocess = Preprocess(
+        ",".join(request.preprocess) or None,
+        standardize="auto" if request.standardize is None else request.standardize,
+        counts=request.counts,
+        n_genes=2000 if request.genes is None else request.genes,
+    )
+    preprocess.check_settings()
+    named = [request.label, *request.replicates, *request.batch_key, (request.background or "").partition("=")[0]]
+    columns = Columns([name.strip() for name in named if name], list(request.ignore), request.features)
+    table = open_table(request, columns)
+    if len(table) < 2:
+        raise InputError(f"{request.data} has one row of data. If the samples are in the columns, add --transpose.")
+    nuisance = _nuisance(request, table.others)
+    labels_of(table, request.label)
+
+    with with_progress(table, "Preprocessing") as read:
+        preprocess.fit_chunks(read)
+    if empty := [name for name, n in zip(table.features, preprocess.n_missing_, strict=True) if n == len(table)]:
+        if len(empty) == len(table.features):
+            raise InputError(f"{request.data} has no numbers in the columns {listing(empty)}.")
+        columns = Columns(columns.named, [*columns.ignore, *empty], columns.span)
+        table = table.without(empty)
+        preprocess.fit_chunks(table.read)
+    _describe(table, preprocess, empty)
+
+    k = request.components or min(8, len(preprocess.kept_), len(table) - 1)
+    match = NEIGHBOURS if "batch" in nuisance and "replicates" not in nuisance else 0
+    settings |= {"n_components": k, "match": match if request.match is None else request.match}
+    return Study(request, table, columns, preprocess, nuisance, settings)
+
+
+def layout_of(request: Request) -> Layout:
+    return Layout(**{field.name: getattr(request, field.name) for field in fields(Layout)})
+
+
+def open_table(request: Request, columns: Columns | Sequence[str], absent_as_zero: bool = False) -> Table:
+    with progress(f"Reading {request.data.name}", None) as advance:
+        options: dict[str, Any] = {"metadata": request.metadata, "absent_as_zero": absent_as_zero, "advance": advance}
+        return read_table(request.data, columns, layout=layout_of(request), **options)
+
+
+def labels_of(table: Table, label: str | None) -> pd.Series | None:
+    return None if label is None else table.others[find_column(label, table.others.columns)]
+
+
+def replicate_columns(request: Request, others: pd.DataFrame) -> list[str]:
+    """A pattern without --replicates applies to the first non-feature column."""
+    if request.replicates or request.replicates_pattern is None:
+        return list(request.replicates)
+    if others.columns.empty:
+        raise InputError("--replicates-pattern needs a column of ids. Name it with --replicates.")
+    return [others.columns[0]]
+
+
+def scored_rows(n_rows: int, n_features: int, replicates: pd.Categorical | None) -> np.ndarray:
+    """Ascending positions of a sample small enough to hold. It takes whole items, but not just a few large ones."""
+    most, rng = int(np.clip(10**7 // n_features, 500, MOST_SCORED)), np.random.default_rng(0)
+    turn = rng.random(n_rows)
+    if replicates is not None and len(replicates.categories) * most >= 100 * n_rows:
+        turn = np.where(replicates.codes < 0, turn, rng.random(len(replicates.categories))[replicates.codes])
+    return np.sort(np.argpartition(turn, min(most, n_rows - 1))[:most])
+
+
+@contextmanager
+def with_progress(table: Table, description: str) -> Iterator[Read]:
+    """The table's `read`, with a bar that starts again at each pass."""
+    with progress(description, len(table)) as advance:
+        shown = 0
+
+        def read() -> Iterator[Chunk]:
+            nonlocal shown
+            done = 0
+            for chunk in table.read():
+                yield chunk
+                done += chunk.shape[0]
+                advance(done - shown)
+                shown = done
+
+        yield read
+
+
+def _connect(address: str) -> Any:
+    distributed = require("distributed", "dask")
+    try:
+        client = distributed.Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`."
+        ) from error
+    if not client.nthreads():
+        note(f"The scheduler at {address} has no workers yet. Waiting for one: start it with `dask worker {address}`.")
+    return client
+
+
+def _nuisance(request: Request, others: pd.DataFrame) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    if columns := replicate_columns(request, others):
+        ids = found["replicates"] = group_ids(others, columns, request.replicates_pattern)
+        name, n_missing = ",".join(columns), int(ids.isna().sum())
+        if len(ids.categories) == len(ids) - n_missing:
+            raise InputError(
+                f"No two rows share a value of {name} ({listing(ids.categories[:9], 9)}), so there are no replicates. "
+                "If part of the id names the item, pick it out with --replicates-pattern, such as '^(.+)_'."
+            )
+        if len(ids.categories) == 1 and not n_missing:
+            raise InputError(f"All rows have the same {name}, so all would be one item. Name the column of sample ids.")
+        if n_missing:
+            _warn(f"{n_missing:,} rows have no {name}, as happens under merged cells. Each counts as its own item.")
+    if request.batch_key:
+        ids = found["batch"] = group_ids(others, request.batch_key)
+        name = ",".join(request.batch_key)
+        if ids.isna().any():
+            raise InputError(f"Data row {ids.isna().argmax() + 1} has no {name}. Give every row a batch.")
+        if len(ids.categories) == len(ids):
+            raise InputError(f"No two rows share a value of {name}. --batch-key names a plate, a day or an instrument.")
+        if len(ids.categories) == 1:
+            _warn(f"All rows have the same {name}, so there is no batch effect to measure.")
+            del found["batch"]
+    if request.background:
+        found["background"] = rows_where(others, request.background)
+    if request.label in (*columns, *request.batch_key):
+        _warn(f"{request.label} is both the label and part of the design, so its scores say little.")
+    return found
+
+
+def _describe(table: Table, preprocess: Preprocess, empty: list[str]) -> None:
+    kept = (
+        f" The {len(preprocess.kept_):,} most variable are kept." if len(preprocess.kept_) < len(table.features) else ""
+    )
+    note(f"{len(table):,} rows. {len(table.features):,} features: {listing(table.features)}.{kept}")
+    if left_out := [*table.others.columns, *(f"{name} (empty)" for name in empty)]:
+        note(f"Not features: {listing(left_out, 30)}.")
+    plain = not preprocess.counts and not sparse.issparse(first := next(table.read()))
+    if plain and (doubtful := doubtful_features(table.features, first[:2000])):
+        _warn(
+            f"These columns were taken as features, but look like ids or codes: {listing(doubtful, 12)}. "
+            "If they are, leave them out with --ignore, or give the range of features with --features FIRST:LAST."
+        )
+    if n_missing := int(preprocess.n_missing_.sum()):
+        worst = int(preprocess.n_missing_.argmax())
+        note(
+            f"{n_missing:,} missing values are filled with their column's mean. {table.features[worst]} lacks most: "
+            f"{preprocess.n_missing_[worst]:,} of {len(table):,}."
+        )
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=3)

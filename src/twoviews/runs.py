@@ -1,0 +1,90 @@
+"""Open what twoviews has saved: a model file, or the folder of a run of any kind."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twoviews import storage
+from twoviews.errors import InputError
+from twoviews.tables import read_table
+from twoviews.tables.frames import frame_features
+from twoviews.tables.preprocess import Preprocess
+
+FORMAT_VERSION = 1  # of a table run's summary
+MODEL, SUMMARY, REPORT, EMBEDDING = "model.safetensors", "summary.json", "report.html", "embedding.csv"
+
+
+@dataclass
+class TableRun:
+    """What `twoviews fit` learned from a table."""
+
+    features: list[str]  # the columns that it needs
+    preprocess: Preprocess
+    model: Any
+    baseline: Any = None  # PCA of the same preprocessed rows
+    summary: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Embed raw rows as `twoviews embed` does: z1…zk, one row for each.
+
+        X is a frame, an AnnData or the path of a table, whose columns are matched by name, or else a matrix with the
+        run's features in order.
+        """
+        if isinstance(X, str | Path):
+            chunks = read_table(X, self.features, absent_as_zero=self.preprocess.counts).read()
+        elif isinstance(X, pd.DataFrame) or hasattr(X, "var_names"):
+            chunks = frame_features(X, self.features, absent_as_zero=self.preprocess.counts)
+        else:
+            chunks = iter([X])
+        return np.vstack([self.model.transform(self.preprocess.transform(chunk)) for chunk in chunks])
+
+    def save(self, path: str | Path) -> None:
+        objects = {"preprocess": self.preprocess, "model": self.model, "baseline": self.baseline}
+        storage.save(path, objects, {"features": self.features})
+
+
+def load(path: str | Path) -> Any:
+    """A saved estimator, or a run, whose `transform` embeds new raw rows or images. No stored code is run."""
+    path = Path(path)
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Give the folder of a run, or a saved model.")
+    if path.is_file():
+        objects, extra = storage.load_objects(path)
+        if "preprocess" in objects:
+            return TableRun(extra["features"], objects["preprocess"], objects["model"], objects["baseline"])
+        return objects["model"]
+    summary = read_summary(path)
+    if summary["kind"] != "table":
+        from twoviews.deep import load_run
+
+        return load_run(path)
+    if summary["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {summary['format_version']}, and this twoviews reads up to {FORMAT_VERSION}. "
+            "Upgrade twoviews."
+        )
+    run = load(path / MODEL)
+    if not isinstance(run, TableRun):
+        raise InputError(f"{path / MODEL} does not belong to this run. Copy the folder again.")
+    run.summary = summary
+    return run
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    path = folder / SUMMARY
+    if not path.is_file():
+        raise InputError(
+            f"{folder} is not a finished run: it has no {SUMMARY}. Give the folder that `twoviews fit` or "
+            "`twoviews train` wrote. If training was interrupted, the same command resumes it."
+        )
+    try:
+        summary = json.loads(path.read_text(encoding="utf-8"))
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({error}). Copy it again.") from error
+    if not (isinstance(summary, dict) and "kind" in summary and isinstance(summary.get("format_version"), int)):
+        raise InputError(f"{path} was not written by twoviews. Give the folder of a run.")
+    return summary

@@ -1,0 +1,76 @@
+"""Replicate ids, batch ids and the background mask, from a table's non-feature columns."""
+
+import re
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from twoviews.errors import DataWarning, InputError, listing, near_misses
+from twoviews.tables.columns import find_column
+
+_FEW = 100_000  # distinct ids, up to which their spellings are compared
+
+
+def group_ids(frame: pd.DataFrame, columns: Sequence[str], pattern: str | None = None) -> pd.Categorical:
+    """One id for each combination of values in these columns, missing if any value is.
+
+    With a regular expression, the first column's values are cut to its groups, or to its match if it has none.
+    """
+    parts = [_categories(frame[find_column(name, frame.columns)]) for name in columns]
+    if pattern is not None:
+        parts[0] = _extracted(parts[0], pattern, columns[0])
+    for name, part in zip(columns, parts, strict=True):
+        _warn_of_spellings(name, part)
+    if len(parts) == 1:
+        return parts[0]
+    # Escaped, so that ("a / b", "c") and ("a", "b / c") stay apart.
+    first, *rest = (pd.Series(part).astype("string[pyarrow]").str.replace("/", "//") for part in parts)
+    return _categories(first.str.cat(rest, sep=" / "))
+
+
+def rows_where(frame: pd.DataFrame, condition: str) -> np.ndarray:
+    """The mask of rows that meet COLUMN=VALUE."""
+    name, _, value = (part.strip() for part in condition.partition("="))
+    column = frame[find_column(name, frame.columns)].astype("string")
+    mask = (column == value).fillna(False).to_numpy(bool)
+    if not mask.any():
+        mask = (pd.to_numeric(column, errors="coerce") == pd.to_numeric(value, errors="coerce")).fillna(False)
+    if not mask.any():
+        raise InputError(f"No row has {name} equal to {value!r}. {near_misses(value, column.dropna().unique()[:1000])}")
+    return np.asarray(mask, bool)
+
+
+def _categories(column: pd.Series) -> pd.Categorical:
+    if pd.api.types.is_float_dtype(column):
+        column = pd.Series(column.to_numpy(float, na_value=np.nan))
+    codes, levels = pd.factorize(column)
+    ids = pd.Categorical.from_codes(codes, levels.astype(object) if levels.dtype == "category" else levels)
+    return ids.remove_categories("") if pd.api.types.is_string_dtype(levels) and (levels == "").any() else ids
+
+
+def _extracted(ids: pd.Categorical, pattern: str, name: str) -> pd.Categorical:
+    try:
+        expression = re.compile(pattern)
+    except re.error as error:
+        raise InputError(f"{pattern!r} is not a regular expression: {error}.") from error
+    cut = []
+    for text in map(str, ids.categories):
+        if (found := expression.search(text)) is None:
+            raise InputError(
+                f"The pattern {pattern!r} does not match {text!r} in column {name!r}. It should pick out the part that "
+                "replicates share, as '^(.+)_' does for 309_1 and 309_2. --replicates names the column."
+            )
+        cut.append(" / ".join(found.groups("")) if expression.groups else found[0])
+    codes, levels = pd.factorize(np.array(cut, dtype=object))
+    return pd.Categorical.from_codes(np.append(codes, -1)[ids.codes], levels)
+
+
+def _warn_of_spellings(name: str, ids: pd.Categorical) -> None:
+    if len(ids.categories) <= _FEW:
+        texts = ids.categories.astype(str)
+        folded = texts.str.normalize("NFKC").str.casefold().str.strip().str.removesuffix(".")
+        if len(alike := texts[folded.duplicated(keep=False)]):
+            message = f"Column {name!r} has values that differ only in spelling, and count as different: "
+            warnings.warn(f"{message}{listing(map(repr, sorted(alike, key=str.casefold)))}.", DataWarning, 3)

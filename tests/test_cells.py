@@ -1,0 +1,53 @@
+import anndata
+import numpy as np
+import pytest
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression
+
+import twoviews as tv
+
+
+@pytest.fixture
+def kang(data):
+    return anndata.read_h5ad(data / "singlecell/kang2018_ifnb_subset.h5ad")
+
+
+def test_the_embedding_carries_cell_types_across_conditions_and_to_new_cells(kang, tmp_path):
+    seen, new = kang[::2].copy(), kang[1::2, ::-1].copy()
+    before = seen.X.copy()
+    run = tv.cells.embed(seen, 10, batch_key="condition", n_genes=500)
+    assert (before != seen.X).nnz == 0
+    assert seen.varm["twoviews"].any(axis=1).sum() == 500
+    np.testing.assert_allclose(run.transform(seen), seen.obsm["X_twoviews"], atol=1e-4)
+
+    run.save(tmp_path / "map.safetensors")
+    plain = tv.cells.embed(seen, 10, n_genes=500, key_added="plain")
+    control, treated = (seen.obs["condition"] == "ctrl").to_numpy(), (new.obs["condition"] == "stim").to_numpy()
+    Z = tv.load(tmp_path / "map.safetensors").transform(new)
+    probe = LogisticRegression(max_iter=500).fit(seen.obsm["X_twoviews"][control], seen.obs["cell_type"][control])
+    assert probe.score(Z[treated], new.obs["cell_type"][treated]) > 0.85
+    gap, pca_gap = (
+        np.linalg.norm(z[treated].mean(0) - z[~treated].mean(0)) / z.std() for z in (Z, plain.transform(new))
+    )
+    assert gap < pca_gap / 2
+    seen.write_h5ad(tmp_path / "cells.h5ad")
+    assert anndata.read_h5ad(tmp_path / "cells.h5ad").uns["twoviews"]["params"]["batch_key"] == "condition"
+
+
+def test_without_nuisance_it_is_pca_in_memory_or_backed(tmp_path):
+    X = np.random.default_rng(0).normal(size=(60, 8)) * np.arange(1, 9)
+    anndata.AnnData(X).write_h5ad(tmp_path / "cells.h5ad")
+    for cells in (anndata.AnnData(X), anndata.read_h5ad(tmp_path / "cells.h5ad", backed="r")):
+        tv.cells.embed(cells, 3, counts=False)
+        np.testing.assert_allclose(abs(cells.obsm["X_twoviews"]), abs(PCA(3).fit_transform(X)), atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({}, "not counts"), ({"batch_key": "plate"}, "no column 'plate'"), ({"layer": "counts"}, "no layer 'counts'")],
+)
+def test_a_refusal_leaves_the_cells_as_they_were(options, message):
+    cells = anndata.AnnData(np.random.default_rng(0).random((20, 5)))
+    with pytest.raises(tv.InputError, match=message):
+        tv.cells.embed(cells, 2, **options)
+    assert not (cells.obsm or cells.uns)

@@ -14,10 +14,11 @@ from twoviews.cli._console import note
 from twoviews.cli._table_options import Request
 from twoviews.cli._table_study import open_table, with_progress
 from twoviews.errors import DataWarning, InputError
+from twoviews.linear.stream import stack
 from twoviews.runs import TableRun
 from twoviews.tables import Table
 from twoviews.tables._source import MAX_WHOLE_BYTES, Chunk
-from twoviews.tables.readers import file_format, stack
+from twoviews.tables.readers import file_format
 from twoviews.tables.writers import OBSM_KEY, copy_h5ad, output_format, write_frames, write_h5ad
 
 FLAGS = ["t2", "residual", "unusual"]

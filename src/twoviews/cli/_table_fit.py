@@ -86,11 +86,13 @@ def fit_table(request: Request, out: Path, command: str, as_json: bool) -> None:
 def _diagnose(study: Study, use_label: bool = False) -> Any:
     from twoviews.theory.diagnosis import diagnose
 
-    method = "auto" if study.request.method == "spectral" else study.request.method
+    settings = study.settings | {"method": study.request.method}
+    if study.request.method == "spectral":
+        settings |= {"method": "auto", "n_components": min(settings["n_components"], study.rank)}
     labels = study.labels
     y = labels.to_numpy(object, na_value=None) if use_label and labels is not None else None
     with study.stream("Fitting") as stream:
-        return diagnose(stream, y, method=method, **study.settings, **study.nuisance)
+        return diagnose(stream, y, **settings, **study.nuisance)
 
 
 def _spectral(study: Study) -> Any:

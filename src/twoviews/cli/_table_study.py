@@ -14,12 +14,14 @@ from twoviews.cli._console import note, progress
 from twoviews.cli._table_options import NEIGHBOURS, Request
 from twoviews.errors import DataWarning, InputError, listing, require
 from twoviews.linear import Stream
+from twoviews.linear.stream import dense
 from twoviews.tables import Columns, Layout, Table, group_ids, read_table, rows_where
 from twoviews.tables._source import Chunk, Read
 from twoviews.tables.columns import doubtful_features, find_column
 from twoviews.tables.preprocess import Preprocess
 
 MOST_SCORED = 5000  # rows
+CONNECT_SECONDS = 10
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Study:
     preprocess: Preprocess
     nuisance: dict[str, Any]  # the replicates, batch and background that an estimator's `fit` takes
     settings: dict[str, Any]  # what its constructor takes
+    rank: int  # no linear embedding has more dimensions
 
     @property
     def labels(self) -> pd.Series | None:
@@ -74,10 +77,11 @@ def open_study(request: Request) -> Study:
         preprocess.fit_chunks(table.read)
     _describe(table, preprocess, empty)
 
-    k = request.components or min(8, len(preprocess.kept_), len(table) - 1)
+    rank = _rank(table, preprocess)
+    k = request.components or min(8, len(table) if request.method == "spectral" else rank)
     match = NEIGHBOURS if "batch" in nuisance and "replicates" not in nuisance else 0
     settings |= {"n_components": k, "match": match if request.match is None else request.match}
-    return Study(request, table, columns, preprocess, nuisance, settings)
+    return Study(request, table, columns, preprocess, nuisance, settings, rank)
 
 
 def layout_of(request: Request) -> Layout:
@@ -133,7 +137,7 @@ def with_progress(table: Table, description: str) -> Iterator[Read]:
 def _connect(address: str) -> Any:
     distributed = require("distributed", "dask")
     try:
-        client = distributed.Client(address, timeout=10, set_as_default=False)
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
             f"No Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`."
@@ -141,6 +145,17 @@ def _connect(address: str) -> Any:
     if not client.nthreads():
         note(f"The scheduler at {address} has no workers yet. Waiting for one: start it with `dask worker {address}`.")
     return client
+
+
+def _rank(table: Table, preprocess: Preprocess) -> int:
+    """Exact for a small table, where constant or duplicate columns can bring it below the default k."""
+    n, d = len(table), len(preprocess.kept_)
+    if n * d * min(n, d) > 10**7:
+        return min(n - 1, d)
+    rows = np.vstack([dense(preprocess.transform_chunk(chunk)) for chunk in table.read()])
+    rows = rows[1:] - rows[0]
+    sizes = np.abs(rows).max(axis=0)
+    return max(1, int(np.linalg.matrix_rank(rows / np.where(sizes > 0, sizes, 1), rtol=1e-5)))
 
 
 def _nuisance(request: Request, others: pd.DataFrame) -> dict[str, Any]:

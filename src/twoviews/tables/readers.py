@@ -41,6 +41,8 @@ class Table:
 
     def matrix(self) -> Chunk:
         """All the features in memory, sparse if the file's are."""
+        from twoviews.linear.stream import stack
+
         return stack(list(self.read()))
 
     def without(self, features: Sequence[str]) -> "Table":
@@ -48,12 +50,6 @@ class Table:
         return Table(
             self.path, [self.features[j] for j in kept], self.others, lambda: (X[:, kept] for X in self.read())
         )
-
-
-def stack(chunks: Sequence[Chunk]) -> Chunk:
-    if len(chunks) == 1:
-        return chunks[0]
-    return sparse.vstack(chunks, format="csr") if sparse.issparse(chunks[0]) else np.concatenate(chunks)
 
 
 def read_table(

@@ -166,13 +166,32 @@ def test_discretised_gaussian_views_give_powers_of_their_correlation():
     assert np.abs(graph.embedding(2)).max() < 5  # even for views of weight 1e-100
 
 
+@pytest.mark.parametrize("band", [0, 10**6], ids=["plain", "banded"])
 @pytest.mark.parametrize("repeats", [1, 2], ids=["square", "tall"])
-def test_lanczos_finds_every_copy_of_a_repeated_eigenvalue(monkeypatch, repeats):
+def test_lanczos_finds_every_copy_of_a_repeated_eigenvalue(monkeypatch, repeats, band):
+    monkeypatch.setattr(_eigen, "BAND_VALUES", band)
     monkeypatch.setattr(_eigen, "DENSE_SIDE", 0)
     graph = AugmentationGraph(sparse.vstack([sparse.block_diag([ring(40)] * 4)] * repeats))
     expected = np.sort(np.tile(np.cos(np.pi * np.arange(40) / 40) ** 2, 4))[::-1][:14]
     assert_allclose(graph.eigenvalues(14), expected, **EXACT)
     assert_allclose(graph.loss(graph.embedding(14)), -np.sum(expected**2), **EXACT)
+
+
+def test_a_long_shuffled_ring_whose_eigenvalues_crowd_against_one():
+    n, rng = 20_000, np.random.default_rng(0)
+    graph = AugmentationGraph(sparse.csr_array(ring(n))[rng.permutation(n)][:, rng.permutation(n)])
+    assert_allclose(1 - graph.eigenvalues(5), np.sin(np.pi * np.array([0, 1, 1, 2, 2]) / n) ** 2, rtol=1e-6)
+
+
+def test_a_band_of_nearly_separate_parts_keeps_its_lower_eigenvalues_exact(monkeypatch):
+    A = np.random.default_rng(0).random((300, 300)) * (np.abs(np.subtract.outer(*[np.arange(300)] * 2)) < 3)
+    part = np.arange(300) // 10
+    A *= np.where(part[:, None] == part, 1, 1e-14)
+    A /= A.sum(axis=1, keepdims=True)
+    expected = AugmentationGraph(A).embedding(50)
+    monkeypatch.setattr(_eigen, "DENSE_SIDE", 0)
+    graph = AugmentationGraph(sparse.csr_array(A))
+    assert_allclose(graph.loss(graph.embedding(50)), graph.loss(expected), **EXACT)
 
 
 def test_lanczos_beyond_the_rank(monkeypatch):

@@ -1,14 +1,17 @@
-"""Crop, resize, flip and blur with other parameters for each image. Each is one matrix for each image and axis."""
+"""Crop, resize, flip and blur with other parameters for each image. Each is a few taps for each output line."""
 
 import numpy as np
 import torch
 from scipy.special import ive
 from torch import Tensor
+from torch.nn import functional
 
-from twoviews.images._batches import send
+from twoviews.images._batches import send, transposed
 
 CROP_TRIES = 10
 CROP_DRAWS = 2 * CROP_TRIES + 2
+
+Taps = tuple[Tensor, Tensor]  # sources and weights, each n × taps × output lines
 
 
 def crop_boxes(
@@ -32,8 +35,8 @@ def crop_boxes(
 
 def resized_crop(x: Tensor, boxes: np.ndarray, flips: np.ndarray, size: tuple[int, int], cubic: bool) -> Tensor:
     """Each box resized with antialiasing, then flipped where `flips` (n × 2: vertical, horizontal) says so."""
-    rows = _resampling(x, boxes[:, 0], boxes[:, 2], flips[:, 0], x.shape[2], size[0], cubic)
-    columns = _resampling(x, boxes[:, 1], boxes[:, 3], flips[:, 1], x.shape[3], size[1], cubic)
+    rows = _resampling(x, boxes[:, 0], boxes[:, 2], flips[:, 0], size[0], cubic)
+    columns = _resampling(x, boxes[:, 1], boxes[:, 3], flips[:, 1], size[1], cubic)
     return _both_axes(x, rows, columns)
 
 
@@ -43,36 +46,42 @@ def blur(x: Tensor, sigma: np.ndarray) -> Tensor:
     offsets = np.arange(-reach, reach + 1)
     weights = ive(np.arange(reach + 1), sigma[:, None] ** 2)[:, abs(offsets)]
     weights[weights < 1e-7] = 0  # their products would be subnormal, which is slow
-    taps = send(weights / weights.sum(1, keepdims=True), x, x.dtype)[:, None]
+    taps = send(weights / weights.sum(1, keepdims=True), x, x.dtype)[..., None]
 
-    def matrix(side: int) -> Tensor:
-        sources = send(np.clip(np.arange(side)[:, None] + offsets, 0, side - 1), x).expand(len(x), -1, -1)
-        return x.new_zeros(len(x), side, side).scatter_add_(2, sources, taps.expand(-1, side, -1))
+    def along(side: int) -> Taps:
+        sources = send(np.clip(offsets[:, None] + np.arange(side), 0, side - 1), x)
+        return sources.expand(len(x), -1, -1), taps.expand(-1, -1, side)
 
-    rows = matrix(x.shape[2])
-    return _both_axes(x, rows, rows if x.shape[2] == x.shape[3] else matrix(x.shape[3]))
+    return _both_axes(x, along(x.shape[2]), along(x.shape[3]))
 
 
-def _resampling(
-    like: Tensor, start: np.ndarray, length: np.ndarray, flip: np.ndarray, side: int, size: int, cubic: bool
-) -> Tensor:
-    """n × size × side: the weight of each source pixel in each output pixel."""
-    start, length = start[:, None], length[:, None]
-    source, target = np.arange(side) + 0.5, (np.arange(size) + 0.5) / size
-    support = np.maximum(length / size, 1)
-    centres = (start + length * np.where(flip[:, None], 1 - target, target)) / support
+def _resampling(like: Tensor, start: np.ndarray, length: np.ndarray, flip: np.ndarray, size: int, cubic: bool) -> Taps:
+    target, support = (np.arange(size) + 0.5) / size, np.maximum(length / size, 1)
+    centres = send(length[:, None, None] * np.where(flip[:, None, None], 1 - target, target) - 0.5, like, like.dtype)
+    radius = 2 if cubic else 1
+    count = int(np.ceil(2 * radius * support.max()))
+    first, last, width = send(np.stack([start, length - 1, support])[..., None, None], like, like.dtype)
+    sources = (centres - radius * width).floor_() + torch.arange(1, count + 1, device=like.device)[:, None]
+    inside = sources.clamp(min=0).clamp_(max=last)
     # Pixels outside the box are moved far away, where the kernel is zero.
-    sources = np.where((source > start) & (source < start + length), source / support, -9)
-    distance = (send(centres, like, like.dtype)[:, :, None] - send(sources, like, like.dtype)[:, None]).abs_()
+    distance = (sources - centres).abs_().div_(width).add_(sources.sub_(inside).abs_(), alpha=2)
     if cubic:  # Keys' kernel with a = −½, as a sum of truncated powers
         near, far = (1 - distance).clamp_(min=0), (2 - distance).clamp_(min=0)
         weights = far * far * (far - 1) / 2 - near * near * (2 * near - 1)
     else:
         weights = distance.neg_().add_(1).clamp_(min=0)
-    return weights.div_(weights.sum(2, keepdim=True))
+    return inside.add_(first).long(), weights.div_(weights.sum(1, keepdim=True))
 
 
-def _both_axes(x: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+def _both_axes(x: Tensor, rows: Taps, columns: Taps) -> Tensor:
+    return transposed(_mix_rows(transposed(_mix_rows(x, *rows)), *columns))
+
+
+def _mix_rows(x: Tensor, sources: Tensor, weights: Tensor) -> Tensor:
+    """Each output row is a weighted bag of input rows."""
     n, channels, height, width = x.shape
-    x = torch.bmm(x.reshape(n, channels * height, width), columns.mT).view(n, channels, height, -1)
-    return rows[:, None] @ x
+    planes = torch.arange(0, n * channels * height, height, device=x.device).view(n, channels, 1, 1)
+    bags = (planes + sources.mT[:, None]).reshape(-1, sources.shape[1])
+    weights = weights.mT[:, None].expand(-1, channels, -1, -1).reshape(bags.shape)
+    out = functional.embedding_bag(bags, x.reshape(-1, width), mode="sum", per_sample_weights=weights)
+    return out.view(n, channels, -1, width)

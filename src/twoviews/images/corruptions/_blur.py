@@ -1,13 +1,13 @@
 """Blurs."""
 
-from functools import lru_cache
+from functools import cache
 
 import numpy as np
 import torch
 from scipy import ndimage
 from torch import Tensor
 
-from twoviews.images._batches import send
+from twoviews.images._batches import send, transposed
 from twoviews.images.corruptions import _filters
 from twoviews.images.corruptions._random import Draws, look_up
 
@@ -22,7 +22,7 @@ def motion_blur(x: Tensor, draws: Draws, radius: int, sigma: float) -> Tensor:
 
 def zoom_blur(x: Tensor, draws: Draws, step: float, count: int) -> Tensor:
     x = x.float()
-    total = 2 * x
+    total, x = 2 * x, transposed(x).mT  # every zoom starts with the columns
     for k in range(1, count):
         # The published images stepped by (1 + step) − 1, which is not quite `step`, and that decides some ties.
         factor = 1 + k * ((1 + step) - 1)
@@ -31,31 +31,38 @@ def zoom_blur(x: Tensor, draws: Draws, step: float, count: int) -> Tensor:
 
 
 def defocus_blur(x: Tensor, draws: Draws, radius: float, sigma: float, window: int, half_width: int) -> Tensor:
-    """The disc is filtered a row at a time, and rows at the same distance above and below share their filter."""
-    height, width = x.shape[2:]
-    middle, *others = _disc_rows(width, radius, sigma, window, half_width, x.device)
-    reach = len(others)
-    x = x.float()
-    padded = x.index_select(2, send(_filters.bordered(height, reach, "reflect"), x))
-    total = middle.across(x)
-    for distance, row in enumerate(others, 1):
-        torch.add(padded.narrow(2, reach - distance, height), padded.narrow(2, reach + distance, height), out=x)
-        row.across(x, onto=total)
-    return total
+    """The mean over a disc, summed a column at a time from its rim inwards, and then a slight Gaussian blur."""
+    reach, (height, width) = int(radius), x.shape[2:]
+    rows, columns = (send(_filters.bordered(side, reach, "reflect"), x) for side in (height, width))
+    x = x.index_select(2, rows)
+    x = torch.cat([x[..., columns[:reach]], x, x[..., columns[reach + width :]]], 3).float()
+    run, half = x.narrow(2, reach, height).clone(), 0
+    total = x.new_zeros(*x.shape[:2], height, width)
+    for offset in range(reach, -1, -1):
+        while (half + 1) ** 2 + offset**2 <= radius**2:
+            half += 1
+            run.add_(x.narrow(2, reach - half, height)).add_(x.narrow(2, reach + half, height))
+        for start in {reach - offset, reach + offset}:
+            total.add_(run.narrow(3, start, width))
+    count, excess = _disc_weight(radius, sigma, window, half_width)
+    for top, left in [(0, reach), (2 * reach, reach), (reach, 0), (reach, 2 * reach)] if excess else []:
+        total.add_(x.narrow(2, top, height).narrow(3, left, width), alpha=excess)
+    mean = total.mul_(16 / count).round_().mul_(1 / 16).clamp_(max=255.5)
+    return _filters.gaussian(mean, sigma, window // 2, "reflect")
 
 
-@lru_cache(16)
-def _disc_rows(
-    width: int, radius: float, sigma: float, window: int, half_width: int, device: torch.device
-) -> list[_filters.Filter]:
+@cache
+def _disc_weight(radius: float, sigma: float, window: int, half_width: int) -> tuple[int, float]:
+    """The number of points in the disc, and the extra weight at each of its four poles, in sixteenths.
+
+    The original blurs the disc on a mirrored grid. One that touches the grid's edge gains 1% of weight there.
+    """
     grid = np.arange(-half_width, half_width + 1)
-    disc = (grid[:, None] ** 2 + grid**2 <= radius**2).astype(float)
+    disc = blurred = 1.0 * (grid[:, None] ** 2 + grid**2 <= radius**2)
+    taps = _filters.bell(np.arange(window) - window // 2, sigma)
     for axis in (0, 1):
-        disc = ndimage.correlate1d(disc, _filters.bell(np.arange(window) - window // 2, sigma), axis, mode="mirror")
-    disc /= (grid[:, None] ** 2 + grid**2 <= radius**2).sum()
-    reach = int(grid[disc.sum(1) > 2**-16].max())
-    rows = disc[half_width : half_width + reach + 1, half_width - reach : half_width + reach + 1]
-    return [_filters.convolution(row, width, "reflect", device, bits=15) for row in rows]
+        blurred = ndimage.correlate1d(blurred, taps, axis, mode="mirror")
+    return int(disc.sum()), round((blurred.sum() - disc.sum()) * 4) / 16
 
 
 def glass_blur(x: Tensor, draws: Draws, sigma: float, shift: int, passes: int) -> Tensor:

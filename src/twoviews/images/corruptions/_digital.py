@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from twoviews.images._batches import send
+from twoviews.images._batches import send, transposed
 from twoviews.images.corruptions import _filters
 from twoviews.images.corruptions._random import Draws
 
@@ -21,7 +21,7 @@ def elastic_transform(x: Tensor, draws: Draws, alpha: float, sigma: float, jitte
     if alpha == 0:
         return x
     uniform = draws.bits(2, height, width).bitwise_right_shift_(4).float().sub_(2047.5).mul_(1 / 8)  # within ±256
-    shifts = _filters.gaussian(uniform, sigma * scale, 3, "symmetric")
+    shifts = _filters.gaussian(uniform, sigma * scale, int(3 * sigma * scale + 0.5), "symmetric")
     for axis, length in enumerate((width, height)):
         centres = send((2 * np.arange(length) + 1) / length - 1, x, x.dtype)
         shifts[:, axis].mul_(2 * alpha * scale / (256 * length)).add_(centres[:, None] if axis else centres)
@@ -43,8 +43,8 @@ def _affine(x: Tensor, moves: np.ndarray) -> Tensor:
 def pixelate(x: Tensor, draws: Draws, scale: float) -> Tensor:
     """Pillow's box filter: plain means, across and then down, each rounded half up."""
     (rows, row_counts, row_copies), (columns, counts, copies) = (_boxes(side, scale, x.device) for side in x.shape[2:])
-    x = columns.across(x.float()).div_(counts).add_(0.5).floor_()
-    x = _filters.truncated(rows.down(x).div_(row_counts[:, None]).add_(0.5))
+    x = columns(transposed(x.float())).div_(counts).add_(0.5).floor_()
+    x = _filters.truncated(rows(transposed(x)).div_(row_counts).add_(0.5))
     return x.gather(3, copies.expand(*x.shape[:3], -1)).index_select(2, row_copies)
 
 
@@ -56,12 +56,16 @@ def _boxes(side: int, scale: float, device: torch.device) -> tuple[_filters.Filt
     steps = np.arange(counts.max())
     sources = np.minimum((counts.cumsum() - counts)[:, None] + steps, side - 1)
     sums = _filters.Filter(sources, 1.0 * (steps < counts[:, None]), device)
-    return sums, torch.tensor(counts).float().to(device), torch.tensor(centres * small // (2 * side), device=device)
+    return (
+        sums,
+        torch.tensor(counts[:, None]).float().to(device),
+        torch.tensor(centres * small // (2 * side), device=device),
+    )
 
 
 def jpeg_compression(x: Tensor, draws: Draws, quality: int) -> Tensor:
     """Through libjpeg, on the host."""
-    pixels = np.stack(list(_filters.whole_levels(x).cpu().numpy().swapaxes(0, 1)), -1)
+    pixels = transposed(_filters.whole_levels(x).cpu().flatten(2)).unflatten(1, x.shape[2:]).numpy()
     for image in pixels:
         imagecodecs.jpeg8_decode(imagecodecs.jpeg8_encode(image, level=quality, subsampling="420"), out=image)
-    return torch.from_numpy(pixels).to(x.device).permute(0, 3, 1, 2)
+    return transposed(torch.from_numpy(pixels).flatten(1, 2)).view(x.shape).to(x.device)

@@ -1,6 +1,6 @@
 """Linear filters whose results do not depend on the order of summation.
 
-A matrix product adds its terms in an order that changes with the batch's size and the number of threads. Here the
+A product may add its terms in an order that changes with the batch's size, the threads and the device. Here the
 pixels are multiples of 1/16 below 256 and the weights multiples of 2⁻¹², so every partial sum fits the 24 bits of
 a float32, nothing is rounded, and the order does not matter.
 """
@@ -11,45 +11,40 @@ from functools import lru_cache
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 from torch.nn import functional
 
-from twoviews.images._batches import send
-
-_BLOCK = 32
+from twoviews.images._batches import send, transposed
 
 
 class Filter:
-    """Output i is Σⱼ weights[i, j] · input[sources[i, j]]: a banded matrix, kept as dense blocks along its band."""
+    """Output row i is Σⱼ weights[i, j] · input row sources[i, j]: a sparse product, which PyTorch has as a bag."""
 
-    def __init__(self, sources: np.ndarray, weights: np.ndarray, device: torch.device, bits: int = 12) -> None:
-        self.size, self.blocks = len(sources), []
-        weights = np.broadcast_to(weights, sources.shape)
-        for start in range(0, self.size, _BLOCK):
-            some = sources[start : start + _BLOCK]
-            low, high = int(some.min()), int(some.max()) + 1
-            places = np.arange(len(some))[:, None] * (high - low) + some - low
-            block = np.bincount(places.ravel(), weights[start : start + _BLOCK].ravel(), len(some) * (high - low))
-            matrix = torch.tensor(quantised(block.reshape(len(some), -1), bits).T.copy(), dtype=torch.float32)
-            self.blocks.append((slice(start, start + len(some)), slice(low, high), matrix.to(device)))
+    def __init__(self, sources: np.ndarray, weights: np.ndarray, device: torch.device) -> None:
+        self.size = len(sources)
+        targets = np.repeat(np.arange(self.size), sources.shape[1])
+        matrix = sparse.csr_array((np.broadcast_to(weights, sources.shape).ravel(), (targets, sources.ravel())))
+        running = np.rint(matrix.data.cumsum() * 2**12)  # each row sums to a whole number, which this keeps
+        matrix.data = np.diff(running, prepend=0) / 2**12
+        matrix.eliminate_zeros()
+        self.sources = torch.tensor(matrix.indices, dtype=torch.int32, device=device)
+        self.starts = torch.tensor(matrix.indptr[:-1], dtype=torch.int32, device=device)
+        self.weights = torch.tensor(matrix.data, dtype=torch.float32, device=device)
 
-    def across(self, x: Tensor, scale: int = 1, onto: Tensor | None = None) -> Tensor:
-        """Filter the last axis, and multiply by `scale`, a power of two. The result is added `onto`, if given."""
-        rows = x.reshape(-1, x.shape[-1])
-        out = rows.new_empty(len(rows), self.size) if onto is None else onto.view(-1, self.size)
-        for targets, sources, matrix in self.blocks:
-            out[:, targets].addmm_(rows[:, sources], matrix, beta=int(onto is not None), alpha=scale)
-        return out.view(*x.shape[:-1], self.size)
-
-    def down(self, x: Tensor, scale: float = 1) -> Tensor:
-        """Filter the last axis but one."""
-        planes = x.reshape(-1, *x.shape[-2:])
-        parts = [torch.matmul(matrix.T * scale, planes[:, sources]) for _, sources, matrix in self.blocks]
-        return (torch.cat(parts, 1) if len(parts) > 1 else parts[0]).view(*x.shape[:-2], self.size, -1)
+    def __call__(self, x: Tensor, scale: float = 1) -> Tensor:
+        """Filter the last axis but one, and multiply by `scale`, a power of two."""
+        height, width = x.shape[-2:]
+        planes = torch.arange(math.prod(x.shape[:-2]), dtype=torch.int32, device=x.device)[:, None]
+        sources, starts = planes * height + self.sources, planes * len(self.sources) + self.starts
+        weights = (self.weights * scale).repeat(len(planes))
+        rows = x.contiguous().view(-1, width).float()
+        out = functional.embedding_bag(sources.view(-1), rows, starts.view(-1), mode="sum", per_sample_weights=weights)
+        return out.view(*x.shape[:-2], self.size, width)
 
 
 def separable(x: Tensor, rows: Filter, columns: Filter) -> Tensor:
-    return rows.down(columns.across(x.float(), 16).round_(), 1 / 16)
+    return rows(transposed(columns(transposed(x.float()), 16).round_()), 1 / 16)
 
 
 def quantised(weights: np.ndarray, bits: int) -> np.ndarray:
@@ -63,26 +58,22 @@ def bordered(side: int, reach: int, border: str) -> np.ndarray:
     return pad(np.arange(side), reach, border)
 
 
-def convolution(taps: np.ndarray, side: int, border: str, device: torch.device, bits: int = 12) -> Filter:
-    sources = np.lib.stride_tricks.sliding_window_view(bordered(side, len(taps) // 2, border), len(taps))
-    return Filter(sources, taps, device, bits)
-
-
 def bell(offsets: np.ndarray, sigma: float) -> np.ndarray:
     weights = np.exp(-0.5 * (offsets / sigma) ** 2)
     return weights / weights.sum()
 
 
-def gaussian(x: Tensor, sigma: float, deviations: int = 4, border: str = "edge") -> Tensor:
-    reach = int(deviations * sigma + 0.5)
-    if reach == 0:
+def gaussian(x: Tensor, sigma: float, reach: int | None = None, border: str = "edge") -> Tensor:
+    reach = int(4 * sigma + 0.5) if reach is None else reach
+    if reach == 0 or sigma < 0.2:  # then the neighbours' weights round to zero
         return x.float()
     return separable(x, *(_gaussian(side, sigma, reach, border, x.device) for side in x.shape[-2:]))
 
 
 @lru_cache(32)
 def _gaussian(side: int, sigma: float, reach: int, border: str, device: torch.device) -> Filter:
-    return convolution(bell(np.arange(-reach, reach + 1), sigma), side, border, device)
+    sources = np.lib.stride_tricks.sliding_window_view(bordered(side, reach, border), 2 * reach + 1)
+    return Filter(sources, bell(np.arange(-reach, reach + 1), sigma), device)
 
 
 def zoomed_side(side: int, factor: float) -> int:

@@ -19,7 +19,7 @@ COLOURS = np.array(
     ]
 )
 # Blur in pixels, and share of the variance: chosen to match the photographs' autocorrelation.
-_HAZE = ((2, 0.06), (8, 0.12), (40, 0.38))
+_HAZE = ((1, 0.24), (40, 0.23))
 
 
 @cache
@@ -35,7 +35,7 @@ def texture(scale: float, device: torch.device) -> Tensor:
 def _full_size() -> np.ndarray:
     random = np.random.RandomState(0)  # the one NumPy generator whose stream is frozen
     ferns = np.sqrt(_ferns(random))
-    total = _blurred(ferns, 0.55) * (1 - sum(share for _, share in _HAZE)) ** 0.5
+    total = _blurred(ferns, 0.3) * (1 - sum(share for _, share in _HAZE)) ** 0.5
     for sigma, share in _HAZE:
         total += _blurred(random.standard_normal((SIDE, SIDE)), sigma) * share**0.5
     return total

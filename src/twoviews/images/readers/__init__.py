@@ -139,7 +139,21 @@ def read_images(
     report_skipped(skipped, len(rows), where)
     stored = (held, np.arange(len(rows))) if fits else (pixels, rows)
     names, labels = [catalogue.names[row] for row in rows], catalogue.labels[rows]
-    return ImageSet(names, labels, catalogue.classes, catalogue.index[rows], splits, skipped, form, *stored)
+    images = ImageSet(names, labels, catalogue.classes, catalogue.index[rows], splits, skipped, form, *stored)
+    if value_range is None and form.value_range:
+        _warn_if_dark(images, where)
+    return images
+
+
+def _warn_if_dark(images: ImageSet, where: str) -> None:
+    sample = images.batch(slice(None, None, -(-len(images) // 16)))
+    if np.mean(sample.numpy() >= 16) < 1e-3:
+        warnings.warn(
+            f"The images in {where} come out nearly black, because a few bright pixels set their range to "
+            f"{images.settings['value_range']}. Remove those pixels, or give read_images a narrower value_range.",
+            DataWarning,
+            stacklevel=3,
+        )
 
 
 def report_skipped(skipped: dict[str, str], left: int, where: str) -> None:

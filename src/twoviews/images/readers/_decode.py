@@ -102,6 +102,9 @@ def _beyond_pillow(picture: Picture) -> np.ndarray | None:
         if series.size * len(planes) > MOST_VALUES:
             raise InputError(f"more than {MOST_VALUES:,} values; cut it into tiles")
         stack = np.stack([plane.asarray() for plane in planes])
+        if series.axes == "QYX" and shape["X"] < min(shape["Q"], shape["Y"]):
+            # An H × W × C array saved without naming its axes, which the file holds as H pages of W × C.
+            return np.moveaxis(stack, -1, 1).reshape(-1, shape["Q"], shape["Y"])
         stack = np.moveaxis(stack, (1 + series.axes.index("Y"), 1 + series.axes.index("X")), (-2, -1))
         if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and stack.dtype.kind == "u":
             stack = 2**page.bitspersample - 1 - stack

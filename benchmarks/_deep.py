@@ -15,7 +15,13 @@ def scored(folder, views, limit=None, **settings):
     config, _ = resolve(settings)
     steps = round(views / (config.batch_size * config.views))
     out = Path(folder) / f"{config.method if views else config.backbone}-{config.batch_size}-{steps}-{limit or 'all'}"
-    if not (out / "scores.json").exists():
+    if not (out / "summary.json").exists():
         train(CIFAR, out, steps=steps, device="cpu", **settings)
-        (out / "scores.json").write_text(json.dumps(evaluate(out, CIFAR, limit=limit)["scores"]["clean"]))
-    return {name: 100 * value for name, value in json.loads((out / "scores.json").read_text()).items()}
+    return {name: 100 * value for name, value in evaluated(out, "clean", limit)["scores"]["clean"].items()}
+
+
+def evaluated(run, probe_on, limit):
+    kept = run / f"probe-on-{probe_on}.json"
+    if not kept.exists():
+        kept.write_text(json.dumps(evaluate(run, CIFAR, probe_on=probe_on, limit=limit)))
+    return json.loads(kept.read_text())

@@ -53,4 +53,4 @@ def test_mistakes_give_one_message(cli, run, photos, tmp_path):
         assert message in result.err
     assert not (tmp_path / "run").exists()
     assert "two classes" in cli("evaluate", run, photos / "test" / "down").err
-    assert "no summary.json" in cli("evaluate", photos, photos).err
+    assert "summary.json" in cli("evaluate", photos, photos).err

@@ -9,6 +9,7 @@ from twoviews.deep import evaluate, load_run
 from twoviews.deep.frozen import fit_frozen
 from twoviews.errors import InputError
 from twoviews.images import corrupt, read_images
+from twoviews.linear import JointEmbedding
 from twoviews.report.deep import deep_report
 
 
@@ -34,12 +35,13 @@ def test_injection_hardens_a_public_encoder(data, tmp_path):
 
 
 def test_a_frozen_run_embeds_as_it_fitted_and_keeps_pca_beside_it(run, photos, tmp_path):
-    out, choice = tmp_path / "run", {"backbone": "small-cnn", "init": run, "n_components": 4, "size": 16}
+    out, choice = tmp_path / "run", {"backbone": "small-cnn", "init": run, "n_components": 4}
     summary = fit_frozen(photos, out, inject="fog:3", report=deep_report, **choice)
     assert summary["scores"]["model"]["within_replicates"] < summary["scores"]["pca"]["within_replicates"]
     assert summary["verdict"].split(".")[0].replace("'", "&#39;") in (out / "report.html").read_text()
 
     loaded, written = load_run(out), pd.read_csv(out / "embedding.csv")
+    assert loaded.encoder.feature_size == load_run(run).encoder.feature_size
     assert list(written) == ["file", "label", "z1", "z2", "z3", "z4"]
     np.testing.assert_allclose(loaded.transform(photos / "train"), written.filter(like="z"), atol=1e-4)
     features = loaded.encoder.features(loaded.read(photos / "train"))
@@ -52,15 +54,14 @@ def test_a_frozen_run_embeds_as_it_fitted_and_keeps_pca_beside_it(run, photos, t
         fit_frozen(photos, out, overwrite=True, **choice | {"n_components": 600})
 
 
-@pytest.mark.parametrize("nuisance", [{"replicates": "item"}, {"batch_key": ["day"]}])
-def test_a_sheet_names_the_nuisance(tmp_path, nuisance):
+def test_a_sheet_names_the_replicates_and_batches(tmp_path):
     scenes = np.random.default_rng(0).integers(100, size=(30, 4, 4, 3), dtype=np.uint8).repeat(4, 1).repeat(4, 2)
-    np.save(tmp_path / "set.npy", np.concatenate([scenes, scenes + np.uint8([90, 0, 0])]))
-    (tmp_path / "sheet.csv").write_text("image,item,day\n" + "".join(f"{i},i{i % 30},d{i // 30}\n" for i in range(60)))
-    gaps = {}
-    for method in ("auto", "pca"):
-        choice = {"backbone": "small-cnn", "n_components": 3, "size": 16, "metadata": tmp_path / "sheet.csv"}
-        fit_frozen(tmp_path / "set.npy", tmp_path / method, method=method, **choice, **nuisance)
-        z = load_run(tmp_path / method).transform(tmp_path / "set.npy")
-        gaps[method] = np.linalg.norm(z[:30].mean(0) - z[30:].mean(0)) / np.linalg.norm(z.std(0))
-    assert gaps["auto"] < 0.2 * gaps["pca"]
+    images = np.concatenate([scenes, scenes[:, ::-1] + np.uint8([90, 0, 0])])
+    rows = "".join(f"{i},i{i % 30},d{i // 20}\n" for i in reversed(range(60)))
+    (tmp_path / "sheet.csv").write_text(f"image,item,day\n{rows}")
+    sheet = {"metadata": tmp_path / "sheet.csv", "replicates": "item", "batch_key": ["day"]}
+    fit_frozen(images, tmp_path / "run", backbone="small-cnn", n_components=3, size=16, **sheet)
+    run = load_run(tmp_path / "run")
+    features = run.encoder.features(run.read(images))
+    direct = JointEmbedding(3, random_state=0).fit(features, replicates=np.arange(60) % 30, batch=np.arange(60) // 20)
+    np.testing.assert_allclose(run.transform(images), direct.transform(features), atol=1e-4)

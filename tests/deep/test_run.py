@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -46,6 +47,16 @@ def test_weights_come_from_torchvision_and_go_back(trainer, tmp_path):
     theirs.load_state_dict(load_file(tmp_path / "ours.safetensors"))
     with pytest.raises(InputError, match=r"does not fit small-cnn.*is missing"):
         trainer(init=tmp_path / "theirs.pth")
+
+
+def test_a_transformers_weights_are_fitted_to_another_size(trainer, tmp_path):
+    import timm
+
+    theirs = timm.create_model("test_vit")
+    torch.save(theirs.state_dict(), tmp_path / "theirs.pth")
+    ours = trainer(backbone="test_vit", init=tmp_path / "theirs.pth", size=[32, 48]).method.backbone
+    assert ours.pos_embed.shape[1] == 1 + 2 * 3
+    assert torch.equal(ours.blocks[0].attn.qkv.weight, theirs.blocks[0].attn.qkv.weight)
 
 
 def test_a_file_that_holds_objects_is_never_loaded(trainer, tmp_path):
@@ -132,3 +143,14 @@ def test_damaged_and_newer_runs_are_named(run, tmp_path):
     (copy / "summary.json").write_text(json.dumps({"kind": "deep", "format_version": 99}))
     with pytest.raises(InputError, match="newer twoviews"):
         load_run(copy)
+
+
+def test_runs_of_format_1_still_open_and_resume(tmp_path):
+    """The archive's weights are a repeating pattern, which keeps it small."""
+    shutil.unpack_archive(Path(__file__).with_name("format-1.zip"), tmp_path)
+    expected = np.load(tmp_path / "expected.npz")
+    for kind in ("deep", "frozen"):
+        features = load_run(tmp_path / kind).transform(expected["images"])[:, :8]
+        np.testing.assert_allclose(features, expected[kind], atol=1e-3 * abs(expected[kind]).max())
+    settings = json.loads((tmp_path / "deep" / "summary.json").read_text())["config"]
+    assert train(expected["images"], tmp_path / "stopped", **settings)["steps"] == 2

@@ -27,6 +27,8 @@ def world_size() -> int:
 def process_group(device: torch.device) -> Iterator[None]:
     """Join the other processes that torchrun started, if there are any."""
     joins = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized()
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
     if joins:
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:

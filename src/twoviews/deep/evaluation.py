@@ -41,7 +41,7 @@ def evaluate(
     """
     loaded = load_run(run, device)
     config, encoder = loaded.summary["config"], loaded.encoder
-    encoder.bfloat16 = uses_bfloat16(config.get("precision", "float32"), encoder.device)
+    encoder.bfloat16 = uses_bfloat16(config.get("precision", "auto"), encoder.device)
     injected = None if (config["inject"] or "").startswith("from:") else config["inject"]
     corruption = corruption or config.get("corruption") or injected
     corruption = None if corruption == "none" else corruption

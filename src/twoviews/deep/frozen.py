@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from twoviews.deep import folder
-from twoviews.deep.backbones import Backbone, fixed_size
+from twoviews.deep.backbones import Backbone
 from twoviews.deep.device import choose_device
 from twoviews.deep.findings import SHOWN, Findings, Report, thumbnails
 from twoviews.deep.noise import Corrupted, Injection, seed_of
@@ -56,7 +56,8 @@ def fit_frozen(
 
     With `inject` ("fog:3" or "from:FOLDER") each image and its noisy copy are replicates. `label`, `replicates` and
     `batch_key` are columns of the sheet `metadata`: a list, or text with commas. "auto" is the joint embedding, or PCA
-    if no nuisance is given. `size` is what the backbone is shown: by default the images' own, within 64 to 224.
+    if no nuisance is given. `size` is what the backbone is shown: by default the images' own, within 64 to 224,
+    or what the run `init` was shown.
 
     The command line passes `report=twoviews.report.deep.deep_report`, which makes report.html, and its `progress`.
     Returns the summary. Its "verdict" is one sentence, and its "scores" map "model" and "pca" to {name: number}.
@@ -71,10 +72,10 @@ def fit_frozen(
         images.names, folder_labels(images), metadata, label, replicates=replicates, batch_key=batch_key
     )
     injection = Injection(inject, images)
-    shown = height_and_width(size) if size else fixed_size(backbone) or enlarged(images.shape[1:])
+    shown = height_and_width(size) if size else None
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed_of(seed, "weights"))
-        spec = Backbone(backbone, images.shape[0], shown)
+        spec = Backbone(backbone, images.shape[0], shown or enlarged(backbone, images.shape[1:]))
         encoder = new_encoder(spec, Corrupted(images, None), shown, pretrained, init).to(choose_device())
 
     def noisy(pixels: torch.Tensor, rows: np.ndarray) -> torch.Tensor:
@@ -108,7 +109,7 @@ def fit_frozen(
     }
     config = {"backbone": backbone, "pretrained": pretrained, "init": init and str(init), "inject": inject}
     config |= {"n_components": n_components, "method": method, "metadata": metadata and str(metadata), "label": label}
-    config |= {"replicates": replicates, "batch_key": batch_key, "limit": limit, "seed": seed, "size": shown}
+    config |= {"replicates": replicates, "batch_key": batch_key, "limit": limit, "seed": seed, "size": size}
     summary = {
         "verdict": _verdict(method, backbone, n_components, width, scores, bool(pretrained or init)),
         "method": method,

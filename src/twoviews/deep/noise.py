@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from twoviews.images import Corruption, ImageSet, corrupt, read_images
+from twoviews.images import Corruption, ImageSet, read_images
 
 
 def seed_of(*parts: object) -> int:
@@ -37,7 +37,7 @@ class Corrupted:
         pixels = self.images.batch(rows)
         if self.corruption is None:
             return pixels
-        return corrupt(pixels, self.corruption.name, self.corruption.severity, seed=0, index=self.images.index[rows])
+        return self.corruption(pixels, seed=0, index=self.images.index[rows])
 
 
 class Injection:
@@ -57,6 +57,7 @@ class Injection:
             self.level = torch.cat([pixels.float().mean((2, 3)) for _, pixels in frames.batches(16)]).mean(0)
         elif text:
             self.corruption = Corruption.parse(text)
+            self.corruption(like.batch([0]), seed=0)  # refuses the wrong channels before any work is done
 
     def on_image(self, images: Tensor, seed: int, places: np.ndarray) -> Tensor:
         """uint8 images with a frame added. The seed and an image's place choose the frame."""
@@ -68,4 +69,4 @@ class Injection:
     def on_view(self, views: Tensor, seed: int, places: np.ndarray) -> Tensor:
         if self.corruption is None:
             return views
-        return corrupt(views, self.corruption.name, self.corruption.severity, seed=seed, index=places)
+        return self.corruption(views, seed=seed, index=places)

@@ -123,8 +123,8 @@ def sized(config: Config, shape: tuple[int, int], gpu: bool) -> Config:
     elif config.backbone == "small-vit":
         patch = backbones.small_patch(shape)
         view = features = (max(1, round(shape[0] / patch)) * patch, max(1, round(shape[1] / patch)) * patch)
-    elif config.pretrained and not backbones.fixed_size(config.backbone):
-        view = features = enlarged(shape)
+    elif config.pretrained:
+        view = features = enlarged(config.backbone, shape)
     if config.view_size is not None:
         view = height_and_width(config.view_size)
         features = features if config.backbone == "small-cnn" else view
@@ -138,9 +138,10 @@ def sized(config: Config, shape: tuple[int, int], gpu: bool) -> Config:
     )
 
 
-def enlarged(shape: tuple[int, int]) -> tuple[int, int]:
-    """Public networks shrink their input 16 to 32 times, so they are shown at least 64 pixels."""
-    return _scaled(shape, max(1, 64 / max(shape)))
+def enlarged(backbone: str, shape: tuple[int, int]) -> tuple[int, int]:
+    """The size at which public weights are shown these images. They see little in very small ones."""
+    least = 112 if backbones.is_plain_vit(backbone) else 64
+    return backbones.fixed_size(backbone) or _scaled(shape, max(1, least / max(shape)))
 
 
 def _scaled(shape: tuple[int, int], factor: float) -> tuple[int, int]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor
 
 from twoviews.errors import InputError
@@ -18,10 +18,10 @@ FORMAT_VERSION = 1
 
 def write(path: Path, tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> None:
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    with atomic(path) as scratch:
-        save_file(plain, scratch, {"twoviews": json.dumps({"format_version": FORMAT_VERSION, **header})})
-        with scratch.open("rb+") as file:
-            os.fsync(file.fileno())
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        file.write(save(plain, {"twoviews": json.dumps({"format_version": FORMAT_VERSION, **header})}))
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def read(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:

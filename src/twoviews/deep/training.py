@@ -20,7 +20,7 @@ from twoviews.deep.backbones import Backbone
 from twoviews.deep.batches import Batches
 from twoviews.deep.config import LENGTHS, Config, flatten, read_toml
 from twoviews.deep.device import choose_device, uses_bfloat16
-from twoviews.deep.distributed import barrier, mean_over_ranks, process_group, rank, world_size
+from twoviews.deep.distributed import barrier, gather, mean_over_ranks, process_group, rank, world_size
 from twoviews.deep.findings import Report, findings_of
 from twoviews.deep.loop import Trainer, seed_device
 from twoviews.deep.methods import Setting, find_method
@@ -80,6 +80,7 @@ def run_training(
     began, place = time.monotonic(), choose_device(device)
     with process_group(place), torch.random.fork_rng([place.index] if place.type == "cuda" else []):
         tensors, earlier = ({}, {}) if overwrite else folder.earlier_run(out)
+        _refuse_unshared(out, earlier, place)
         gpu = earlier.get("sized_for_gpu", place.type == "cuda")
         chosen, marks = presets.resolve(merged(config, settings), gpu)
         trainer, about = prepare(images, chosen, place, gpu)
@@ -172,6 +173,11 @@ def prepare(source: Source, config: Config, device: torch.device, gpu: bool = Fa
     about = {"images": len(images), "items": batches.items, "labelled": int((labels >= 0).sum())}
     method = kind(encoder.net, setting, **config.options)
     return Trainer(method, batches, config), {**about, "classes": len(classes), "fingerprint": digest.hexdigest()}
+
+
+def _refuse_unshared(out: Path, earlier: dict[str, Any], device: torch.device) -> None:
+    if len(gather(torch.tensor([earlier.get("step", -1 - len(earlier))], device=device)).unique()) > 1:
+        raise InputError(f"The processes do not all see the same {out}. Put it on a file system that they share.")
 
 
 def _steps(trainer: Trainer, gpu: bool, began: float) -> int:

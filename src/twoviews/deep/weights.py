@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from twoviews.deep import tensor_files
-from twoviews.deep.backbones import RESNETS, Backbone, whiten_stem
+from twoviews.deep.backbones import RESNETS, Backbone, is_plain_vit, whiten_stem
 from twoviews.deep.encoder import Encoder
 from twoviews.deep.noise import Corrupted
 from twoviews.errors import InputError, listing
@@ -18,13 +18,23 @@ from twoviews.images.views import IMAGENET_MEAN, IMAGENET_STD
 
 
 def new_encoder(
-    backbone: Backbone, data: Corrupted, feature_size: tuple[int, int], pretrained: bool, init: str | Path | None
+    backbone: Backbone, data: Corrupted, feature_size: Any, pretrained: bool, init: str | Path | None
 ) -> Encoder:
-    """Given weights keep the normalisation that they were trained with. Random ones take that of the data."""
+    """Given weights keep the normalisation that they were trained with. Random ones take that of the data.
+
+    A `feature_size` of None is that of the run which `init` names, or else the backbone's size.
+    """
     weights, header = _read_weights(Path(init)) if init else ({}, {})
     if backbone.name in RESNETS and "conv1.weight" in weights:
         backbone = replace(backbone, small_stem=weights["conv1.weight"].shape[-1] == 3)
-    net = backbone.build(pretrained)
+    if header.get("encoder", {}).get("backbone", {}).get("name") == backbone.name:
+        backbone = replace(backbone, size=tuple(header["encoder"]["backbone"]["size"]))
+        feature_size = feature_size or tuple(header["encoder"]["feature_size"])
+    net, feature_size = backbone.build(pretrained), feature_size or backbone.size
+    if "pos_embed" in weights and is_plain_vit(backbone.name):
+        from timm.models.vision_transformer import checkpoint_filter_fn
+
+        weights = checkpoint_filter_fn(weights, net)  # type: ignore[arg-type]  # fits the positions to our size
     count = max(8, min(1024, 2**22 // int(np.prod(data.images.shape))))
     sample = data.batch(np.unique(np.linspace(0, len(data) - 1, count).astype(int)))
     if init or pretrained:

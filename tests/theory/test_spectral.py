@@ -77,7 +77,7 @@ def test_a_sampled_rotation_leaves_only_the_radius(tmp_path):
 def test_held_out_eigenvalues_see_through_replicates_that_share_nothing():
     X = np.random.default_rng(0).standard_normal((300, 200))
     model = tv.SpectralContrastive(4, drop_first=True, n_landmarks=64).fit(X, replicates=np.arange(300) // 2)
-    assert model.train_eigenvalues_.min() > 0.6
+    assert model.train_eigenvalues_.min() > 0.4
     assert model.eigenvalues_.max() < 0.25
 
 

@@ -21,7 +21,7 @@ WIDTHS = (4.0, 1.0, 0.25, 0.0625)  # of the kernel, in units of the views' root 
 SHRINKAGES = (1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-6)
 ROUNDING = 1e-13  # of a variance: a view's features have norm at most 1
 CHOICE_VIEWS = 16_000  # on which the settings are chosen
-ENOUGH_DOF = 1500  # held-out degrees of freedom beyond which further folds change no choice
+ENOUGH_DOF = 3000  # held-out degrees of freedom beyond which further folds change no choice
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Folds:
     seed: int
 
     def choose(self, widths: Sequence[float], shrinkages: Sequence[float], rows: np.ndarray) -> tuple[float, float]:
-        """On these rows, the smoothest setting whose score is within 3% of the best.
+        """On these rows, the smoothest setting whose score is within 1% and two standard errors of the best.
 
         The score is −Σ log(1 − ω), as for the linear estimators: unlike the loss, it tells 0.99 from 0.999. Variance
         beyond that on the training rows earns nothing, or a function that explodes on an outlier would win.
@@ -115,7 +115,8 @@ class Folds:
             if sums[0, 1, 0] >= ENOUGH_DOF:
                 break
         scores = np.array([-np.log((1 - eigenvalues(own)).clip(min=1e-4)).sum() for own in sums])
-        return settings[np.argmax(scores >= 0.97 * scores.max())]
+        error = np.sqrt(2 * self.k / sums[0, 1, 0])  # of the logs of k independent variances
+        return settings[np.argmax(scores >= 0.99 * scores.max() - 2 * error)]
 
     def eigenvalues(self, width: float, shrinkage: float) -> np.ndarray:
         return eigenvalues(np.sum([self._sums(fold, width, [shrinkage])[0] for fold in range(len(self.views))], axis=0))

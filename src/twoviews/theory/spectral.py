@@ -26,7 +26,7 @@ from twoviews.linear.views import sandwich
 from twoviews.theory import _kernel
 
 SAMPLE_VALUES = 2**25  # rows × columns of the sample that the nonlinear step is fitted on
-VIEWS = 60_000  # drawn in all, at 2 to 8 a row
+VIEWS = 200_000  # drawn in all, at 2 to 8 a row
 MOST_LANDMARKS = 2048
 NEIGHBOUR = 10  # if nothing says how views differ, a view strays about as far as this neighbour
 

@@ -17,7 +17,7 @@ K = 8
 
 
 def epo(X, train, item, removed):
-    """External parameter orthogonalisation (Roger et al. 2003): project out the top within-item directions, then PCA."""
+    """External parameter orthogonalisation (Roger et al. 2003): drop the top within-item directions, then PCA."""
     rows = pd.DataFrame(X[train])
     directions = PCA(removed, random_state=0).fit(rows - rows.groupby(item[train]).transform("mean")).components_
     cleaned = X - X @ directions.T @ directions

@@ -7,6 +7,7 @@ import pytest
 
 import twoviews as tv
 
+dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
@@ -15,7 +16,8 @@ distributed = pytest.importorskip("distributed")
 @pytest.fixture(scope="module")
 def client():
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None, "silence_logs": 50}
-    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+    impatient = dask.config.set({"distributed.comm.timeouts.connect": "3s"})  # with a dead worker
+    with impatient, distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
         yield client
 
 

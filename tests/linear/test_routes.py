@@ -22,7 +22,7 @@ def all_ids(item):
 
 
 def weights(model):
-    return model.coef_ if isinstance(model, tv.AugmentedRidge) else np.vstack([model.components_, model.decoder_])
+    return model.coef_ if isinstance(model, tv.AugmentedRidge) else np.vstack([model.components_, model.patterns_])
 
 
 def assert_same(a, b, tolerance=1e-8):

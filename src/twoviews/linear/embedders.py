@@ -31,6 +31,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClosedForm):
         "eigenvalues_",
         "alignment_",
         "shrinkage_",
+        "patterns_",
         "decoder_",
         "covariance_",
         "n_samples_",
@@ -63,8 +64,8 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClosedForm):
     def corrected(self, X: Any) -> Any:
         """The rows as their embedding predicts them, in X's columns and units: without the nuisance and the noise."""
         check_is_fitted(self)
-        mean, W, decoder = self.mean_, self.components_, self.decoder_
-        return self._apply(X, lambda rows: (dense(rows) - mean) @ W.T @ decoder + mean, len(mean))
+        mean, W, patterns = self.mean_, self.components_, self.patterns_
+        return self._apply(X, lambda rows: (dense(rows) - mean) @ W.T @ patterns + mean, len(mean))
 
     def unusual(self, X: Any) -> tuple[Any, Any]:
         """Hotelling's T² within the embedding, and the squared distance from `corrected`, for each row.
@@ -72,17 +73,13 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClosedForm):
         Of Gaussian rows like the training ones, about 1% exceed `t2_limit_` and 1% `residual_limit_`.
         """
         check_is_fitted(self)
-        mean, W, decoder, root = (
-            self.mean_,
-            self.components_,
-            self.decoder_,
-            solve.inverse_root(self.covariance_, 1e-14),
-        )
+        mean, W, patterns = self.mean_, self.components_, self.patterns_
+        root = solve.inverse_root(self.covariance_, 1e-14)
 
         def distances(rows: Any) -> np.ndarray:
             x = dense(rows) - mean
             z = x @ W.T
-            return np.column_stack([((z @ root) ** 2).sum(axis=1), ((x - z @ decoder) ** 2).sum(axis=1)])
+            return np.column_stack([((z @ root) ** 2).sum(axis=1), ((x - z @ patterns) ** 2).sum(axis=1)])
 
         both = self._apply(X, distances, 2)
         return both[:, 0], both[:, 1]
@@ -122,7 +119,9 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClosedForm):
         found = problem.embed(method, k, alpha, shrinkage, getattr(self, "whiten", False))
         signs = np.where(found.encoder[np.arange(k), np.abs(found.encoder).argmax(axis=1)] < 0, -1.0, 1.0)
         self.components_ = (signs[:, None] * found.encoder).astype(problem.dtype)
-        self.decoder_ = (signs[:, None] * found.decoder).astype(problem.dtype)
+        self.patterns_ = (signs[:, None] * found.patterns).astype(problem.dtype)
+        if method != JOINT:
+            self.decoder_ = (signs[:, None] * found.decoder).astype(problem.dtype)
         self.covariance_ = found.covariance * np.outer(signs, signs)
         self.mean_, self.eigenvalues_ = problem.mean.astype(problem.dtype), found.eigenvalues
         self.alignment_, self.shrinkage_, self.n_samples_ = alpha, shrinkage, n
@@ -158,7 +157,7 @@ class JointEmbedding(Embedder):
     components_, mean_ : `transform` is (X − mean_) @ components_.T.
     eigenvalues_ : ω, the share of each component's variance that the views have in common.
     alignment_, shrinkage_ : the α and λ in use.
-    decoder_ : `corrected` is transform(X) @ decoder_ + mean_.
+    patterns_ : `corrected` is transform(X) @ patterns_ + mean_.
     covariance_ : of the embedded training rows.
     t2_limit_, residual_limit_ : see `unusual`.
     """
@@ -193,7 +192,7 @@ class Reconstruction(Embedder):
     """The linear encoder and decoder that best restore a row from a view of it: a denoising autoencoder.
 
     Parameters and attributes are those of `JointEmbedding`, less `whiten`. Here `eigenvalues_` is Φ², the variance
-    that each component restores.
+    that each component restores, and `inverse_transform` is Z @ decoder_ + mean_.
     """
 
     _method = RECONSTRUCTION
@@ -220,7 +219,7 @@ class Reconstruction(Embedder):
         self.random_state = random_state
 
     def inverse_transform(self, X: Any) -> np.ndarray:
-        """Decode embedded rows."""
+        """Decode embedded rows. A decoder trained on noisy views shrinks towards the mean; `corrected` does not."""
         check_is_fitted(self)
         Z = check_array(X, dtype=[np.float64, np.float32])
         if Z.shape[1] != len(self.decoder_):

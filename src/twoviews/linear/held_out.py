@@ -1,17 +1,22 @@
 """Fit on some items and judge on the others, all from moments kept fold by fold."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache
 
 import numpy as np
 from scipy import linalg
 
 from twoviews.linear import solve
 from twoviews.linear.augment import add
-from twoviews.linear.problem import JOINT, Problem, embed
-from twoviews.linear.views import Views, isotropic, sandwich, times
+from twoviews.linear.problem import JOINT, RECONSTRUCTION, Problem, embed
+from twoviews.linear.views import Views, isotropic, rotate, sandwich, times
 
 ENOUGH_DOF = 5000  # held-out degrees of freedom that settle a search, so that further folds are spared
+COSTLY = 1000  # features from which three folds must do
+PRINCIPAL = 64
+
+Settings = dict[str, tuple[float, float]]  # each method's α and λ
 
 
 @dataclass(frozen=True)
@@ -33,64 +38,86 @@ class Score:
 
 @dataclass(frozen=True)
 class Split:
+    """The training items' views, and what a score needs of the held-out ones, in coordinates that may change."""
+
     train: Views
-    test: Views
-    excess: np.ndarray  # the part of a known Γ that is more than the data hold, and so is no part of their variance
+    C: np.ndarray  # held out
+    gamma: np.ndarray
+    dof: int
+    signals: tuple[np.ndarray, np.ndarray]  # C − Γ of both sides. Their columns stay the original features.
+    whole: float  # Tr(C − Γ), held out
+
+    @classmethod
+    def of(cls, train: Views, test: Views, excess: np.ndarray) -> "Split":
+        gamma = add(test.gamma, -excess)
+        signals = add(train.C, -add(train.gamma, -excess)), add(test.C, -gamma)
+        return cls(train, test.C, gamma, test.dof, signals, float(np.trace(signals[1])))
 
     def encoder(self, method: str, k: int, alpha: float, shrinkage: float) -> np.ndarray:
         return embed(self.train, method, k, self.train.sigma(alpha, shrinkage)).encoder
 
     def score(self, W: np.ndarray) -> Score:
-        test = self.test
-        total, nuisance = sandwich(W, test.C), sandwich(W, test.gamma) - sandwich(W, self.excess)
-        root = solve.inverse_root(total, test.precision)
-        if root.shape[1] == len(W) and not 0 < test.dof < len(W):
-            nu = linalg.eigvalsh(sandwich(root.T, nuisance))
-        else:  # too few rows to tell directions apart, so take the components one by one
-            nu = np.divide(np.diag(nuisance), np.diag(total), out=np.ones(len(W)), where=np.diag(total) > 0)
+        root = solve.inverse_root(sandwich(W, self.C), self.train.precision)
+        if root.shape[1] == len(W) and not 0 < self.dof < len(W):
+            nu = linalg.eigvalsh(sandwich(root.T @ W, self.gamma))
+        else:  # too few rows to tell directions apart
+            nu = self.nuisance_by_component(W)
         return Score(np.clip(nu, 0, 1), float(self.kept_by_leading(W)[-1]))
+
+    def nuisance_by_component(self, W: np.ndarray) -> np.ndarray:
+        nuisance, total = ((times(W, matrix) * W).sum(axis=1) for matrix in (self.gamma, self.C))
+        return np.divide(nuisance, total, out=np.ones(len(W)), where=total > 0)
 
     def kept_by_leading(self, W: np.ndarray) -> np.ndarray:
         """The signal kept by the first component, by the first two, and so on."""
-        train, test = self.train, self.test
-        covariance = sandwich(W, train.C)
+        covariance = sandwich(W, self.train.C)
         scale = np.maximum(np.diag(covariance), np.finfo(float).tiny) ** -0.5
-        correlation = add(covariance * scale * scale[:, None], np.array(100 * train.precision))
-        W = linalg.solve_triangular(linalg.cholesky(correlation, lower=True), W * scale[:, None], lower=True)
+        correlation = add(covariance * scale * scale[:, None], np.array(max(1e-9, 100 * self.train.precision)))
+        factor, failed = linalg.lapack.dpotrf(correlation, lower=1)
+        if failed or self.whole <= 0:
+            return np.zeros(len(W))
+        W = linalg.solve_triangular(factor, W * scale[:, None], lower=True)
 
         # These components are uncorrelated on the training rows, so each has a decoder of its own.
-        WC, excess = W @ test.C, times(W, self.excess)
-        decoder, signal = W @ train.C - times(W, train.gamma) + excess, WC - times(W, test.gamma) + excess
-        overlap = (WC @ W.T) * (decoder @ decoder.T)
-        recovered = np.cumsum(2 * (decoder * signal).sum(axis=1) - 2 * np.tril(overlap).sum(axis=1) + np.diag(overlap))
-        whole = np.trace(test.C) - _trace(test.gamma) + _trace(self.excess)
-        return np.clip(recovered / whole, 0, 1) if whole > 0 else np.zeros(len(W))
+        decoder, signal = (W @ matrix for matrix in self.signals)
+        overlap = sandwich(W, self.C) * (decoder @ decoder.T)
+        gains = 2 * (decoder * signal).sum(axis=1) - 2 * np.tril(overlap).sum(axis=1) + np.diag(overlap)
+        return np.clip(np.cumsum(gains) / self.whole, 0, 1)
+
+    def rotated(self, U: np.ndarray) -> "Split":
+        C, gamma, signals = rotate(self.C, U), rotate(self.gamma, U), (U.T @ self.signals[0], U.T @ self.signals[1])
+        return replace(self, train=self.train.rotated(U), C=C, gamma=gamma, signals=signals)
 
     def diagonalised(self) -> "Split":
         """In Γ's eigenbasis, where Σ is diagonal for every α and λ, if Θ allows. That makes a search much quicker."""
         if not (isotropic(self.train.theta) and self.train.gamma.ndim == 2):
             return self
         values, U = linalg.eigh(self.train.gamma, driver="evd")
-        train = replace(replace(self.train, gamma=np.zeros(len(U))).rotated(U), gamma=np.maximum(values, 0))
-        excess = self.excess if isotropic(self.excess) else sandwich(U.T, self.excess)
-        return Split(train, self.test.rotated(U), excess)
+        turned = replace(self, train=replace(self.train, gamma=np.zeros(len(U)))).rotated(U)
+        return replace(turned, train=replace(turned.train, gamma=np.maximum(values, 0)))
+
+    def narrowed(self, settings: Settings, k: int) -> "Split":
+        """Within the span of the leading principal components and of k components of each method at its settings.
+
+        Those settings score exactly as before, and others nearly so, at a cost that no longer grows with d³.
+        """
+        train = self.train
+        if len(train.C) <= PRINCIPAL + 6 * k:
+            return self.diagonalised()
+        joint, restorer = (embed(train, name, k, train.sigma(*settings[name])) for name in (JOINT, RECONSTRUCTION))
+        directions = solve.pca(train, PRINCIPAL + k).encoder, joint.encoder, restorer.encoder, restorer.decoder
+        return self.rotated(linalg.qr(np.vstack(directions).T, mode="economic")[0]).diagonalised()
 
 
 class HeldOut:
-    """Scores of any method and settings on the folds that can be scored, each computed once."""
+    """Scores of any method and settings on some splits, each computed once."""
 
-    def __init__(self, problem: Problem, k: int) -> None:
-        self.problem, self.k = problem, k
-        self._waiting, self._excess = problem.splits(), _excess(problem.recipe.known, problem.views)
+    def __init__(self, splits: list[Split], k: int) -> None:
+        self.splits, self.k = splits, k
         self._scores: dict[tuple[str, str, str], list[Score]] = {}
-        self.splits: list[Split] = []  # those on which searches run
-        while sum(split.test.dof or split.test.n for split in self.splits) < max(ENOUGH_DOF, 50 * k):
-            if not (split := self._next()):
-                break
-            self.splits.append(split.diagonalised())
 
     def scores(self, method: str, alpha: float, shrinkage: float) -> list[Score]:
-        if method == JOINT and alpha and not self.problem.views.theta.any():
+        if method == JOINT and alpha and not self.splits[0].train.theta.any():
             alpha, shrinkage = 1.0, shrinkage / alpha**2
         key = method, f"{alpha:.9g}", f"{shrinkage:.9g}"
         if key not in self._scores:
@@ -100,20 +127,21 @@ class HeldOut:
     def mean(self, name: str, method: str, alpha: float, shrinkage: float) -> float:
         return float(np.mean([getattr(score, name) for score in self.scores(method, alpha, shrinkage)]))
 
-    def spread(self, method: str, alpha: float, shrinkage: float) -> list[Score]:
-        """The scores on at least three folds, where there are three."""
-        more = [split.score(split.encoder(method, self.k, alpha, shrinkage)) for split in self._further]
-        return self.scores(method, alpha, shrinkage) + more
 
-    @cached_property
-    def _further(self) -> list[Split]:
-        return [split for _ in range(3 - len(self.splits)) if (split := self._next())]
+def splits(problem: Problem, k: int, least: int) -> Iterator[Split]:
+    """The folds on which k components can be scored. After `least`, they stop if more would add cost and little else."""
+    excess, count, held = _excess(problem.recipe.known, problem.views), 0, 0
+    for train, test in problem.splits():
+        if (not problem.views.dof or (train.dof and test.dof)) and solve.rank(train, k) == k:
+            yield Split.of(train, test, excess)
+            count, held = count + 1, held + (test.dof or test.n)
+            if count >= least and (held >= max(ENOUGH_DOF, 50 * k) or (count >= 3 and len(train.C) >= COSTLY)):
+                return
 
-    def _next(self) -> Split | None:
-        for train, test in self._waiting:
-            if (not self.problem.views.dof or (train.dof and test.dof)) and solve.rank(train, self.k) == self.k:
-                return Split(train, test, self._excess)
-        return None
+
+def for_search(problem: Problem, k: int) -> Callable[[], HeldOut]:
+    """Prepares the folds for a search over settings, when first called."""
+    return cache(lambda: HeldOut([split.diagonalised() for split in splits(problem, k, least=1)], k))
 
 
 def _excess(known: np.ndarray, views: Views) -> np.ndarray:
@@ -123,7 +151,3 @@ def _excess(known: np.ndarray, views: Views) -> np.ndarray:
     root = solve.inverse_root(views.C, views.precision)
     shares, V = linalg.eigh(sandwich(root.T, known), driver="evd")
     return add(known, -sandwich(views.C @ root @ V, np.minimum(shares, 1)))
-
-
-def _trace(covariance: np.ndarray) -> float:
-    return float(np.trace(covariance) if covariance.ndim == 2 else covariance.sum())

@@ -178,7 +178,7 @@ class ImplicitProblem(Problem):
         space, keep = Subspace(self.operators, np.zeros((0, len(self.mean)))), self.operators.keep
         diagonal, noise = self._sigma(space, alpha, shrinkage)
         guess = super().embed(method, min(k + 4, len(self.views.C)), alpha, max(shrinkage, 1e-3))
-        space.grow(np.vstack([guess.encoder, guess.decoder]))
+        space.grow(np.vstack([guess.encoder, guess.patterns]))
 
         def step() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             views = space.views()
@@ -198,19 +198,18 @@ class ImplicitProblem(Problem):
         views = space.views()
         found = embed(views, method, k, views.sigma(alpha, shrinkage), whiten)
         encoder, covariance = found.encoder @ space.Q, sandwich(found.encoder, views.C)
-        WC = found.encoder @ space.QC
-        decoder = solve.divide(WC.T, covariance, 1e-14).T if method == JOINT else found.decoder @ space.Q
+        decoder, patterns = found.decoder @ space.Q, solve.divide((found.encoder @ space.QC).T, covariance, 1e-14).T
 
         distances = []
         for _, rows in blocks(self.operators.stream):
-            z, along = (centred_product(rows, self.mean, W) for W in (encoder, decoder))
+            z, along = (centred_product(rows, self.mean, W) for W in (encoder, patterns))
             if sparse.issparse(rows):
                 length = np.ravel(rows.power(2).sum(axis=1)) - 2 * (rows @ self.mean) + self.mean @ self.mean
             else:
                 length = ((rows - self.mean) ** 2).sum(axis=1)
-            distances.append(length + (z * (z @ (decoder @ decoder.T) - 2 * along)).sum(axis=1))
+            distances.append(length + (z * (z @ (patterns @ patterns.T) - 2 * along)).sum(axis=1))
         squared = np.concatenate(distances)
-        return Embedding(encoder, decoder, found.eigenvalues, covariance, (squared.mean(), squared.var()))
+        return Embedding(encoder, decoder, found.eigenvalues, patterns, covariance, (squared.mean(), squared.var()))
 
     def regress(self, alpha: float, shrinkage: float) -> np.ndarray:
         y, keep = self.operators.design.y, self.operators.keep

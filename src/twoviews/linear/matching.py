@@ -1,11 +1,11 @@
 """Replicates where the experiment had none: mutual nearest neighbours across batches (after Haghverdi et al. 2018)."""
 
-import itertools
 import warnings
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.cluster import KMeans
 from sklearn.neighbors import NearestNeighbors
 
 from twoviews.errors import DataWarning
@@ -15,6 +15,7 @@ from twoviews.linear.implicit import centred_product
 from twoviews.linear.problem import JOINT, Problem
 from twoviews.linear.stream import Stream
 
+ROUNDS = 3  # each finds its matches in the embedding that the last one's gave
 PARTNERS = 8  # each batch is matched with at most twice as many others
 
 
@@ -25,9 +26,27 @@ def matched(problem: Problem, stream: Stream, design: Design, k: int, neighbours
     rows, batch = stream.prepare(stream.take(chosen)), pd.factorize(design.batch[chosen])[0]
     if batch.max() == 0:
         return problem
-    first = problem.embed(JOINT, solve.rank(problem.views, max(k, 10)), 1.0, 1.0)
-    pairs = mutual_neighbours(centred_product(rows, problem.mean, first.encoder), batch, neighbours)
-    return problem.with_matches(rows, sparse.csgraph.laplacian(pairs + pairs.T).tocsr() / (2 * pairs.sum()))
+    k, result = solve.rank(problem.views, max(k, 10)), problem
+    for _ in range(ROUNDS):
+        Z = centred_product(rows, problem.mean, result.embed(JOINT, k, 1.0, 1.0).encoder)
+        pairs = mutual_neighbours(Z, batch, neighbours)
+        result = problem.with_matches(rows, sparse.csgraph.laplacian(pairs + pairs.T).tocsr() / (2 * pairs.sum()))
+    if share := lone_share(Z, batch, seed):
+        warnings.warn(
+            f"The batches seem to hold different things: about {share:.0%} of the rows are of a kind that some batch "
+            "lacks. Taking out the difference between batches also moves that kind towards the others.",
+            DataWarning,
+            stacklevel=2,
+        )
+    return result
+
+
+def lone_share(Z: np.ndarray, batch: np.ndarray, seed: int) -> float:
+    """The share of rows in clusters where some batch has under a tenth of its due, if that is 15 rows or more."""
+    n_clusters = int(np.clip(len(np.unique(Z, axis=0)) // 60, 1, 12))
+    counts = pd.crosstab(KMeans(n_clusters, n_init=3, random_state=seed).fit_predict(Z), batch).to_numpy()
+    due = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(Z)
+    return float(counts[((due >= 15) & (counts < due / 10)).any(axis=1)].sum() / len(Z))
 
 
 def mutual_neighbours(Z: np.ndarray, batch: np.ndarray, neighbours: int) -> sparse.csr_array:

@@ -54,7 +54,7 @@ def measure(stream: Stream, design: Design, settings: Settings) -> tuple[Problem
     if plan.drawn:
         raise InputError(
             f"X has {d:,} features. Above {LARGEST_SIDE:,}, Sampled and Thinning need rows × (1 + n_views) to be at "
-            f"most {LARGEST_SIDE:,} and any other noise to be isotropic. Select fewer features, or use Gaussian or Mask."
+            f"most {LARGEST_SIDE:,}, and other noise to be isotropic. Select fewer features, or use Gaussian or Mask."
         )
     return _implicit(stream, design, settings), None
 

@@ -22,8 +22,9 @@ JOINT, RECONSTRUCTION, PCA = "joint-embedding", "reconstruction", "pca"
 
 @dataclass(frozen=True)
 class Embedding(Solution):
+    patterns: np.ndarray  # k × d, the least-squares map from the embedding back to the rows
     covariance: np.ndarray  # of the embedded rows
-    residual: tuple[float, float]  # mean and variance of a row's squared distance from its decoding
+    residual: tuple[float, float]  # mean and variance of a row's squared distance from that map's result
 
 
 @dataclass(frozen=True)
@@ -70,10 +71,14 @@ class Problem:
         found = embed(views, method, k, views.sigma(alpha, shrinkage), whiten)
         WC = found.encoder @ views.C
         covariance = WC @ found.encoder.T
-        half = found.decoder.T @ (WC - covariance @ found.decoder / 2)
-        left = views.C - half - half.T
-        residual = float(np.trace(left)), 2 * float(np.einsum("ij,ij", left, left))
-        return Embedding(self.lift(found.encoder), self.lift(found.decoder), found.eigenvalues, covariance, residual)
+        patterns = solve.divide(WC.T, covariance, views.precision).T
+        left = patterns.T @ WC
+        left -= views.C
+        residual = -float(np.trace(left)), 2 * float(np.einsum("ij,ij", left, left))
+        encoder, patterns, decoder = np.split(
+            self.lift(np.vstack([found.encoder, patterns, found.decoder])), [k, 2 * k]
+        )
+        return Embedding(encoder, decoder, found.eigenvalues, patterns, covariance, residual)
 
     def regress(self, alpha: float, shrinkage: float) -> np.ndarray:
         return self.lift(solve.ridge(self.views, self.views.sigma(alpha, shrinkage)))

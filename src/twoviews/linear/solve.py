@@ -14,7 +14,7 @@ FLOOR = 1e-12  # the least eigenvalue of Σ, in units of Tr C / d
 @dataclass(frozen=True)
 class Solution:
     encoder: np.ndarray  # k × d
-    decoder: np.ndarray  # k × d
+    decoder: np.ndarray  # k × d; a joint embedding has none, and no rows here
     eigenvalues: np.ndarray
 
 
@@ -22,8 +22,31 @@ def joint_embedding(views: Views, sigma: np.ndarray, k: int, whiten: bool = Fals
     """The top k solutions of G w = ω S w, found as G w = μ Σ w with ω = μ / (1 + μ), which keeps ω near 1 apart.
 
     Scaled so that W Σ Wᵀ ∝ I with rows of mean squared norm 1, or with `whiten` so that W S Wᵀ = I.
-    The decoder is the least-squares one.
     """
+    if sigma.ndim == 2 and (factor := _safe_cholesky(sigma, FLOOR * views.unit, views.precision)) is not None:
+        ratio = linalg.lapack.dsygst(views.G, factor, lower=1)[0]  # L⁻¹ G L⁻ᵀ, in the lower triangle
+        W = linalg.solve_triangular(factor, top(ratio, k)[1].T, lower=True, trans="T").T
+    else:
+        W = _with_floor(views, sigma, k)
+    W /= np.sqrt((W**2).sum() / k)
+
+    shared = sandwich(W, views.G)
+    S = shared + sandwich(W, sigma)
+    omega = np.diag(shared) / np.maximum(np.diag(S), np.finfo(float).tiny)
+    if whiten:
+        W = linalg.solve_triangular(linalg.cholesky(S, lower=True), W, lower=True)
+    return Solution(W, W[:0], omega)
+
+
+def _safe_cholesky(sigma: np.ndarray, floor: float, precision: float) -> np.ndarray | None:
+    """Σ's lower factor, unless an eigenvalue comes near the floor or the rounding error."""
+    factor, failed = linalg.lapack.dpotrf(sigma, lower=1)
+    norm = np.abs(sigma).sum(axis=0).max()
+    least = 0 if failed else norm * linalg.lapack.dpocon(factor, norm, uplo="L")[0]
+    return factor if least > max(100 * floor, precision * norm) else None
+
+
+def _with_floor(views: Views, sigma: np.ndarray, k: int) -> np.ndarray:
     noise, U = (sigma, None) if sigma.ndim == 1 else linalg.eigh(sigma, driver="evd")
     floor = max(FLOOR * views.unit, 0.0 if U is None else views.precision * noise.max() / 100)
     G = views.G if U is None else sandwich(U.T, views.G)
@@ -37,16 +60,7 @@ def joint_embedding(views: Views, sigma: np.ndarray, k: int, whiten: bool = Fals
         ratio -= empty @ (empty.T @ ratio)
         ratio -= (ratio @ empty + empty) @ empty.T
     W = top(ratio, k)[1] * root
-    W = W if U is None else W @ U.T
-    W /= np.sqrt((W**2).sum() / k)
-
-    shared = sandwich(W, views.G)
-    S = shared + sandwich(W, sigma)
-    omega = np.diag(shared) / np.maximum(np.diag(S), np.finfo(float).tiny)
-    if whiten:
-        W = linalg.solve_triangular(linalg.cholesky(S, lower=True), W, lower=True)
-    WC = W @ views.C
-    return Solution(W, divide(WC.T, WC @ W.T, views.precision).T, omega)
+    return W if U is None else W @ U.T
 
 
 def reconstruction(views: Views, sigma: np.ndarray, k: int) -> Solution:

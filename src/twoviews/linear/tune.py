@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from twoviews.linear import solve
-from twoviews.linear.held_out import HeldOut
+from twoviews.linear.held_out import HeldOut, for_search
 from twoviews.linear.problem import JOINT, RECONSTRUCTION, Problem
 
 DEFAULT_ALIGNMENT = {JOINT: 1.0, RECONSTRUCTION: 10.0}
@@ -16,7 +16,7 @@ NEARLY = 0.99  # the least α whose agreement is this share of the best is enoug
 
 
 def choose(
-    problem: Problem, method: str, k: int, alignment: Any, shrinkage: Any, held_out: HeldOut | None = None
+    problem: Problem, method: str, k: int, alignment: Any, shrinkage: Any, held_out: Callable[[], HeldOut] | None = None
 ) -> tuple[float, float]:
     """α and λ for an embedding, without labels."""
     views = problem.views
@@ -24,10 +24,11 @@ def choose(
     alpha = (DEFAULT_ALIGNMENT[method] if views.gamma.any() else 1.0) if free_alpha else float(alignment)
     if not (alpha and views.gamma.any()):
         return alpha, float(views.theta.any()) if free_lambda else float(shrinkage)
-    lam = (alpha**2 if method == JOINT else 1.0) if free_lambda else float(shrinkage)
+    in_step = method == JOINT or any(fold.batches for fold in problem.folds)
+    lam = (alpha**2 if in_step else 1.0) if free_lambda else float(shrinkage)
     if not (free_alpha or free_lambda) or views.dof < k:
         return alpha, lam
-    tested = held_out or HeldOut(problem, k)
+    tested = (held_out or for_search(problem, k))()
     if not tested.splits:
         return alpha, lam
 
@@ -38,6 +39,8 @@ def choose(
     if free_lambda:
         ratio = _search(lambda r: tested.mean("agreement", JOINT, alphas[-1], r * alphas[-1] ** 2))
         candidates = [(a, ratio * a**2) for a in alphas]
+    if len(candidates) == 1:
+        return candidates[0]
     agreements = np.array([tested.mean("agreement", method, *candidate) for candidate in candidates])
     return candidates[np.argmax(agreements >= NEARLY * agreements.max())]
 

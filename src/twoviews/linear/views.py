@@ -37,15 +37,18 @@ class Views:
         return add(add(self.theta, alpha**2 * self.gamma if alpha else np.zeros(1)), np.array(shrinkage * self.unit))
 
     def rotated(self, U: np.ndarray) -> "Views":
-        """The same in the orthonormal basis of U's columns."""
-        C = sandwich(U.T, self.C)
-        G, B = (C if matrix is self.C else sandwich(U.T, matrix) for matrix in (self.G, self.B))
-        theta, gamma = (m if isotropic(m) else sandwich(U.T, m) for m in (self.theta, self.gamma))
+        """The same in the coordinates of U's orthonormal columns."""
+        C, theta, gamma = (rotate(matrix, U) for matrix in (self.C, self.theta, self.gamma))
+        G, B = (C if matrix is self.C else rotate(matrix, U) for matrix in (self.G, self.B))
         return replace(self, C=C, G=G, B=B, theta=theta, gamma=gamma, YX=self.YX @ U)
 
 
 def isotropic(covariance: np.ndarray) -> bool:
     return covariance.ndim == 1 and np.ptp(covariance) == 0
+
+
+def rotate(covariance: np.ndarray, U: np.ndarray) -> np.ndarray:
+    return covariance[: U.shape[1]] if isotropic(covariance) else sandwich(U.T, covariance)
 
 
 def times(W: np.ndarray, covariance: np.ndarray) -> np.ndarray:

@@ -25,14 +25,14 @@ def table_report(
     command: str,
     python: str,
 ) -> str:
-    """`rows` is a preprocessed sample, `colours` has a value for each of its rows, and `scores` starts with a header."""
+    """`rows` is a preprocessed sample, `colours` has a value for each of them, and `scores` starts with a header."""
     linear = isinstance(model, Embedder)
     before, after = baseline.transform(rows), model.transform(rows)
     embeddings = {"PCA": before} if model is baseline else {"Before: PCA": before, "After": after}
     sections = [
         Section(
             f"The embedding, coloured by {name}" if name else "The embedding",
-            "Each point is a row, on the first two components: a label's colours should part, and a batch's should mix.",
+            "Each point is a row, on the first two components: labels should part, and batches should mix.",
             [_figure(plot_embedding, Z, values, name, title=label) for label, Z in embeddings.items()],
         )
         for name, values in (colours or {"": None}).items()

@@ -4,10 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from twoviews.linear import solve
 from twoviews.linear.held_out import HeldOut
 from twoviews.linear.problem import JOINT, RECONSTRUCTION
-from twoviews.linear.views import times
 
 # Reconstruction adds α² Γ to the data's own covariance, so a small α does nothing there.
 GRIDS = {JOINT: [0, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100], RECONSTRUCTION: [0, 0.3, 1, 3, 10, 30, 100, 1000]}
@@ -37,7 +35,7 @@ def threshold(held_out: HeldOut, method: str, curve: Curve, floor: float) -> flo
     if (first := int(np.argmax(shares <= target))) == 0:
         return 0.0
     (low, high), (above, below) = curve.alphas[first - 1 : first + 1], shares[first - 1 : first + 1]
-    for _ in range(9 if len(held_out.splits[0].train.C) <= 200 else 2):  # a step costs d³
+    for _ in range(9 if len(held_out.splits[0].train.C) <= 100 else 3):  # a step costs d³
         middle = np.sqrt(low * high) if low else high / 4
         if (share := held_out.mean("nuisance", method, middle, curve.shrinkage)) <= target:
             high, below = middle, share
@@ -46,19 +44,17 @@ def threshold(held_out: HeldOut, method: str, curve: Curve, floor: float) -> flo
     return float(low + (high - low) * (above - target) / (above - below))
 
 
-def component_range(held_out: HeldOut, method: str, alpha: float, shrinkage: float) -> tuple[int, int, int]:
-    """A range for k, and the largest k looked at.
+def component_range(held_out: HeldOut, method: str, alpha: float, shrinkage: float, most: int) -> tuple[int, int]:
+    """A range for k, up to `most`.
 
     One end is the number of components that are mostly signal on held-out items, and the other the number that keeps
-    90% of the signal that all those looked at keep.
+    90% of the signal that `most` keep.
     """
-    most = min(solve.rank(split.train, max(2 * held_out.k, 32)) for split in held_out.splits)
     shares, kept = [], []
     for split in held_out.splits:
         W = split.encoder(method, most, alpha, shrinkage)
-        nuisance = ((times(W, split.test.gamma) - times(W, split.excess)) * W).sum(axis=1)
-        shares.append(nuisance / np.maximum((W @ split.test.C * W).sum(axis=1), np.finfo(float).tiny))
+        shares.append(split.nuisance_by_component(W))
         kept.append(split.kept_by_leading(W))
     growth = np.mean(kept, axis=0)
     ends = max(1, int((np.median(shares, axis=0) < 0.5).sum())), 1 + int(np.argmax(growth >= 0.9 * growth.max()))
-    return min(ends), max(ends), most
+    return min(ends), max(ends)

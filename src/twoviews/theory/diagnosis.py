@@ -9,10 +9,10 @@ import pandas as pd
 
 from twoviews.errors import InputError
 from twoviews.evaluate.probe import MOST_ROWS, probe_scores
-from twoviews.linear import JointEmbedding, Reconstruction, tune
+from twoviews.linear import JointEmbedding, Reconstruction, solve, tune
 from twoviews.linear.design import Design, column
 from twoviews.linear.embedders import Embedder
-from twoviews.linear.held_out import HeldOut
+from twoviews.linear.held_out import HeldOut, Settings, for_search, splits
 from twoviews.linear.implicit import centred_product
 from twoviews.linear.problem import JOINT, PCA, RECONSTRUCTION, Problem
 from twoviews.linear.stream import Stream
@@ -101,21 +101,25 @@ def diagnose(
     problem.check_rank(k)
     views = problem.views
 
-    held_out = HeldOut(problem, k) if views.gamma.any() else None
-    settings = {name: tune.choose(problem, name, k, alignment, shrinkage, held_out) for name in METHODS}
-    thresholds = dict.fromkeys(METHODS, np.inf if held_out else 0.0)
+    search = for_search(problem, k)
+    settings = {name: tune.choose(problem, name, k, alignment, shrinkage, search) for name in METHODS}
+    del search
+    held_out, most = _narrow(problem, k, settings)
+    thresholds = dict.fromkeys(METHODS, np.inf if views.gamma.any() else 0.0)
     found: dict[str, Any] = {}
-    if held_out and len(held_out.spread(PCA, 0, 0)) > 1 and not 0 < views.dof < k:
+    if held_out:
         found["curves"] = {name: curves.trace(held_out, name, settings[name][1]) for name in METHODS}
         floor = min(curve.nuisance.mean(axis=1).min() for curve in found["curves"].values())
+        # Replicates have tuned α already. For batches, the default λ / α² does better than a search for the floor.
+        follow = alignment == "auto" and not views.dof and not (batch is not None and shrinkage == "auto")
         for name in METHODS:
             thresholds[name] = curves.threshold(held_out, name, found["curves"][name], floor)
-            if alignment == "auto" and not views.dof and settings[name][0] < 2 * thresholds[name] < np.inf:
+            if follow and settings[name][0] < 2 * thresholds[name] < np.inf:
                 settings[name] = float(f"{2 * thresholds[name]:.2g}"), settings[name][1]
         found["candidates"] = {name: _candidate(held_out, name, *settings.get(name, (0, 0))) for name in NAMES}
         advice = verdict.judge(found["candidates"], thresholds, k, views.n - views.dof, views.dof)
     else:
-        advice = verdict.untested(bool(held_out), isotropic(views.theta), k, views.n - views.dof, views.dof)
+        advice = verdict.untested(views.gamma.any(), isotropic(views.theta), k, views.n - views.dof, views.dof)
 
     fitted: dict[str, Embedder] = {}
 
@@ -136,9 +140,8 @@ def diagnose(
     chosen, sentence = advice.method if method == "auto" else method, advice.sentence
     if chosen != advice.method:
         sentence, reasons = f"This is {NAMES[chosen]}, as asked.", [f"The diagnosis says: {sentence}", *reasons]
-    if held_out and found:
-        low, high, most = curves.component_range(held_out, chosen, *settings.get(chosen, (0, 0)))
-        found["k_range"] = low, high
+    if held_out:
+        low, high = found["k_range"] = curves.component_range(held_out, chosen, *settings.get(chosen, (0, 0)), most)
         span = f"{low} to {high}" if low < high else str(low)
         reasons += [
             verdict.describe_thresholds(thresholds, {name: lam for name, (_, lam) in settings.items()}),
@@ -157,8 +160,18 @@ def diagnose(
     )
 
 
+def _narrow(problem: Problem, k: int, settings: Settings) -> tuple[HeldOut | None, int]:
+    """The folds to judge on, if there are two or more, and the largest k that they can judge."""
+    views, most, narrowed = problem.views, max(k + 16, 32), []
+    if views.gamma.any() and not 0 < views.dof < k:
+        for split in splits(problem, k, least=3):
+            most = solve.rank(split.train, most)
+            narrowed.append(split.narrowed(settings, most))
+    return HeldOut(narrowed, k) if len(narrowed) > 1 else None, most
+
+
 def _candidate(held_out: HeldOut, method: str, alpha: float, shrinkage: float) -> Candidate:
-    scores = held_out.spread(method, alpha, shrinkage)
+    scores = held_out.scores(method, alpha, shrinkage)
     return Candidate(alpha, shrinkage, np.array([s.nuisance for s in scores]), np.array([s.kept for s in scores]))
 
 

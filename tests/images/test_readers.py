@@ -129,6 +129,14 @@ def test_twelve_bits_fill_the_scale(tmp_path, channels, save):
     assert np.array_equal(pixels(read_images(tmp_path))[0], np.rint(TWELVE[:channels] / 4095 * 255))
 
 
+def test_a_fourth_channel_is_kept_unless_it_is_plain_opacity(tmp_path):
+    four = np.dstack([BYTES[0], BYTES[1, ..., 0]])
+    tifffile.imwrite(tmp_path / "a.tif", four)
+    assert np.array_equal(pixels(read_images(tmp_path))[0], four.transpose(2, 0, 1))
+    tifffile.imwrite(tmp_path / "a.tif", np.dstack([*TWELVE[:3], np.full((8, 10), 65535, np.uint16)]))
+    assert np.array_equal(pixels(read_images(tmp_path))[0], np.rint(TWELVE[:3] / 4095 * 255))
+
+
 def test_one_scale_serves_the_set_and_later_images(tmp_path):
     for name, value in [("bright", 4000), ("dim", 200)]:
         tifffile.imwrite(tmp_path / f"{name}.tif", np.full((8, 8), value, np.uint16))
@@ -207,6 +215,8 @@ def test_cifar_100_gives_its_fine_labels(tmp_path):
         ("a.npy", lambda path: np.save(path, np.zeros((5, 784))), r"shape \(5, 784\)"),
         ("a.npy", lambda path: np.save(path, np.array([{}])), "Python objects"),
         ("a.npy", lambda path: np.save(path, np.full((2, 8, 8), np.nan)), "NaN"),
+        ("a.npy", lambda path: np.save(path, BYTES[0]), "one colour image"),
+        ("a.npy", lambda path: [np.save(path.with_stem(stem), TWELVE) for stem in "ab"], "one image or many"),
         ("a.npz", lambda path: np.savez(path, a=BYTES, b=BYTES), "Cannot tell which"),
         ("a.npz", lambda path: np.savez(path, x=BYTES, y=[1, 2]), "6 images, and labels of shape"),
         ("test_batch.bin", lambda path: path.write_bytes(bytes(4000)), "truncated"),

@@ -15,6 +15,7 @@ def test_the_transform_touches_only_images(small):
     assert isinstance(out["image"], tv_tensors.Image) and torch.equal(out["image"], corrupt(small[0], "contrast", 5))
     assert out["mask"] is sample["mask"] and out["label"] == 3
     assert isinstance(Corrupt("fog", 1)(v2.functional.to_pil_image(small[0])), Image.Image)
+    assert (Corrupt("contrast", 5)(small.numpy()) == corrupt(small, "contrast", 5).numpy()).all()
 
 
 def test_the_transform_picks_among_its_choices(small):

@@ -25,7 +25,7 @@ class Corrupt(v2.Transform):
     Masks, boxes and labels pass through unchanged.
     """
 
-    _transformed_types = (tv_tensors.Image, Image.Image, v2._utils.is_pure_tensor)
+    _transformed_types = (tv_tensors.Image, Image.Image, lambda value: type(value) is Tensor)
 
     def __init__(
         self, name: str | Sequence[str], severity: int | Sequence[int], *, p: float = 1.0, resolution: int | None = None
@@ -38,6 +38,11 @@ class Corrupt(v2.Transform):
             raise InputError("Give at least one corruption and one severity.")
         if not 0 <= p <= 1:
             raise InputError(f"The probability p must lie in [0, 1], and is {p}.")
+
+    def forward(self, *inputs: Any) -> Any:
+        if len(inputs) == 1 and isinstance(inputs[0], np.ndarray):  # which torchvision would pass through
+            return self.transform(inputs[0], self.make_params([]))
+        return super().forward(*inputs)
 
     def make_params(self, flat_inputs: list[Any]) -> dict[str, Any]:
         acts = self.p == 1 or torch.rand(()) < self.p

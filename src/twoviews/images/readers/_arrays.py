@@ -38,10 +38,15 @@ def list_arrays(paths: list[Path]) -> Catalogue:
     parts = sorted((part for path in images for part in _parts(path)), key=lambda p: SPLITS.index(p.split or "train"))
     if len({part.pixels.shape[1:] for part in parts}) > 1:
         raise InputError(f"The arrays in {listing(images)} hold images of different shapes. Give one file.")
+    if len({part.split for part in parts}) < len(parts) and paths[0].suffix != ".bin" and parts[0].pixels.shape[1] == 1:
+        raise InputError(
+            f"Cannot tell whether each of {listing(path.name for path in images)} is one image or many. "
+            "Stack them in one array, or save each image as a TIFF."
+        )
     catalogue = from_parts(parts)
     for name in ("batches.meta.txt", "fine_label_names.txt"):
         if paths[0].suffix == ".bin" and (meta := paths[0].with_name(name)).exists():
-            words = dict(enumerate(meta.read_text(encoding="utf-8").split()))
+            words = dict(enumerate(meta.read_text(encoding="utf-8-sig").split()))
             catalogue.classes = [words.get(int(number), number) for number in catalogue.classes]
     return catalogue
 
@@ -71,6 +76,8 @@ def channels_first(pixels: np.ndarray, where: object) -> np.ndarray:
             f"{where} holds {pixels.dtype} of shape {pixels.shape}, and images are numbers of shape N × H × W, "
             "N × H × W × C or N × C × H × W. Reshape it, or give the file that holds the images."
         )
+    if pixels.ndim == 3 and pixels.shape[2] <= 4 < pixels.shape[1]:
+        raise InputError(f"{where} has the shape {pixels.shape}, of one colour image. Add an axis first: image[None].")
     if pixels.ndim == 3:
         return pixels[:, None]
     return pixels.transpose(0, 3, 1, 2) if pixels.shape[3] < pixels.shape[1] else pixels

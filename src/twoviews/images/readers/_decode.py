@@ -96,8 +96,10 @@ def _beyond_pillow(picture: Picture) -> np.ndarray | None:
         # Pages written one call at a time are each a series of their own.
         planes = [other for other in tiff.series if (other.shape, other.dtype) == (series.shape, series.dtype)]
         grey = page.photometric == tifffile.PHOTOMETRIC.MINISBLACK
+        alpha = tifffile.EXTRASAMPLE.UNASSALPHA in page.extrasamples
         photograph = series.axes in ("YX", "YXS") and len(planes) == 1 and page.bitspersample <= 8
-        if photograph and (not grey or series.axes == "YX" or tifffile.EXTRASAMPLE.UNASSALPHA in page.extrasamples):
+        # tifffile marks the last of any four channels as alpha, so in its files the mark means little.
+        if photograph and (not grey or series.axes == "YX" or alpha) and not (alpha and tiff.is_shaped):
             return None
         if series.size * len(planes) > MOST_VALUES:
             raise InputError(f"more than {MOST_VALUES:,} values; cut it into tiles")
@@ -108,4 +110,6 @@ def _beyond_pillow(picture: Picture) -> np.ndarray | None:
         stack = np.moveaxis(stack, (1 + series.axes.index("Y"), 1 + series.axes.index("X")), (-2, -1))
         if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and stack.dtype.kind == "u":
             stack = 2**page.bitspersample - 1 - stack
-        return stack.reshape(-1, shape["Y"], shape["X"])
+        stack = stack.reshape(-1, shape["Y"], shape["X"])
+        opaque = alpha and (stack[-1] == 2**page.bitspersample - 1).all()
+        return stack[:-1] if opaque else stack

@@ -133,11 +133,11 @@ def test_the_label_the_layout_and_the_chunks_do_not_change_the_fit(run, fit, cli
 
 
 def test_with_nothing_given_it_is_pca_and_says_so(fit):
-    frame = assays()[0][FEATURES].assign(number=np.arange(120))
+    frame = assays()[0][FEATURES].assign(number=np.arange(120), run_date=45000.5 + np.arange(120) % 50)
     frame.to_csv("plain.csv", index=False)
     result = fit("plain.csv -k 2")
     assert "this is PCA" in result.out and "--replicates" in result.out
-    assert "look like ids or codes: number." in result.err
+    assert "look like ids or codes: number, run_date." in result.err
     expected = PCA(2).fit_transform(StandardScaler().fit_transform(frame))
     np.testing.assert_allclose(abs(result.frame[Z]), abs(expected), atol=1e-8)
 

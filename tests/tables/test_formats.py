@@ -136,9 +136,9 @@ def test_cell_ranger_folder_and_h5_agree_with_the_matrix_file(data):
 
 def test_ids_from_several_columns_a_pattern_and_a_value():
     frame = pd.DataFrame({"a": ["x / y", "x", "x", None], "b": ["z", "y / z", "y / z", "z"], "n": [1.0, 1, 2, np.nan]})
-    assert group_ids(frame, ["a", "b"]).codes.tolist() == [0, 1, 1, -1]
-    assert group_ids(frame, ["n"]).codes.tolist() == [0, 0, 1, -1]
-    assert group_ids(frame, ["a"], r"^(\w)").codes.tolist() == [0, 0, 0, -1]
+    assert group_ids(frame, ["a", "b"]).factorize()[0].tolist() == [0, 1, 1, -1]
+    assert group_ids(frame, ["n"]).factorize()[0].tolist() == [0, 0, 1, -1]
+    assert group_ids(frame, ["a"], r"^(\w)").factorize()[0].tolist() == [0, 0, 0, -1]
     assert rows_where(frame, "n=1").tolist() == [True, True, False, False]
     with pytest.raises(InputError, match="does not match 'x'"):
         group_ids(frame, ["a"], "y")

@@ -38,8 +38,8 @@ class Sample:
     def rows(self) -> Chunk:
         return stack(self.parts)
 
-    def values(self, column: Any) -> np.ndarray:
-        return pd.Series(column).iloc[self.positions].astype(object).to_numpy(object, na_value=None)
+    def values(self, column: pd.Series) -> np.ndarray:
+        return column.iloc[self.positions].astype(object).to_numpy(object, na_value=None)
 
 
 def embed_table(run: TableRun, request: Request, out: Path, corrected: bool, flag: bool) -> None:

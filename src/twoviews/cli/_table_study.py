@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
 from twoviews.cli._console import note, progress
@@ -66,6 +67,7 @@ def open_study(request: Request) -> Study:
         raise InputError(f"{request.data} has one row of data. If the samples are in the columns, add --transpose.")
     nuisance = _nuisance(request, table.others)
     labels_of(table, request.label)
+    pa.default_memory_pool().release_unused()  # comparing millions of ids leaves hundreds of megabytes
 
     with with_progress(table, "Preprocessing") as read:
         preprocess.fit_chunks(read)
@@ -107,12 +109,14 @@ def replicate_columns(request: Request, others: pd.DataFrame) -> list[str]:
     return [others.columns[0]]
 
 
-def scored_rows(n_rows: int, n_features: int, replicates: pd.Categorical | None) -> np.ndarray:
+def scored_rows(n_rows: int, n_features: int, replicates: pd.Series | None) -> np.ndarray:
     """Ascending positions of a sample small enough to hold. It takes whole items, but not just a few large ones."""
     most, rng = int(np.clip(10**7 // n_features, 500, MOST_SCORED)), np.random.default_rng(0)
     turn = rng.random(n_rows)
-    if replicates is not None and len(replicates.categories) * most >= 100 * n_rows:
-        turn = np.where(replicates.codes < 0, turn, rng.random(len(replicates.categories))[replicates.codes])
+    if replicates is not None:
+        codes, items = pd.factorize(replicates)
+        if len(items) * most >= 100 * n_rows:
+            turn = np.where(codes < 0, turn, rng.random(len(items))[codes])
     return np.sort(np.argpartition(turn, min(most, n_rows - 1))[:most])
 
 
@@ -162,13 +166,13 @@ def _nuisance(request: Request, others: pd.DataFrame) -> dict[str, Any]:
     found: dict[str, Any] = {}
     if columns := replicate_columns(request, others):
         ids = found["replicates"] = group_ids(others, columns, request.replicates_pattern)
-        name, n_missing = ",".join(columns), int(ids.isna().sum())
-        if len(ids.categories) == len(ids) - n_missing:
+        name, n_missing, n_items = ",".join(columns), int(ids.isna().sum()), ids.nunique()
+        if n_items == len(ids) - n_missing:
             raise InputError(
-                f"No two rows share a value of {name} ({listing(ids.categories[:9], 9)}), so there are no replicates. "
+                f"No two rows share a value of {name} ({listing(ids.dropna().iloc[:3])}…), so there are no replicates. "
                 "If part of the id names the item, pick it out with --replicates-pattern, such as '^(.+)_'."
             )
-        if len(ids.categories) == 1 and not n_missing:
+        if n_items == 1 and not n_missing:
             raise InputError(f"All rows have the same {name}, so all would be one item. Name the column of sample ids.")
         if n_missing:
             _warn(f"{n_missing:,} rows have no {name}, as happens under merged cells. Each counts as its own item.")
@@ -177,9 +181,9 @@ def _nuisance(request: Request, others: pd.DataFrame) -> dict[str, Any]:
         name = ",".join(request.batch_key)
         if ids.isna().any():
             raise InputError(f"Data row {ids.isna().argmax() + 1} has no {name}. Give every row a batch.")
-        if len(ids.categories) == len(ids):
+        if (n_batches := ids.nunique()) == len(ids):
             raise InputError(f"No two rows share a value of {name}. --batch-key names a plate, a day or an instrument.")
-        if len(ids.categories) == 1:
+        if n_batches == 1:
             _warn(f"All rows have the same {name}, so there is no batch effect to measure.")
             del found["batch"]
     if request.background:

@@ -109,7 +109,7 @@ def _squared(path: Path, rows: Iterable[Row], width: int, ragged: bool) -> Itera
                     "The file is cut short, or the row is a note" if len(cells) < width else "A cell holds a separator"
                 )
                 raise InputError(
-                    f"Row {number} of {path} has {len(cells)} cells, and the header has {width}. {cause}: "
+                    f"Row {number} of {path} has a width of {len(cells)}, and the header of {width}. {cause}: "
                     "repair or remove that row. If the header is on another row, give it with --header-row."
                 )
             cells = cells[:width] + [""] * (width - len(cells))

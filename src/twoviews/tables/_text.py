@@ -111,7 +111,7 @@ def _trimmed(cells: pa.Array) -> pa.Array:
     """Text without the differences that no one can see, and null if empty."""
     cells = pc.utf8_trim_whitespace(cells)
     if not pc.all(pc.string_is_ascii(cells)).as_py():
-        cells = pa.array(cells.to_pandas().str.normalize("NFC").tolist(), pa.string())
+        cells = pa.array(cells.to_pandas().str.normalize("NFC").str.replace("\xa0", " ").tolist(), pa.string())
     return pc.if_else(pc.equal(cells, ""), None, cells)
 
 

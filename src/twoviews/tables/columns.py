@@ -13,10 +13,11 @@ from twoviews.tables._rows import looks_numeric
 from twoviews.tables._source import Source
 
 _ID_NAME = re.compile(
-    r"^metadata_|^unnamed|(^|[\W_])(id|index)$|^(sample|subject|patient|batch|plate|well|run|rep|replicate|row)"
+    r"^unnamed|(^|[\W_])(id|index)$|^(sample|subject|patient|batch|plate|well|run|rep|replicate|row)"
     r"[\W_]*(id|no|nr|number)?$",
     re.IGNORECASE,
 )
+_NO_MEASUREMENT = re.compile(r"^metadata_|(^|[\W_])(date|datetime|timestamp)($|[\W_])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def doubtful_features(names: Sequence[str], rows: np.ndarray) -> list[str]:
         return [name for name, numeric in zip(names, on_axis, strict=True) if not numeric]
     whole = ((rows == np.round(rows)) | np.isnan(rows)).all(axis=0)
     doubtful = np.array([_ID_NAME.search(name) is not None for name in names])
-    doubtful &= whole | np.array([name.lower().startswith("metadata_") for name in names])
+    doubtful = (doubtful & whole) | np.array([_NO_MEASUREMENT.search(name) is not None for name in names])
     if len(rows) >= 10:
         steps = np.diff(rows[:, whole], axis=0)
         doubtful[whole] |= ((steps == 0) | (steps == 1)).all(axis=0) & (steps.sum(axis=0) >= 3)

@@ -6,19 +6,21 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from twoviews.errors import DataWarning, InputError, listing, near_misses
 from twoviews.tables.columns import find_column
 
-_FEW = 100_000  # distinct ids, up to which their spellings are compared
+_FEW = 20_000  # distinct ids, up to which their spellings are compared
+_TEXT = "string[pyarrow]"
 
 
-def group_ids(frame: pd.DataFrame, columns: Sequence[str], pattern: str | None = None) -> pd.Categorical:
+def group_ids(frame: pd.DataFrame, columns: Sequence[str], pattern: str | None = None) -> pd.Series:
     """One id for each combination of values in these columns, missing if any value is.
 
     With a regular expression, the first column's values are cut to its groups, or to its match if it has none.
     """
-    parts = [_categories(frame[find_column(name, frame.columns)]) for name in columns]
+    parts = [_as_ids(frame[find_column(name, frame.columns)]) for name in columns]
     if pattern is not None:
         parts[0] = _extracted(parts[0], pattern, columns[0])
     for name, part in zip(columns, parts, strict=True):
@@ -26,8 +28,8 @@ def group_ids(frame: pd.DataFrame, columns: Sequence[str], pattern: str | None =
     if len(parts) == 1:
         return parts[0]
     # Escaped, so that ("a / b", "c") and ("a", "b / c") stay apart.
-    first, *rest = (pd.Series(part).astype("string[pyarrow]").str.replace("/", "//") for part in parts)
-    return _categories(first.str.cat(rest, sep=" / "))
+    first, *rest = (part.astype(_TEXT).str.replace("/", "//") for part in parts)
+    return first.str.cat(rest, sep=" / ")
 
 
 def rows_where(frame: pd.DataFrame, condition: str) -> np.ndarray:
@@ -42,34 +44,38 @@ def rows_where(frame: pd.DataFrame, condition: str) -> np.ndarray:
     return np.asarray(mask, bool)
 
 
-def _categories(column: pd.Series) -> pd.Categorical:
+def _as_ids(column: pd.Series) -> pd.Series:
+    """Not a Categorical, which would hold a Python object for each of millions of ids."""
     if pd.api.types.is_float_dtype(column):
-        column = pd.Series(column.to_numpy(float, na_value=np.nan))
-    codes, levels = pd.factorize(column)
-    ids = pd.Categorical.from_codes(codes, levels.astype(object) if levels.dtype == "category" else levels)
-    return ids.remove_categories("") if pd.api.types.is_string_dtype(levels) and (levels == "").any() else ids
+        return pd.Series(column.to_numpy(float, na_value=np.nan), column.index)
+    if pd.api.types.is_numeric_dtype(column):
+        return column
+    text = column if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind == "U" else column.astype(_TEXT)
+    empty = (text == "").fillna(False)
+    return text.mask(empty) if empty.any() else text
 
 
-def _extracted(ids: pd.Categorical, pattern: str, name: str) -> pd.Categorical:
+def _extracted(ids: pd.Series, pattern: str, name: str) -> pd.Series:
     try:
         expression = re.compile(pattern)
     except re.error as error:
         raise InputError(f"{pattern!r} is not a regular expression: {error}.") from error
-    cut = []
-    for text in map(str, ids.categories):
+
+    def cut(text: str) -> str:
         if (found := expression.search(text)) is None:
             raise InputError(
                 f"The pattern {pattern!r} does not match {text!r} in column {name!r}. It should pick out the part that "
                 "replicates share, as '^(.+)_' does for 309_1 and 309_2. --replicates names the column."
             )
-        cut.append(" / ".join(found.groups("")) if expression.groups else found[0])
-    codes, levels = pd.factorize(np.array(cut, dtype=object))
-    return pd.Categorical.from_codes(np.append(codes, -1)[ids.codes], levels)
+        return " / ".join(found.groups("")) if expression.groups else found[0]
+
+    parts = pa.array((None if text is pd.NA else cut(text) for text in ids.astype(_TEXT)), pa.string())
+    return pd.Series(pd.arrays.ArrowExtensionArray(parts), ids.index)
 
 
-def _warn_of_spellings(name: str, ids: pd.Categorical) -> None:
-    if len(ids.categories) <= _FEW:
-        texts = ids.categories.astype(str)
+def _warn_of_spellings(name: str, ids: pd.Series) -> None:
+    if ids.iloc[: 5 * _FEW].nunique() <= _FEW and len(distinct := ids.dropna().unique()) <= _FEW:
+        texts = pd.Series(list(map(str, distinct)), dtype=object)
         folded = texts.str.normalize("NFKC").str.casefold().str.strip().str.removesuffix(".")
         if len(alike := texts[folded.duplicated(keep=False)]):
             message = f"Column {name!r} has values that differ only in spelling, and count as different: "

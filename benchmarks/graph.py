@@ -28,6 +28,11 @@ def planted(originals, views, clusters=32, each=10):
     )
 
 
+def ring(originals, views):
+    """Each point goes to itself or the next. The top eigenvalues are within 1e-8 of 1, too close for `svds`."""
+    return (sparse.eye_array(views) + sparse.eye_array(views, k=1) + sparse.eye_array(views, k=1 - views)) / 2
+
+
 def ours(kernel, k):
     graph = AugmentationGraph(kernel)
     graph.eigenvectors(k)
@@ -39,8 +44,8 @@ def peer(kernel, k):
     return np.sort(svds(factor, k)[1])[::-1] ** 2
 
 
-def measure(solve, originals, views):
-    kernel, start = planted(originals, views), time.process_time()
+def measure(solve, make, originals, views):
+    kernel, start = make(originals, views), time.process_time()
     values = solve(kernel, 32)
     return time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9, values
 
@@ -51,10 +56,10 @@ if __name__ == "__main__":
     parser.add_argument("--views", type=int, default=1_000_000)
     options = parser.parse_args()
     results = []
-    for solve in (ours, peer):
+    for solve, make in ((ours, planted), (peer, planted), (ours, ring)):
         with multiprocessing.get_context("spawn").Pool(1) as pool:
-            results.append(pool.apply(measure, (solve, options.originals, options.views)))
-        print(f"{solve.__name__}: {results[-1][0]:.1f} s of CPU, {results[-1][1]:.2f} GB", flush=True)
-    (seconds, memory, values), (peer_seconds, peer_memory, peer_values) = results
-    print(f"ratio: {seconds / peer_seconds:.2f} of the time, {memory / peer_memory:.2f} of the memory")
+            results.append(pool.apply(measure, (solve, make, options.originals, options.views)))
+        print(f"{make.__name__}, {solve.__name__}: {results[-1][0]:.1f} s of CPU, {results[-1][1]:.2f} GB", flush=True)
+    (seconds, memory, values), (peer_seconds, peer_memory, peer_values), _ = results
+    print(f"planted, ratio: {seconds / peer_seconds:.2f} of the time, {memory / peer_memory:.2f} of the memory")
     print(f"eigenvalues {values[0]:.3f} to {values[-1]:.3f}, at most {np.abs(values - peer_values).max():.0e} apart")

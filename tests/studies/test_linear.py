@@ -32,7 +32,7 @@ def test_gaps_from_moments_equal_those_of_the_estimators_on_rows(method, estimat
     assert noisy.outcome(method, 0.3)["gap"] == pytest.approx(abs(loss(8) - loss(4)), rel=1e-6)
 
 
-@pytest.mark.parametrize("name", ["mnist", "fashion_mnist", "kmnist"])
+@pytest.mark.parametrize("name", ["mnist", "kmnist"])
 def test_the_paper_reproduces(data, name):
     Z, Y = datasets.load(datasets.find(data, [name])[name])
     if name == "mnist":

@@ -6,6 +6,7 @@ other, both ways. "Unseen" fits the embedding and the probe on four fifths of th
 
 import os
 import time
+import warnings
 from pathlib import Path
 
 import anndata
@@ -14,7 +15,7 @@ import numpy as np
 import pandas as pd
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import KFold
+from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -67,3 +68,15 @@ if __name__ == "__main__":
         table = pd.DataFrame(rows, ["linear", "neighbours", "unseen linear", "unseen neighbours", "seconds"]).T
         table["time / Harmony's"] = table["seconds"] / table.loc["Harmony", "seconds"]
         print(name, table.round(3).to_string(), sep="\n")
+
+        print("With one population taken out of one batch: its recall by neighbours before and after, and any warning")
+        for lone in np.unique(y):
+            kept = ~((y == lone) & (batch == batch[0]))
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", tv.DataWarning)
+                models = [FITS["joint embedding, matched"](X[rows], batch[rows]) for rows in (slice(None), kept)]
+            guesses = [
+                cross_val_predict(KNeighborsClassifier(15), model.transform(X[kept]), y[kept]) for model in models
+            ]
+            recalls = [(guess[y[kept] == lone] == lone).mean() for guess in guesses]
+            print(f"{lone:20} {recalls[0]:.2f} {recalls[1]:.2f} {'warned' if caught else ''}")

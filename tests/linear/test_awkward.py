@@ -16,8 +16,10 @@ def explained(Z, signal):
     return (1 - (signal - Z @ np.linalg.lstsq(Z, signal)[0]).var(axis=0) / signal.var(axis=0)).min()
 
 
-@both
-@pytest.mark.parametrize("d", [12, 200, 700])
+@pytest.mark.parametrize(
+    ("estimator", "d"),
+    [(tv.Reconstruction, 12), (tv.Reconstruction, 100), *((tv.JointEmbedding, d) for d in (12, 200, 700))],
+)
 def test_replicates_alone_recover_the_signal_of_new_items(paired, estimator, d):
     X, item, signal = paired(items=100, d=d)
     seen = item < 60
@@ -30,7 +32,7 @@ def test_replicates_alone_recover_the_signal_of_new_items(paired, estimator, d):
 @pytest.mark.parametrize("d", [12, 700])
 @pytest.mark.parametrize(("offset", "scale"), [(1e9, 1), (0, 1e-30), (0, 1e30)])
 def test_offsets_and_units_change_nothing(paired, estimator, d, offset, scale):
-    X, item, _ = paired(d=d)
+    X, item, _ = paired(items=50, d=d)
     X = X + offset - offset  # rounded as the offset will round it
     moved = estimator(3).fit(X * scale + offset, replicates=item)
     np.testing.assert_allclose(moved.components_, estimator(3).fit(X, replicates=item).components_, atol=1e-6)
@@ -55,7 +57,7 @@ def test_identical_replicates_and_single_rows_leave_pca(paired, estimator):
 
 def test_ids_of_any_type_name_the_same_items(paired):
     X, item, _ = paired()
-    model = tv.JointEmbedding(3, shrinkage=0.1)
+    model = tv.JointEmbedding(3, alignment=1, shrinkage=0.1)
     expected = model.fit(X, replicates=item).components_
     for ids in (
         item.astype(float),

@@ -14,7 +14,7 @@ from twoviews.linear.views import Views, isotropic, rotate, sandwich, times
 
 ENOUGH_DOF = 5000  # held-out degrees of freedom that settle a search, so that further folds are spared
 COSTLY = 1000  # features from which three folds must do
-PRINCIPAL = 64
+PRINCIPAL = STRONGEST = 64
 
 Settings = dict[str, tuple[float, float]]  # each method's α and λ
 
@@ -50,8 +50,18 @@ class Split:
     @classmethod
     def of(cls, train: Views, test: Views, excess: np.ndarray) -> "Split":
         gamma = add(test.gamma, -excess)
-        signals = add(train.C, -add(train.gamma, -excess)), add(test.C, -gamma)
-        return cls(train, test.C, gamma, test.dof, signals, float(np.trace(signals[1])))
+        nuisance = add(add(train.gamma, -excess), np.zeros_like(train.C))
+        fitted, held = train.C - nuisance, add(test.C, -gamma)
+
+        # Along a strong nuisance direction, C − Γ may be all sampling error, and would drown the rest. So such a
+        # direction counts only as far as its signal stands out from two standard errors.
+        strength, U = solve.top(nuisance, min(len(held), STRONGEST))
+        error = 2 * np.abs(strength) / np.sqrt(min(train.n - train.dof, train.dof or train.n))
+        signal = np.diag(sandwich(U, fitted))
+        doubt = np.divide(error, signal, out=np.ones(len(U)), where=signal > error) ** 2
+        whole = np.trace(held) - doubt @ np.diag(sandwich(U, held))
+        fitted, held = (matrix - (matrix @ U.T * (1 - np.sqrt(1 - doubt))) @ U for matrix in (fitted, held))
+        return cls(train, test.C, gamma, test.dof, (fitted, held), float(whole))
 
     def encoder(self, method: str, k: int, alpha: float, shrinkage: float) -> np.ndarray:
         return embed(self.train, method, k, self.train.sigma(alpha, shrinkage)).encoder
@@ -129,7 +139,7 @@ class HeldOut:
 
 
 def splits(problem: Problem, k: int, least: int) -> Iterator[Split]:
-    """The folds on which k components can be scored. After `least`, they stop if more would add cost and little else."""
+    """The folds on which k components can be scored. After `least`, they stop once more would add little but cost."""
     excess, count, held = _excess(problem.recipe.known, problem.views), 0, 0
     for train, test in problem.splits():
         if (not problem.views.dof or (train.dof and test.dof)) and solve.rank(train, k) == k:

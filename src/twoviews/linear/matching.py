@@ -28,10 +28,12 @@ def matched(problem: Problem, stream: Stream, design: Design, k: int, neighbours
         return problem
     k, result = solve.rank(problem.views, max(k, 10)), problem
     for _ in range(ROUNDS):
-        Z = centred_product(rows, problem.mean, result.embed(JOINT, k, 1.0, 1.0).encoder)
+        found = result.embed(JOINT, k, 1.0, 1.0)
+        Z = centred_product(rows, problem.mean, found.encoder)
         pairs = mutual_neighbours(Z, batch, neighbours)
         result = problem.with_matches(rows, sparse.csgraph.laplacian(pairs + pairs.T).tocsr() / (2 * pairs.sum()))
-    if share := lone_share(Z, batch, seed):
+    signal = found.eigenvalues > 0.5  # the other components may hold what is left of the batches
+    if signal.any() and (share := lone_share(Z[:, signal], batch, seed)):
         warnings.warn(
             f"The batches seem to hold different things: about {share:.0%} of the rows are of a kind that some batch "
             "lacks. Taking out the difference between batches also moves that kind towards the others.",

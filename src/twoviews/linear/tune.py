@@ -32,12 +32,11 @@ def choose(
     if not tested.splits:
         return alpha, lam
 
-    # The ratio λ / α² sets how far Γ's estimate is trusted, so both methods can share the quicker one's search for it.
-    # Without Θ that ratio is all that the joint embedding depends on.
+    # First the ratio λ / α², where α is surely enough. Without Θ, it is all that the joint embedding depends on.
     alphas = ALPHAS if free_alpha and (method != JOINT or views.theta.any() or not free_lambda) else [alpha]
     candidates = [(a, lam) for a in alphas]
     if free_lambda:
-        ratio = _search(lambda r: tested.mean("agreement", JOINT, alphas[-1], r * alphas[-1] ** 2))
+        ratio = _search(lambda r: tested.mean("agreement", method, alphas[-1], r * alphas[-1] ** 2))
         candidates = [(a, ratio * a**2) for a in alphas]
     if len(candidates) == 1:
         return candidates[0]

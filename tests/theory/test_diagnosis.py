@@ -1,0 +1,145 @@
+import json
+
+import numpy as np
+import pytest
+from scipy.stats import ortho_group
+
+import twoviews as tv
+from twoviews.linear import held_out
+
+SIGNAL, THETA = np.array([9, 6, 4.0]), np.array([9, 8, 12, 1, 0.5, 2.0])
+
+
+def model_rows(noise, replicates, n=60_000):
+    rng = np.random.default_rng(0)
+    Q, item = ortho_group.rvs(6, random_state=rng), np.arange(n) // (2 if replicates else 1)
+    X = np.hstack([(rng.normal(size=(n, 3)) * SIGNAL**0.5)[item], rng.normal(size=(n, 3)) * np.sqrt(noise)]) @ Q
+    source = {"replicates": item} if replicates else {"nuisance": Q[3:].T * noise @ Q[3:]}
+    return X, {"n_components": 3, "augment": tv.Gaussian(Q.T * THETA @ Q), "shrinkage": 0, **source}, Q
+
+
+@pytest.mark.parametrize("replicates", [False, True])
+def test_on_the_papers_model_it_finds_the_thresholds_and_the_signal(replicates):
+    noise = np.array([40, 25, 10.0])
+    X, settings, Q = model_rows(noise, replicates)
+    theory, found = (
+        tv.thresholds(SIGNAL, noise, signal_theta=THETA[:3], noise_theta=THETA[3:]),
+        tv.diagnose(X, **settings),
+    )
+    assert (found.alpha_je, found.alpha_rc) == pytest.approx((theory.alpha_je, theory.alpha_rc), rel=0.1)
+    assert (found.method, found.confident) == ("joint-embedding", True)
+    assert "ties with reconstruction" in found.verdict
+    assert found.k_range == (3, 3)
+    W = found.estimator.components_
+    assert np.linalg.norm(W @ Q[3:].T) < 0.05 * np.linalg.norm(W)
+
+
+def test_a_tie_goes_to_reconstruction_when_it_needs_less_alignment():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60_000, 3)) * np.sqrt([20, 3, 4])
+    settings = {"augment": tv.Gaussian([200, 0, 0]), "nuisance": [0, 0, 4], "shrinkage": 0}
+    theory = tv.thresholds([20, 3], [4], signal_theta=[200, 0])
+    found = tv.diagnose(X, n_components=2, **settings)
+    assert theory.alpha_rc < theory.alpha_je / 2
+    assert found.method == "reconstruction"
+    assert found.alpha_rc == pytest.approx(theory.alpha_rc, rel=0.1)
+
+
+def replicated(signal, noise, items=2000):
+    rng = np.random.default_rng(0)
+    item = np.arange(2 * items) // 2
+    return (rng.normal(size=(items, len(signal))) * signal)[item] + rng.normal(
+        size=(2 * items, len(noise))
+    ) * noise, item
+
+
+def test_weak_noise_leaves_pca_enough():
+    X, item = replicated([5, 4, 3, 0, 0, 0], [0.3] * 6)
+    found = tv.diagnose(X, n_components=3, replicates=item)
+    assert (found.method, found.confident, found.verdict) == ("pca", True, "PCA is enough.")
+    np.testing.assert_allclose(found.estimator.transform(X), tv.JointEmbedding(3).fit_transform(X), atol=1e-9)
+
+
+def test_faint_but_perfectly_repeated_directions_do_not_win():
+    """The last two columns repeat best and hold almost none of the signal. The first is strong nuisance."""
+    X, item = replicated([0, 5, 4, 0.05, 0.05], [8, 1, 1, 1e-4, 1e-4])
+    for shrinkage, method in ((0, "reconstruction"), ("auto", "joint-embedding")):
+        found = tv.diagnose(X, n_components=2, replicates=item, shrinkage=shrinkage, alignment=3)
+        assert found.method == method
+        assert found.candidates[method].kept.mean() > 0.9
+
+
+def test_strong_noise_gets_the_joint_embedding_that_fit_gives(paired):
+    X, item, _ = paired(items=400)
+    found = tv.diagnose(X, n_components=3, replicates=item)
+    assert (found.method, found.confident) == ("joint-embedding", True)
+    assert found.alpha_je < found.alpha_rc
+    np.testing.assert_allclose(found.estimator.transform(X), tv.JointEmbedding(3).fit_transform(X, replicates=item))
+    assert json.loads(json.dumps(found.to_dict(), allow_nan=False))["used_labels"] is False
+
+
+def test_scores_are_those_computed_from_the_held_out_rows():
+    X, item = replicated([5, 3, 2, 2], [1, 2, 1, 0.5], items=40_000)
+    found = tv.diagnose(X, n_components=2, replicates=item, method="pca")
+    Z, first, second = found.estimator.transform(X), X[::2] - X.mean(axis=0), X[1::2] - X.mean(axis=0)
+    apart = (Z[::2] - Z[1::2]) / np.sqrt(2)
+    nuisance = np.trace(np.linalg.solve(np.cov(Z.T), np.cov(apart.T))) / 2
+    predicted = Z[::2] @ np.linalg.lstsq(Z[::2], second)[0]  # one replicate from the other's embedding
+    kept = (predicted**2).sum() / (first * second).sum()
+    pca = found.candidates["pca"]
+    assert (pca.nuisance.mean(), pca.kept.mean()) == pytest.approx((nuisance, kept), abs=0.01)
+    assert found.verdict == "This is PCA, as asked."
+
+
+def test_the_narrow_subspace_changes_no_score_and_hardly_a_threshold(paired, monkeypatch):
+    X, item, _ = paired(items=800, d=270)
+    settings = {"n_components": 3, "replicates": item, "shrinkage": 0.1, "alignment": 10, "cv": 2}
+    narrow = tv.diagnose(X, **settings)
+    monkeypatch.setattr(held_out, "PRINCIPAL", 1000)
+    full = tv.diagnose(X, **settings)
+    for method, candidate in full.candidates.items():
+        np.testing.assert_allclose(narrow.candidates[method].score, candidate.score, atol=1e-8)
+    assert (narrow.alpha_je, narrow.alpha_rc) == pytest.approx((full.alpha_je, full.alpha_rc), rel=0.05)
+
+
+@pytest.mark.parametrize("items", [3, 6, 15])
+def test_few_replicates_are_called_too_few(paired, items):
+    X, item, _ = paired(items=items)
+    found = tv.diagnose(X, n_components=3, replicates=item)
+    assert not found.confident
+    assert "Too few replicates to tell" in found.verdict
+    assert found.items_needed >= 30
+    X, item, _ = paired(items=2 * found.items_needed)
+    assert tv.diagnose(X, n_components=3, replicates=item).confident
+
+
+def test_with_nothing_to_test_it_says_so(paired):
+    X = paired()[0]
+    assert "The result is PCA" in tv.diagnose(X).verdict
+    masked = tv.diagnose(X, augment=tv.Mask(0.2))
+    assert (masked.method, masked.confident, masked.curves) == ("joint-embedding", False, {})
+
+
+def test_the_scale_of_a_known_nuisance_does_not_matter():
+    X = np.random.default_rng(0).normal(size=(3000, 4)) * [10, 3, 2, 1]
+    for variance in (100, 1e6):
+        found = tv.diagnose(X, n_components=2, nuisance=[variance, 0, 0, 0])
+        assert found.method != "pca"
+        assert found.candidates[found.method].kept.mean() == pytest.approx(13 / 14, abs=0.04)
+
+
+def test_labels_decide_only_when_given_and_it_says_so(paired):
+    X, item, signal = paired()
+    nuisance_sign = tv.JointEmbedding(1).fit_transform(X)[:, 0] > 0
+    assert tv.diagnose(X, signal[:, 0], n_components=3, replicates=item).method != "pca"
+    found = tv.diagnose(X, nuisance_sign, n_components=3, replicates=item)
+    assert (found.method, found.used_labels) == ("pca", True)
+    assert "labels" in found.verdict
+    with pytest.raises(tv.InputError, match="labels cannot judge"):
+        tv.diagnose(X, ["a"] * len(X), n_components=3, replicates=item)
+
+
+@pytest.mark.parametrize("settings", [{"cv": 1}, {"method": "best"}, {"n_components": 99}])
+def test_bad_settings_are_named(paired, settings):
+    with pytest.raises(tv.InputError, match=next(iter(settings))):
+        tv.diagnose(paired()[0], **settings)

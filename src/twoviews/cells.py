@@ -25,7 +25,7 @@ def embed(
     n_genes: int | None = 2000,
     method: str = "joint-embedding",
     augment: Any = None,
-    match: int = 15,
+    match: int | None = None,
     alignment: float | str = "auto",
     shrinkage: float | str = "auto",
     key_added: str = "twoviews",
@@ -43,7 +43,8 @@ def embed(
     counts : normalise raw counts to the median depth, take log1p and keep the `n_genes` of highest variance. If False,
         the values are used as they are.
     method : "joint-embedding" or "reconstruction".
-    augment, match, alignment, shrinkage, random_state : as in `JointEmbedding`. `Thinning` acts on the raw counts.
+    match : how many mutual nearest neighbours across batches act as replicates: 15, or 0 if there are real ones.
+    augment, alignment, shrinkage, random_state : as in `JointEmbedding`. `Thinning` acts on the raw counts.
 
     Returns
     -------
@@ -61,6 +62,8 @@ def embed(
         for role, keys in (("batch", batch_key), ("replicates", replicates_key))
         if keys is not None
     }
+    if match is None:
+        match = 15 if replicates_key is None else 0
     genes = gene_names(adata.var_names)
     _, read = in_memory("adata", X, genes, pd.DataFrame(index=range(adata.n_obs))).load(genes, lambda rows: None)
     preprocess = Preprocess(standardize=False, counts=counts, n_genes=n_genes).fit_chunks(read)

@@ -171,17 +171,26 @@ def test_counts_go_from_h5ad_to_h5ad_with_the_rest_untouched(fit, cli, monkeypat
     monkeypatch.setattr(_matrices, "CHUNK_VALUES", 1000)
     rng = np.random.default_rng(0)
     counts = rng.poisson(rng.gamma(1, 2, (3, 50))[np.arange(150) % 3]).astype(float)
-    cells = anndata.AnnData(sparse.csr_matrix(counts), uns={"note": "mine"}, obsm={"X_umap": counts[:, :2]})
+    cells = anndata.AnnData(sparse.csr_matrix(counts / 3), uns={"note": "mine"}, obsm={"X_umap": counts[:, :2]})
+    cells.layers["counts"] = sparse.csr_matrix(counts)
     cells.write_h5ad("cells.h5ad")
-    result = fit("cells.h5ad --counts --genes 20 --augment thin:0.5 -k 2")
+    result = fit("cells.h5ad --layer counts --counts --genes 20 --augment thin:0.5 -k 2")
     cli("embed", "run", "cells.h5ad", "--out", "out.h5ad")
     out = anndata.read_h5ad("out.h5ad")
     assert (out.X != cells.X).nnz == 0 and out.uns == cells.uns and set(out.obsm) == {"X_umap", "X_twoviews"}
-    tv.cells.embed(cells, 2, n_genes=20, augment=tv.Thinning(0.5))
+    tv.cells.embed(cells, 2, layer="counts", n_genes=20, augment=tv.Thinning(0.5))
     for same in (result.frame[Z], cells.obsm["X_twoviews"]):
         np.testing.assert_allclose(out.obsm["X_twoviews"], same, atol=1e-8)
     cli("embed", "run", "cells.h5ad", "--out", "corrected.h5ad", "--corrected")
     assert anndata.read_h5ad("corrected.h5ad").shape == (150, 20)
+
+
+def test_a_backbone_sends_fit_and_embed_to_the_images(cli):
+    np.save("images.npy", np.random.default_rng(0).integers(256, size=(8, 16, 16, 3), dtype=np.uint8))
+    result = cli("fit", "images.npy", "--backbone", "resnet18", "-k", 2, "--out", "run", "--json")
+    assert json.loads(result.out)["kind"] == "frozen"
+    cli("embed", "run", "images.npy", "--out", "again.npy")
+    np.testing.assert_allclose(np.load("again.npy"), read("run/embedding.csv")[Z], atol=1e-4)
 
 
 def test_diagnose_agrees_with_fit_and_uses_labels_only_if_asked(run, cli):

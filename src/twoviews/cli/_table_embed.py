@@ -42,6 +42,16 @@ class Sample:
         return column.iloc[self.positions].astype(object).to_numpy(object, na_value=None)
 
 
+def inherited_layout(run: TableRun, data: Path) -> dict[str, Any]:
+    """The options for reading that carry over from the fitted file to a new one of the same kind."""
+    config = run.summary.get("config", {})
+    if file_format(data) == "h5ad":
+        return {"sheet": config["sheet"]} if file_format(Path(config.get("data", "_"))) == "h5ad" else {}
+    if file_format(data) == "cell_ranger":
+        return {}
+    return {"transpose": config.get("transpose"), "header_row": 0 if config.get("header_row") == 0 else None}
+
+
 def embed_table(run: TableRun, request: Request, out: Path, corrected: bool, flag: bool) -> None:
     if (corrected or flag) and not hasattr(run.model, "corrected"):
         raise InputError("--corrected and --flag-unusual need a linear run, and this one is spectral.")

@@ -20,10 +20,7 @@ from twoviews.files import atomic
 from twoviews.tables import Layout
 from twoviews.tables.writers import write_frames
 
-NO_NUISANCE = (
-    "Nothing was given to tell signal from nuisance, so this is PCA. To improve on it, name the rows that measure the "
-    "same item (--replicates), the batches (--batch-key) or the blanks (--background), or give the noise (--augment)."
-)
+NO_NUISANCE = "Without --replicates, --batch-key, --background or --augment, this is PCA whatever the method."
 
 
 def diagnose_table(request: Request, use_label: bool, as_json: bool) -> None:
@@ -86,7 +83,7 @@ def fit_table(request: Request, out: Path, command: str, as_json: bool) -> None:
 def _diagnose(study: Study, use_label: bool = False) -> Any:
     from twoviews.theory.diagnosis import diagnose
 
-    settings = study.settings | {"method": study.request.method}
+    settings: dict[str, Any] = study.settings | {"method": study.request.method}
     if study.request.method == "spectral":
         settings |= {"method": "auto", "n_components": min(settings["n_components"], study.rank)}
     labels = study.labels

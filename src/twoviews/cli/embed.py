@@ -41,10 +41,9 @@ def embed(
     refuse_existing(out, overwrite)
     fitted = runs.load(run)
     if isinstance(fitted, runs.TableRun):
-        from twoviews.cli._table_embed import embed_table
+        from twoviews.cli._table_embed import embed_table, inherited_layout
 
-        if transpose is None and not data.name.lower().endswith((".h5ad", ".h5")):
-            options["transpose"] = fitted.summary.get("config", {}).get("transpose")
+        options |= {name: value for name, value in inherited_layout(fitted, data).items() if options[name] is None}
         return embed_table(fitted, o.Request.of(options), out, corrected, flag_unusual)
     if run.is_file():
         raise InputError(f"{run} holds an estimator, not a run. Give a run's folder, or use twoviews.load in Python.")

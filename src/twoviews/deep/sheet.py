@@ -9,8 +9,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from twoviews.errors import DataWarning, InputError, listing, near_misses
+from twoviews.errors import DataWarning, InputError, listing
 from twoviews.images import ImageSet
+from twoviews.tables import read_sheet
+from twoviews.tables.columns import find_column
 
 
 def describe(
@@ -32,8 +34,6 @@ def describe(
             raise InputError(f"--{flag} names a column of a sample sheet. Give the sheet with --metadata.")
         return described
 
-    from twoviews.tables import read_sheet
-
     sheet = read_sheet(Path(metadata)).fillna("").astype(str)
     wanted = {name.casefold(): [name] for name in sheet if name.casefold() == "label"} | wanted
     if not wanted:
@@ -41,9 +41,7 @@ def describe(
     rows = _rows_for(names, sheet, metadata)
     for role, given in wanted.items():
         columns = list(given) if not isinstance(given, str) else [given] if given in sheet else given.split(",")
-        for column in columns:
-            if column not in sheet:
-                raise InputError(f"{metadata} has no column {column!r}. {near_misses(column, map(str, sheet))}")
+        columns = [find_column(column, sheet) for column in columns]
         joined = ["/".join(cells) if all(cells) else "" for cells in sheet[columns].map(str.strip).to_numpy()]
         described[role] = np.array([*joined, ""], object)[rows]
     return described

@@ -29,7 +29,7 @@ class DINO(Method):
         student_temperature: float = 0.1,
     ) -> None:
         super().__init__(backbone, setting)
-        layers = mlp(setting.width, *projector, last_norm=True)
+        layers = mlp(setting.width, *projector)
         if not batch_norm:
             linear = [nn.Linear(layer.in_features, layer.out_features) for layer in layers if type(layer) is nn.Linear]
             layers = nn.Sequential(*[part for layer in linear for part in (nn.GELU(), layer)][1:])

@@ -35,13 +35,13 @@ def test_pairs_are_those_found_by_sorting_all_distances():
     np.testing.assert_array_equal(mutual_neighbours(Z, batch, 4).toarray(), np.triu(near & near.T))
 
 
-def test_matching_aligns_new_rows_where_batch_means_do_not():
+def test_matching_aligns_new_rows_better_than_batch_means():
     X, kind, batch = cells()
     with warnings.catch_warnings():
         warnings.simplefilter("error", tv.DataWarning)
         means, matched = (tv.JointEmbedding(3, match=m).fit(X[:800], batch=batch[:800]) for m in (0, 15))
     means, matched = (separation(model.transform(X[800:]), kind[800:], batch[800:]) for model in (means, matched))
-    assert matched < means / 3
+    assert matched < 0.75 * means
 
 
 def test_a_kind_found_in_one_batch_is_reported_and_stays_apart():

@@ -61,13 +61,11 @@ class Reducer:
         joint = np.hstack(columns) if len(columns) > 1 else x
 
         for f, which in members.items():
-            own, part = joint[which], design[which]
-            total = Scatter.of(own)
-            if not np.isfinite(total.mean).all():
+            moments, left = _summarise(joint[which], x.shape[1], design[which])
+            if moments.rows and not np.isfinite(moments.rows.mean).all():
                 check_finite(rows, design.number)
-            moments, left = _nuisance(own[:, : x.shape[1]], part)
-            folds[f] += replace(moments, rows=total)
-            pieces += left
+            folds[f] += moments
+            pieces += [left] if left else []
         return folds, pieces
 
     def settle(self, pieces: Groups, batches: Groups | None) -> Folds:
@@ -94,20 +92,24 @@ class Reducer:
             return rows - self.origin if self.origin.any() else rows
 
 
-def _nuisance(x: np.ndarray, design: Design) -> tuple[Moments, list[Groups]]:
-    moments, pieces = Moments(), []
+@np.errstate(all="ignore")  # the caller names a value that is not finite
+def _summarise(joint: np.ndarray, d: int, design: Design) -> tuple[Moments, Groups | None]:
+    """The moments of one fold's rows, whose first d columns are x, and the pieces of their unfinished items."""
+    x, background, batches = joint[:, :d], None, None
     if design.background is not None and design.background.any():
-        moments = replace(moments, background=Scatter.of(x[design.background]))
+        background = Scatter.of(x[design.background])
     if design.batch is not None:
-        moments = replace(moments, batches=Groups.of(x.astype(np.float64), None, design.batch).pool()[0])
-    if design.item is not None and design.size is not None:
-        each = Groups.of(x, design.item, design.batch)
-        pooled, union = each.pool()
-        moments = replace(moments, replicates=each.within(pooled, union))
-        unfinished = np.zeros(len(pooled), bool)
-        unfinished[union] = pooled.size[union] != design.size
-        pieces = [pooled[unfinished]] if unfinished.any() else []
-    return moments, pieces
+        batches = Groups.of(x.astype(np.float64, copy=False), None, design.batch).pool()[0]
+    if design.item is None:
+        return Moments(Scatter.of(joint), background=background, batches=batches), None
+
+    each = Groups.of(joint, design.item, design.batch)
+    pooled, union = each.pool()
+    total, within = each.decompose(pooled, union)
+    moments = Moments(total, Within(within.dof, within.squares[:d, :d]), None, background, batches)
+    unfinished = np.zeros(len(pooled), bool)
+    unfinished[union] = pooled.size[union] != design.size
+    return moments, replace(pooled, mean=pooled.mean[:, :d])[unfinished]
 
 
 def merge(*parts: Folds) -> Folds:

@@ -99,7 +99,7 @@ class Thinning(Storable, BaseEstimator):
 
     def draw(self, rows: Any, rng: np.random.Generator, mean: Any) -> Any:
         view = rows.sorted_indices() if sparse.issparse(rows) else np.array(rows, order="C")
-        counts = view.data if sparse.issparse(view) else view.reshape(-1)
+        counts: Any = view.data if sparse.issparse(view) else view.reshape(-1)
         if (counts < 0).any() or (counts != np.round(counts)).any():
             raise InputError("Thinning needs raw counts, but the data have negative, fractional or missing values.")
         counts[:] = rng.binomial(counts.astype(np.int64), self.keep)

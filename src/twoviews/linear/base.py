@@ -93,7 +93,8 @@ class ClosedForm(Storable, BaseEstimator):
 
     def _forget(self) -> None:
         for name in self._results:
-            vars(self).pop(name, None)
+            if name in vars(self):
+                delattr(self, name)
 
     def _check_settings(self, design: Design, n_folds: int = 0) -> Settings:
         for name in ("alignment", "shrinkage"):

@@ -36,11 +36,11 @@ def blocks(stream: Stream) -> Iterator[tuple[slice, Any]]:
 
 def column_moments(stream: Stream, center: bool) -> tuple[np.ndarray, np.ndarray]:
     """The point about which moments are taken, and the diagonal of C."""
-    origin, sums, squares = None, np.zeros(stream.n_features), np.zeros(stream.n_features)
+    origin, sums, squares = np.zeros((3, stream.n_features))
     for place, rows in blocks(stream):
         check_finite(rows, np.arange(place.start, place.stop))
-        if origin is None:
-            origin = rows[0].copy() if center and not sparse.issparse(rows) else np.zeros(stream.n_features)
+        if center and place.start == 0 and not sparse.issparse(rows):
+            origin = rows[0].copy()
         rows = rows - origin if origin.any() else rows
         sums += np.ravel(rows.sum(axis=0))
         squares += np.ravel((rows.power(2) if sparse.issparse(rows) else rows**2).sum(axis=0))

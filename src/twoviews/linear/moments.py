@@ -103,6 +103,28 @@ class Groups:
             apart *= np.sqrt(self.size[which, None])
         return Within(len(self) - len(pooled), gram(apart))
 
+    def decompose(self, pooled: "Groups", union: np.ndarray) -> tuple[Scatter, "Within"]:
+        """For groups of one row each: their scatter, and its part within their unions.
+
+        A reflection turns a union's m rows into m − 1 contrasts and √m times their mean, so both cost one product.
+        """
+        n, m = len(self), pooled.size
+        if not 1 < m.max() <= 8:  # the reflection's matrix has m² entries for each union
+            return Scatter.of(self.mean), self.within(pooled, union)
+        first = np.zeros(n, bool)
+        first[np.unique(union, return_index=True)[1]] = True
+        weights = (first + m[union] ** -0.5) / (1 + np.sqrt(m[union]))
+        anchors = sparse.csr_array((weights, (union, np.arange(n))))
+        contrasts = sparse.eye_array(n, format="csr")[~first] - anchors[union[~first]]
+        within = gram(contrasts.astype(self.mean.dtype) @ self.mean)
+
+        equal = m.min() == m.max()
+        squares = gram(pooled.mean) * m[0] if equal else gram(pooled.mean * np.sqrt(m, dtype=self.mean.dtype)[:, None])
+        mean = (m.astype(self.mean.dtype) @ pooled.mean).astype(np.float64) / n
+        squares += within
+        squares -= np.outer(n * mean, mean)
+        return Scatter(n, mean, squares), Within(n - len(pooled), within)
+
 
 @dataclass(frozen=True)
 class Within:

@@ -97,8 +97,10 @@ def as_stream(X: Any) -> Stream:
         return X
     if is_dask(X):
         array = dask_rows(X)
-        return Partitioned(lambda: (block.compute() for block in array.blocks), *array.shape, array=array)
-    return InMemory(lambda: [X], *X.shape, matrix=X)
+        return Partitioned(
+            lambda: (block.compute() for block in array.blocks), array.shape[0], array.shape[1], array=array
+        )
+    return InMemory(lambda: [X], X.shape[0], X.shape[1], matrix=X)
 
 
 def dense(rows: Any) -> np.ndarray:

@@ -38,7 +38,10 @@ def table_report(
         for name, values in (colours or {"": None}).items()
     ]
     if len(scores) > 1:
-        text = "These are measured on the rows that were fitted, so the held-out figures in the verdict are stricter."
+        text = (
+            "These come from the rows that were fitted, and large components dominate a share of the variance; "
+            "the verdict is stricter, as it holds items out and counts every direction alike."
+        )
         sections.append(Section("Scores", text, table=scores))
     if diagnosis and diagnosis.curves:
         text = (
@@ -48,7 +51,7 @@ def table_report(
         figures = [_figure(plot_curves, diagnosis, quantity) for quantity in ("nuisance", "kept")]
         sections.append(Section("How much alignment", text, figures))
     text = (
-        "A bar near 1 is a component on which the views of a row agree, and one below a half is mostly noise."
+        "A bar near 1 is a component on which the views of a row agree, and one near a half, or below, is noise."
         if isinstance(model, JointEmbedding) or not linear
         else "Each bar is the variance that a component restores, so components after a steep fall add little."
     )

@@ -25,8 +25,7 @@ class Filter:
         self.size = len(sources)
         targets = np.repeat(np.arange(self.size), sources.shape[1])
         matrix = sparse.csr_array((np.broadcast_to(weights, sources.shape).ravel(), (targets, sources.ravel())))
-        running = np.rint(matrix.data.cumsum() * 2**12)  # each row sums to a whole number, which this keeps
-        matrix.data = np.diff(running, prepend=0) / 2**12
+        matrix.data = _quantised(matrix.data)
         matrix.eliminate_zeros()
         self.sources = torch.tensor(matrix.indices, dtype=torch.int32, device=device)
         self.starts = torch.tensor(matrix.indptr[:-1], dtype=torch.int32, device=device)
@@ -47,9 +46,9 @@ def separable(x: Tensor, rows: Filter, columns: Filter) -> Tensor:
     return rows(transposed(columns(transposed(x.float()), 16).round_()), 1 / 16)
 
 
-def quantised(weights: np.ndarray, bits: int) -> np.ndarray:
-    """Multiples of 2^−bits. Rounding the running sum keeps each row's total."""
-    return np.diff(np.rint(weights.cumsum(-1) * 2**bits), prepend=0) / 2**bits
+def _quantised(weights: np.ndarray) -> np.ndarray:
+    """Multiples of 2⁻¹². Rounding the running sum keeps the total of each run that sums to a whole number."""
+    return np.diff(np.rint(weights.cumsum() * 2**12), prepend=0) / 2**12
 
 
 def bordered(side: int, reach: int, border: str) -> np.ndarray:
@@ -94,7 +93,7 @@ def zoom(side: int, factor: float, cropped: bool, device: torch.device) -> Filte
 
 def streak(x: Tensor, radius: int, sigma: float, degrees: np.ndarray) -> Tensor:
     """A one-sided Gaussian blur along each image's own angle, rounded to whole levels."""
-    weights = quantised(bell(np.arange(2 * radius + 1), sigma), 12)
+    weights = _quantised(bell(np.arange(2 * radius + 1), sigma))
     steps = np.flatnonzero(weights)
     angles = np.radians(degrees)[:, None]
     down, right = (np.ceil(steps * turn(angles) - 0.5).astype(int) for turn in (np.sin, np.cos))

@@ -50,4 +50,4 @@ if __name__ == "__main__":
     )
     by_shuffle = results.groupby(["method", "table", "shuffle"], sort=False)["score"].mean()
     summary = by_shuffle.groupby(level=[0, 1], sort=False).agg(lambda s: f"{s.mean():.3f} ± {np.std(s):.3f}")
-    print(summary.unstack(sort=False).to_string())
+    print(summary.unstack().loc[results["method"].unique(), results["table"].unique()].to_string())

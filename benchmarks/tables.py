@@ -33,8 +33,8 @@ def embeddings(table, X, train):
     labelled = train if table.instrument is None else train[table.instrument[train] == 1]
     targets = pd.get_dummies(table.y[labelled]) if table.instrument is None else table.y[labelled]
     yield "PLS, with labels", PLSRegression(K, scale=False, max_iter=5000).fit(X[labelled], targets).transform(X)
-    for estimator in (tv.JointEmbedding, tv.Reconstruction, tv.SpectralContrastive):
-        yield estimator.__name__, estimator(K).fit(X[train], replicates=replicates).transform(X)
+    for model in (tv.JointEmbedding(K), tv.Reconstruction(K), tv.SpectralContrastive(K, drop_first=True)):
+        yield type(model).__name__, model.fit(X[train], replicates=replicates).transform(X)
 
 
 if __name__ == "__main__":

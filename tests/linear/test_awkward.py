@@ -149,3 +149,9 @@ def test_corrected_rows_of_an_item_agree(paired):
     corrected = tv.JointEmbedding(3).fit(rows, replicates=item).corrected(rows)[np.argsort(item)]
     assert corrected.var(axis=0).sum() > 5
     assert ((corrected[::2] - corrected[1::2]) ** 2).sum(axis=1).mean() < 0.2
+
+
+def test_views_do_not_repeat_the_numbers_that_simulated_the_data():
+    rows = np.random.default_rng(0).normal(size=(5000, 2))
+    noisy = tv.Sampled(lambda x, rng: x + rng.normal(size=x.shape), 2)
+    np.testing.assert_allclose(tv.JointEmbedding(2, augment=noisy, shrinkage=0).fit(rows).eigenvalues_, 0.5, atol=0.04)

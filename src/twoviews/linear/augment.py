@@ -148,10 +148,8 @@ class Sampler:
 
     def __init__(self, plan: Plan, seed: Sequence[int], mean: Any = 0.0) -> None:
         self.plan, self.seed, self.mean = plan, seed, mean
-        steps = range(len(plan.drawn))
-        self.generators = [
-            [np.random.default_rng([*seed, view, step]) for step in steps] for view in range(plan.n_views)
-        ]
+        # Spawned, so that none repeats the numbers of a caller's own default_rng(seed).
+        self.generators = [view.spawn(len(plan.drawn)) for view in np.random.default_rng(seed).spawn(plan.n_views)]
 
     def __call__(self, raw: Any) -> Iterator[Any]:
         for generators in self.generators:

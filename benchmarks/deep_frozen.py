@@ -1,6 +1,6 @@
 """The joint embedding of a frozen, public ResNet-18 beside PCA of the same features: CIFAR-10, k = 64.
 
-Each corruption is injected at the severity at which it is scored. 10,000 images are fitted on, and 10,000 scored.
+Each corruption is injected at the severity at which it is scored. 5,000 images are fitted on, and 5,000 scored.
 
     python benchmarks/deep_frozen.py FOLDER [CORRUPTION ...]
 """
@@ -12,7 +12,7 @@ from _deep import CIFAR, evaluated
 
 from twoviews.deep.frozen import fit_frozen
 
-LIMIT = 10_000
+LIMIT = 5000
 
 print(f"{'corruption':18}{'probe on':11}{'scored on':11}{'ours':>6}{'PCA':>6}{'gain':>7}")
 for corruption in sys.argv[2:] or ("fog:5", "gaussian_noise:3"):

@@ -36,7 +36,7 @@ class Encoder:
     @property
     def batch_size(self) -> int:
         """Images at a time when no gradient is needed."""
-        values = 2**17 if self.device.type == "cpu" else 2**22
+        values = 2**18 if self.device.type == "cpu" else 2**22
         return max(4, values // (self.feature_size[0] * self.feature_size[1]))
 
     def to(self, device: torch.device) -> "Encoder":

@@ -4,7 +4,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from torch.nn.parallel import DistributedDataParallel
 from twoviews.deep import checkpoint, tensor_files
 from twoviews.deep.batches import Batches
 from twoviews.deep.config import Config
+from twoviews.deep.convolutions import SkipPadding
 from twoviews.deep.distributed import mean_over_ranks, rank, shared_statistics, world_size
 from twoviews.deep.folder import CHECKPOINT
 from twoviews.deep.methods import Batch, Method
@@ -53,7 +54,8 @@ class Trainer:
         factor = rate_factor(step, steps, self.config.warmup, self.config.schedule)
         seed_device(self.device, seed_of(self.config.seed, "dropout", step, rank()))
         self.model.train().zero_grad()
-        with shared_statistics(), torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
+        shortcuts = SkipPadding() if self.device.type == "cpu" else nullcontext()
+        with shortcuts, shared_statistics(), torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
             loss = self.model(batch)
         loss.backward()
         for optimizer in self.optimizers:

@@ -67,7 +67,7 @@ def test_the_run_holds_its_records(run):
 def test_a_finished_run_is_kept_and_a_changed_one_is_refused(run, photos, tmp_path):
     written = (run / "model.safetensors").stat().st_mtime_ns
     assert train(photos, run, **SAME) == json.loads((run / "summary.json").read_text())
-    with pytest.raises(InputError, match=r"lr was 0.05, now 0.01; options.temperature was 0.2, now 0.3"):
+    with pytest.raises(InputError, match=r"lr was 0.0177, now 0.01; options.temperature was 0.2, now 0.3"):
         train(photos, run, **SAME, lr=0.01, options={"temperature": 0.3})
     fewer = shutil.copytree(photos, tmp_path / "fewer")
     next(fewer.glob("train/*/*.png")).unlink()

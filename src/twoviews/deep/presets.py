@@ -34,7 +34,7 @@ def _fast(method: str, given: Values, gpu: bool) -> tuple[Values, Values]:
         ours["batch_size"] = 32 if tuning else 64
     if backbone not in ("small-cnn", *backbones.RESNETS):
         ours["lr"] = 0.02
-    ours["lr"] *= min(1, ((ours | given)["batch_size"] / 128) ** 0.5)
+    ours["lr"] = round(ours["lr"] * min(1, (ours | given)["batch_size"] / 128) ** 0.5, 4)
     if tuning:
         ours |= {"optimizer": "adamw", "lr": 1e-4, "weight_decay": 0.05}
     if given.get("optimizer", ours["optimizer"]) != ours["optimizer"]:

@@ -141,5 +141,5 @@ def _verdict(method: str, backbone: str, k: int, width: int, scores: dict[str, A
     text = f"{name} of {backbone}'s {width} {'' if trained else 'untrained '}features, in {k} dimensions."
     if method != "pca" and "within_replicates" in scores["model"]:
         ours, pca = (scores[which]["within_replicates"] for which in ("model", "pca"))
-        text += f" Differences between copies of one item make up {ours:.0%} of it, against {pca:.0%} with PCA."
+        text += f" On the fitted images, {ours:.0%} of its variance lies between copies, against {pca:.0%} with PCA."
     return text

@@ -47,7 +47,7 @@ class Trainer:
                 module.fused_attn = False  # type: ignore[assignment]  # its backward pass is many times slower there
         self.model: nn.Module = method
         if world_size() > 1:
-            self.model = DistributedDataParallel(method, broadcast_buffers=False)
+            self.model = DistributedDataParallel(method)
 
     def step(self, batch: Batch, step: int, steps: int) -> Tensor:
         """One update. Returns this rank's loss, still on its device."""

@@ -84,7 +84,7 @@ def _encode(value: Any, name: str, tensors: dict[str, np.ndarray]) -> Any:
         return {"type": kind, "parameters": each(parameters), "fitted": each(value._fitted_attributes())}
     if callable(value) or isinstance(value, np.random.RandomState | np.random.Generator):
         return None  # needed only to fit again
-    array = np.asarray(value)
+    array = value.toarray() if hasattr(value, "toarray") else np.asarray(value)
     if array.dtype.kind in "OU":
         return {"type": "text", "items": array.astype(str).tolist()}
     tensors[name] = np.array(array, order="C")

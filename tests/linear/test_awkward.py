@@ -51,8 +51,11 @@ def test_constant_and_dependent_columns_do_no_harm(paired, estimator, shrinkage,
 def test_identical_replicates_and_single_rows_leave_pca(paired, estimator):
     X = paired()[0]
     pca = estimator(3).fit(X).components_
-    for rows, item in ((np.vstack([X, X]), np.tile(np.arange(300), 2)), (X, np.arange(300)), (X, [None] * 300)):
-        np.testing.assert_allclose(estimator(3).fit(rows, replicates=item).components_, pca, atol=1e-9)
+    doubled = estimator(3).fit(np.vstack([X, X]), replicates=np.tile(np.arange(300), 2))
+    np.testing.assert_allclose(doubled.components_, pca, atol=1e-9)
+    for item in (np.arange(300), [None] * 300, [""] * 300):
+        with pytest.warns(tv.DataWarning, match="No two rows"):
+            np.testing.assert_allclose(estimator(3).fit(X, replicates=item).components_, pca, atol=1e-9)
 
 
 def test_ids_of_any_type_name_the_same_items(paired):

@@ -55,6 +55,7 @@ def test_a_kind_found_in_one_batch_is_reported_and_stays_apart():
 def test_one_batch_leaves_pca_and_parts_are_refused():
     X = cells()[0]
     model = tv.JointEmbedding(3, match=15)
-    np.testing.assert_allclose(model.fit_transform(X, batch=[1] * len(X)), tv.JointEmbedding(3).fit_transform(X))
+    with pytest.warns(tv.DataWarning, match="one batch"):
+        np.testing.assert_allclose(model.fit_transform(X, batch=[1] * len(X)), tv.JointEmbedding(3).fit_transform(X))
     with pytest.raises(tv.InputError, match="all the rows at once"):
         model.partial_fit(X, batch=[1] * len(X))

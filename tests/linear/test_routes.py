@@ -12,6 +12,7 @@ from sklearn import clone
 
 import twoviews as tv
 from twoviews.linear import accumulate, measure, stream
+from twoviews.linear.moments import suits_float32
 
 FIXED = {"alignment": 1.5, "shrinkage": 0.05}
 
@@ -105,6 +106,8 @@ def test_forms_of_input_agree(paired, form, match, monkeypatch):
 
 def test_large_float32_rows_stay_float32_and_agree(paired):
     X, item, _ = paired(items=20_000, d=30)
+    X += np.random.default_rng(1).normal(size=X.shape)
+    assert suits_float32(X.astype(np.float32))
     single = tv.JointEmbedding(3, **FIXED).fit((X + 100).astype(np.float32), replicates=item)
     assert single.transform(X.astype(np.float32)).dtype == single.components_.dtype == np.float32
     assert_same(single, tv.JointEmbedding(3, **FIXED).fit(X + 100, replicates=item), 1e-4)

@@ -14,11 +14,10 @@ from typing import Any
 import numpy as np
 
 from twoviews.linear.design import Design, fold_of
-from twoviews.linear.moments import Groups, Moments, Scatter, Within, choose_origin, gram
+from twoviews.linear.moments import Groups, Moments, Scatter, Within, choose_origin, gram, suits_float32
 from twoviews.linear.stream import check_finite, dense
 
 PIECE_BYTES = 2**26
-SMALL_CHUNK = 2**20  # values; below this float64 costs nothing that one would notice
 
 Folds = list[Moments]
 
@@ -31,16 +30,16 @@ class Reducer:
     y_origin: np.ndarray
     n_folds: int
     seed: int
-    single: bool  # whether products may be float32
 
     @classmethod
-    def starting_with(cls, rows: Any, design: Design, n_folds: int, seed: int, n_rows: int) -> "Reducer":
+    def starting_with(cls, rows: Any, design: Design, n_folds: int, seed: int) -> "Reducer":
         y_origin = np.zeros(0) if design.y is None else choose_origin(design.y)
-        single = rows.dtype == np.float32 and design.y is None and n_rows * rows.shape[1] > SMALL_CHUNK
-        return cls(choose_origin(dense(rows[:: max(1, rows.shape[0] // 128)])), y_origin, n_folds, seed, single)
+        return cls(choose_origin(dense(rows[:: max(1, rows.shape[0] // 128)])), y_origin, n_folds, seed)
 
     def __call__(self, rows: Any, views: Iterable[Any], design: Design) -> tuple[Folds, list[Groups]]:
-        x = self._shifted(rows)
+        x = self._shifted(rows, rows.dtype)
+        if x.dtype == np.float32 and not (design.y is None and suits_float32(x)):
+            x = self._shifted(rows, np.float64)
         fold = fold_of(design.keys, self.n_folds, self.seed) if self.n_folds > 1 else np.zeros(1, int)
         present = np.unique(fold)
         members: dict[int, Any] = {f: fold == f if len(present) > 1 else slice(None) for f in present}
@@ -50,7 +49,7 @@ class Reducer:
         for count, view in enumerate(views):
             check_finite(rows, design.number)
             check_finite(view, design.number, "An augmented view of X")
-            view = self._shifted(view)
+            view = self._shifted(view, x.dtype)
             if count == 0:
                 columns.append(view.copy())
                 continue
@@ -64,6 +63,8 @@ class Reducer:
             moments, left = _summarise(joint[which], x.shape[1], design[which])
             if moments.rows and not np.isfinite(moments.rows.mean).all():
                 check_finite(rows, design.number)
+            if moments.rows and joint.dtype == np.float32:
+                moments = replace(moments, rounded=np.diag(moments.rows.squares)[: x.shape[1]].sum())
             folds[f] += moments
             pieces += [left] if left else []
         return folds, pieces
@@ -86,8 +87,8 @@ class Reducer:
             united.append(pooled)
         return folds, Groups.join(united)
 
-    def _shifted(self, rows: Any) -> np.ndarray:
-        rows = dense(rows) if self.single else dense(rows).astype(np.float64, copy=False)
+    def _shifted(self, rows: Any, dtype: Any) -> np.ndarray:
+        rows = dense(rows).astype(dtype, copy=False)
         with np.errstate(all="ignore"):
             return rows - self.origin if self.origin.any() else rows
 

@@ -1,8 +1,9 @@
 """What the three estimators share: checking input, measuring it, and taking it in parts."""
 
+import warnings
 from collections.abc import Callable
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from twoviews.errors import InputError, listing
+from twoviews.errors import DataWarning, InputError, listing
 from twoviews.linear.augment import Plan, covariance
 from twoviews.linear.design import Design, describe
 from twoviews.linear.implicit import centred_product
@@ -46,10 +47,25 @@ class ClosedForm(Storable, BaseEstimator):
         self._forget()
         self._tally = None
         stream = self._stream(X, reset=True)
+        _check_index(X, ids)
         design = describe(stream.n_rows, y, *ids)
         self._settings, self._given = self._check_settings(design, n_folds), _given(design)
         problem, self._tally = measure(stream, design, self._settings)
         return self._refine(problem, stream, design), stream, design
+
+    def _fit(self, X: Any, y: Any, ids: tuple[Any, Any, Any]) -> None:
+        problem = self._measure(X, y, ids)[0]
+        tally, self._tally = self._tally, None  # a fit that fails leaves nothing fitted
+        self._solve(problem)
+        self._tally = tally
+
+    def set_params(self, **parameters: Any) -> Self:
+        """Only α, λ, k and `whiten` can change between calls of `partial_fit`: the rest shape the moments."""
+        before = self.get_params()
+        changed = {name for name, value in parameters.items() if value is not before.get(name)}
+        if self._tally is not None and changed - {"alignment", "shrinkage", "n_components", "whiten"}:
+            self._given = "other settings"
+        return super().set_params(**parameters)
 
     def _refine(self, problem: Problem, stream: Stream, design: Design) -> Problem:
         return problem
@@ -58,17 +74,20 @@ class ClosedForm(Storable, BaseEstimator):
         """Add rows to the moments. The solution waits until it is asked for, so a part costs only its products."""
         if self._tally is None and self.__sklearn_is_fitted__():
             raise InputError(
-                "This model has no moments to add rows to: they are not saved, nor kept for very wide data. "
-                "Fit it again on all the rows, or start `partial_fit` on a new model."
+                "This model has no moments to add rows to: they are not saved, nor kept by `diagnose`, for matched "
+                "batches or for very wide data. Fit it again on all the rows, or use `partial_fit` on a new model."
             )
         stream = self._stream(X, reset=self._tally is None)
         if stream.n_features > LARGEST_SIDE:
             raise InputError(f"partial_fit takes at most {LARGEST_SIDE:,} features. For more, give `fit` a Stream.")
+        _check_index(X, ids)
         design = describe(stream.n_rows, y, *ids, start=self._tally.n_rows if self._tally else 0, complete=False)
         if (tally := self._tally) is None:
             self._settings, self._given = self._check_settings(design), _given(design)
             sampler = self._settings.sampler(stream, whole=False)
             tally, stream = start(stream, design, sampler, self._settings.n_folds, self._settings.seed)
+        elif self._given == "other settings" or (self._wants_folds(design) and self._settings.n_folds == 1):
+            raise InputError("Earlier rows were taken with other settings. Start again with `fit` or a new model.")
         elif _given(design) != self._given:
             raise InputError(f"Earlier rows came with {self._given}, and these with {_given(design)}. Give the same.")
         tally.extend(stream, design)
@@ -110,7 +129,11 @@ class ClosedForm(Storable, BaseEstimator):
         if not (state is None or isinstance(state, Integral)):
             state = check_random_state(state).randint(2**31)
         n_folds = n_folds or (N_FOLDS if self._wants_folds(design) else 1)
-        return Settings(Plan.of(self.augment, d), known, bool(self.center), n_folds, int(state or 0) % 2**32)
+        plan, names = Plan.of(self.augment, d), list(getattr(self, "feature_names_in_", []))
+        for given in (self.nuisance, *(getattr(step, "variance", None) for step in (*plan.drawn, *plan.exact))):
+            if any(list(axis) != names and set(axis) == set(names) for axis in getattr(given, "axes", [])):
+                raise InputError("A covariance names X's columns in another order. Reorder it, as with `.loc`.")
+        return Settings(plan, known, bool(self.center), n_folds, int(state or 0) % 2**32)
 
     def _stream(self, X: Any, reset: bool) -> Stream:
         """Check X's shape and names. Its values are checked as they are read."""
@@ -118,7 +141,8 @@ class ClosedForm(Storable, BaseEstimator):
             stream = as_stream(X)
             if not stream.n_rows:
                 raise InputError("X has no rows.")
-            head = X._meta if hasattr(X, "columns") else np.empty((0, stream.n_features))
+            head = X._meta if is_dask(X) else None if stream.features else next(iter(stream.read()), None)
+            head = head if hasattr(head, "columns") else np.empty((0, stream.n_features))
             validate_data(self, head, reset=reset, skip_check_array=True)
             return stream
         if isinstance(X, pd.DataFrame) and not reset and hasattr(self, "feature_names_in_"):
@@ -157,6 +181,14 @@ class ClosedForm(Storable, BaseEstimator):
         check_is_fitted(self)
         mean, W = self.mean_, np.atleast_2d(getattr(self, weights))
         return self._apply(X, lambda rows: centred_product(rows, mean, W) + offset, len(W))
+
+
+def _check_index(X: Any, ids: tuple[Any, ...]) -> None:
+    for values in ids:
+        labelled = isinstance(X, pd.DataFrame) and isinstance(values, pd.Series | pd.DataFrame)
+        if labelled and not X.index.equals(values.index) and len(X) == len(values) and X.index.isin(values.index).all():
+            message = "The ids have X's index in another order, but are matched by position. Use ids.loc[X.index]."
+            warnings.warn(message, DataWarning, stacklevel=2)
 
 
 def _given(design: Design) -> str:

@@ -4,13 +4,14 @@ Ids become 64-bit hashes of their text. So 7, 7.0 and "7" are one item, and an i
 chunk, file or machine it arrives in.
 """
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from twoviews.errors import InputError
+from twoviews.errors import DataWarning, InputError
 from twoviews.linear.stream import check_finite, is_dask
 
 
@@ -58,10 +59,14 @@ def describe(
         if complete:
             codes = pd.factorize(item)[0]
             size = np.bincount(codes).astype(np.int32)[codes]
+            if size.max() == 1:
+                warnings.warn("No two rows have the same id in replicates, so they say nothing.", DataWarning, 2)
     if batch is not None:
         batch, missing = hash_ids(batch, "batch", n_rows)
         if missing.any():
             raise InputError(f"batch is missing in row {number[missing][0]} (counting from 0). Give every row a batch.")
+        if complete and (batch == batch[0]).all():
+            warnings.warn("All rows are of one batch, so there is no batch effect to measure.", DataWarning, 2)
     if background is not None:
         background = column(background, "background", n_rows)
         if background.isna().any() or not background.isin([0, 1]).all():
@@ -83,7 +88,7 @@ def hash_ids(ids: Any, name: str, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     for first in range(0, len(distinct), 100_000):
         texts = np.array([_text(value) for value in distinct[first : first + 100_000].tolist()], dtype=object)
         keys[first : first + len(texts)] = pd.util.hash_array(texts, categorize=False)
-    return keys[codes], codes < 0
+    return keys[codes], (codes < 0) | np.isin(keys, pd.util.hash_array(np.array([""], dtype=object)))[codes]
 
 
 def fold_of(keys: np.ndarray, n_folds: int, seed: int) -> np.ndarray:

@@ -45,7 +45,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClosedForm):
         `replicates` gives each row's item and `batch` its batch, as ids of any type. `background` is a mask of the
         rows that hold nuisance only.
         """
-        self._solve(self._measure(X, None, (replicates, batch, background))[0])
+        self._fit(X, None, (replicates, batch, background))
         return self
 
     def partial_fit(

@@ -24,6 +24,7 @@ class Score:
     """An embedding W on held-out rows."""
 
     nu: np.ndarray  # the eigenvalues of (W C Wᵀ)⁻¹ W Γ Wᵀ, within [0, 1]: the nuisance's share of each direction
+    blur: float  # Tr(W Γ Wᵀ) / Tr(W C Wᵀ): its share of the embedding's variance, which is what distances feel
     kept: float  # the share of the signal's variance, Tr(C − Γ), that a decoder fitted on the other items recovers
 
     @property
@@ -32,8 +33,8 @@ class Score:
 
     @property
     def agreement(self) -> float:
-        """The mean of −log ν, weighted by the signal kept. It tells 1% of nuisance from 0.1%, so it tunes a method."""
-        return -self.kept * float(np.log(np.maximum(self.nu, 1e-6)).mean())
+        """The mean of −log ν, which tells 1% of nuisance from 0.1%, weighted as the diagnosis weights it."""
+        return -self.kept * (1 - self.blur) * float(np.log(np.maximum(self.nu, 1e-6)).mean())
 
 
 @dataclass(frozen=True)
@@ -67,12 +68,14 @@ class Split:
         return embed(self.train, method, k, self.train.sigma(alpha, shrinkage)).encoder
 
     def score(self, W: np.ndarray) -> Score:
-        root = solve.inverse_root(sandwich(W, self.C), self.train.precision)
+        total, nuisance = sandwich(W, self.C), sandwich(W, self.gamma)
+        root = solve.inverse_root(total, self.train.precision)
         if root.shape[1] == len(W) and not 0 < self.dof < len(W):
-            nu = linalg.eigvalsh(sandwich(root.T @ W, self.gamma))
+            nu = linalg.eigvalsh(sandwich(root.T, nuisance))
         else:  # too few rows to tell directions apart
             nu = self.nuisance_by_component(W)
-        return Score(np.clip(nu, 0, 1), float(self.kept_by_leading(W)[-1]))
+        blur = np.clip(np.trace(nuisance) / np.trace(total), 0, 1) if total.any() else 1.0
+        return Score(np.clip(nu, 0, 1), float(blur), float(self.kept_by_leading(W)[-1]))
 
     def nuisance_by_component(self, W: np.ndarray) -> np.ndarray:
         nuisance, total = ((times(W, matrix) * W).sum(axis=1) for matrix in (self.gamma, self.C))

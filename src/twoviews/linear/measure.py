@@ -79,7 +79,7 @@ def _in_span(stream: Stream, design: Design, settings: Settings, moments: Any = 
     span = Span(stack([rows, *views]), mean)
 
     y_origin = np.zeros(0) if design.y is None else choose_origin(design.y)
-    reducer = Reducer(np.zeros(span.own.shape[1]), y_origin, settings.n_folds, settings.seed, single=False)
+    reducer = Reducer(np.zeros(span.own.shape[1]), y_origin, settings.n_folds, settings.seed)
     x, *drawn = np.split(span.own, len(span.own) // n)
     folds, pieces = reducer(x, drawn, design)
     if pieces:

@@ -1,7 +1,7 @@
 """Sums over rows that can be merged: all that the closed forms need to know of the data.
 
 Rows are taken relative to an origin near them, so a large offset costs no digits. Sums are float64. The products
-within a large float32 chunk are float32, which is twice as fast.
+within a float32 chunk are float32, which is twice as fast, if the chunk is large and well conditioned.
 """
 
 from collections.abc import Sequence
@@ -19,6 +19,19 @@ def choose_origin(rows: np.ndarray) -> np.ndarray:
         middle = np.sort(some, axis=0)[len(some) // 2]
         near_zero = np.abs(middle) <= 4 * some.std(axis=0, dtype=np.float64)
     return np.zeros_like(middle) if near_zero.all() else middle
+
+
+def suits_float32(rows: np.ndarray) -> bool:
+    """Whether float32 products pay, and lose nothing that matters: a sample's 48th direction must not be faint."""
+    if rows.dtype != np.float32 or rows.size < 2**18:
+        return False
+    some = rows[:: max(1, len(rows) // 96)][:96].astype(np.float64)
+    lengths = np.linalg.norm(some, axis=0)
+    if not (np.isfinite(lengths).all() and lengths.any()):
+        return False
+    some = some[:, lengths > 0] / lengths[lengths > 0]
+    values = np.linalg.eigvalsh(some @ some.T)[::-1]
+    return bool(values[min(48, *some.shape) - 1] > 5e-4 * values[0])
 
 
 def gram(rows: np.ndarray) -> np.ndarray:
@@ -146,6 +159,7 @@ class Moments:
     views: Within | None = None  # drawn views about their row's mean view
     background: Scatter | None = None
     batches: Groups | None = None
+    rounded: float = 0.0  # the part of x's sum of squares that came from float32 products
 
     def __add__(self, other: "Moments") -> "Moments":
         def both(a: Any, b: Any) -> Any:

@@ -56,7 +56,7 @@ def start(stream: Stream, design: Design, sampler: Sampler, n_folds: int, seed: 
     chunks = stream.chunks()
     first = next(chunks)
     rows = stream.prepare(first[1])
-    reducer = Reducer.starting_with(rows, design[first[0]], n_folds, seed, stream.n_rows)
+    reducer = Reducer.starting_with(rows, design[first[0]], n_folds, seed)
     if type(stream) is Stream:
         stream = replace(stream, read=lambda: (raw for _, raw in itertools.chain([first], chunks)))
     return Tally(reducer, sampler, [Moments()] * n_folds, 0, rows.dtype), stream

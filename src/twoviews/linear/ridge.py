@@ -45,7 +45,7 @@ class AugmentedRidge(MultiOutputMixin, RegressorMixin, ClosedForm):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, *, replicates: Any = None, batch: Any = None, background: Any = None) -> Self:
-        self._solve(self._measure(X, self._targets(y), (replicates, batch, background))[0])
+        self._fit(X, self._targets(y), (replicates, batch, background))
         return self
 
     def partial_fit(self, X: Any, y: Any, *, replicates: Any = None, batch: Any = None, background: Any = None) -> Self:

@@ -27,6 +27,10 @@ class Stream:
     features: Callable[[Any], Any] | None = None
     client: Any = None
 
+    def __post_init__(self) -> None:
+        if not callable(self.read):
+            raise InputError("A Stream's `read` must be a function that returns the chunks, such as lambda: chunks.")
+
     @property
     def chunk_rows(self) -> int:
         """Enough rows that their products outweigh adding up d × d matrices."""
@@ -36,7 +40,10 @@ class Stream:
     def chunks(self, most: int | None = None) -> Iterator[tuple[slice, Any]]:
         """Raw chunks of at most `most` rows, each with its place among all rows."""
         most, start = most or self.chunk_rows, 0
+        names = None
         for chunk in self.read():
+            if hasattr(chunk, "columns") and list(chunk.columns) != (names := names or list(chunk.columns)):
+                raise InputError(f"From row {start:,}, the stream has other columns, or has them in another order.")
             chunk = chunk.tocsr() if sparse.issparse(chunk) else chunk
             size = chunk.shape[0]
             if start + size > self.n_rows:

@@ -93,8 +93,10 @@ class Recipe:
         if keep != 1:
             G, B, theta = keep**2 * G, keep * B, keep**2 * theta
 
+        precision = 1e-14 + (1e-6 * moments.rounded / (n * np.trace(C)) if moments.rounded > 0 else 0)
         gamma, dof = self.known, moments.replicates.dof if moments.replicates else 0
-        if moments.replicates and dof:
+        rounding = precision**2 * n * np.trace(C)  # all that identical replicates leave
+        if moments.replicates and dof and np.trace(moments.replicates.squares) > rounding:
             gamma = add(gamma, moments.replicates.squares / dof)
         if moments.batches is not None and len(moments.batches) > 1:
             size, means = moments.batches.size, moments.batches.mean
@@ -102,6 +104,5 @@ class Recipe:
             gamma = add(gamma, apart.T @ apart)
         if moments.background is not None and moments.background.n > 1:
             gamma = add(gamma, moments.background.squares / (moments.background.n - 1))
-        precision = 1e-6 if self.reducer.single else 1e-14
         unit = np.trace(C) / self.n_features
         return Views(n, dof, C, G, B, add(theta, noise), gamma, keep * second[y, view], unit, precision)

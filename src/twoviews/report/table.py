@@ -38,10 +38,7 @@ def table_report(
         for name, values in (colours or {"": None}).items()
     ]
     if len(scores) > 1:
-        text = (
-            "These come from the rows that were fitted, and large components dominate a share of the variance; "
-            "the verdict is stricter, as it holds items out and counts every direction alike."
-        )
+        text = "These come from the rows that were fitted, so the held-out figures in the verdict are stricter."
         sections.append(Section("Scores", text, table=scores))
     if diagnosis and diagnosis.curves:
         text = (

@@ -24,6 +24,8 @@ METHOD_COLOURS = {JOINT: PALETTE[0], RECONSTRUCTION: PALETTE[5], PCA: "#566274"}
 def plot_embedding(ax: Axes, Z: Any, colour: Any = None, name: str = "", legend: bool = True) -> Axes:
     """The first two components, coloured by a class or a quantity called `name`."""
     Z = np.asarray(Z)
+    if colour is not None and len(colour) != len(Z):
+        raise InputError(f"colour has {len(colour)} values, but Z has {len(Z)} rows.")
     order = np.random.default_rng(0).permutation(len(Z))  # so that no class hides another
     x, y = (Z[order, 0], Z[order, 1]) if Z.shape[1] > 1 else (order, Z[order, 0])
     style: dict[str, Any] = {"s": float(np.clip(12_000 / len(Z), 3, 22)), "linewidths": 0, "alpha": 0.8}
@@ -89,6 +91,8 @@ def plot_loadings(ax: Axes, model: Embedder, names: Sequence[Any] | None = None,
     """The weights of the first components: curves if the columns' names are numbers, else the heaviest features."""
     W = model.components_[:most] / np.abs(model.components_[:most]).max(axis=1, keepdims=True)
     names = getattr(model, "feature_names_in_", range(W.shape[1])) if names is None else names
+    if len(names) != W.shape[1]:
+        raise InputError(f"names has {len(names)} values, but the model has {W.shape[1]} features.")
     texts, ticks = pd.Series([str(name) for name in names]), [f"z{i + 1}" for i in range(len(W))]
     axis = pd.to_numeric(texts, errors="coerce").to_numpy()
     if np.isfinite(axis).all() and len(axis) > 2:

@@ -19,7 +19,7 @@ from twoviews.linear.stream import Stream
 from twoviews.linear.views import isotropic
 from twoviews.theory import curves, verdict
 from twoviews.theory.curves import Curve
-from twoviews.theory.verdict import NAMES, Candidate
+from twoviews.theory.verdict import NAMES, Candidate, Evidence
 
 METHODS = (JOINT, RECONSTRUCTION)
 
@@ -86,7 +86,7 @@ def diagnose(
 ) -> Diagnosis:
     """Compare joint embedding, reconstruction and PCA on `cv` folds of held-out items, and fit the best.
 
-    The other arguments are those of `JointEmbedding` and its `fit`. Given labels `y`, a linear probe on them chooses
+    The other arguments are as for `JointEmbedding` and its `fit`. Given labels `y`, a linear probe on them chooses
     the method instead, and the verdict says so. Given a `method`, that one is fitted whatever the advice.
     """
     if not (isinstance(cv, Integral) and 2 <= int(cv) <= 20):
@@ -107,19 +107,22 @@ def diagnose(
     held_out, most = _narrow(problem, k, settings)
     thresholds = dict.fromkeys(METHODS, np.inf if views.gamma.any() else 0.0)
     found: dict[str, Any] = {}
+    evidence = Evidence(views.n - views.dof, "items" if views.dof else "rows", views.dof)
+    if design.background is not None and nuisance is None and batch is None and not views.dof:
+        evidence = Evidence(int(design.background.sum()), "background rows")
     if held_out:
         found["curves"] = {name: curves.trace(held_out, name, settings[name][1]) for name in METHODS}
         floor = min(curve.nuisance.mean(axis=1).min() for curve in found["curves"].values())
-        # Replicates have tuned α already. For batches, the default λ / α² does better than a search for the floor.
-        follow = alignment == "auto" and not views.dof and not (batch is not None and shrinkage == "auto")
+        # Replicates have tuned α already. Matches are not held out, so their floor rewards overfitting.
+        follow = alignment == "auto" and not views.dof and not (match and batch is not None and shrinkage == "auto")
         for name in METHODS:
             thresholds[name] = curves.threshold(held_out, name, found["curves"][name], floor)
             if follow and settings[name][0] < 2 * thresholds[name] < np.inf:
                 settings[name] = float(f"{2 * thresholds[name]:.2g}"), settings[name][1]
         found["candidates"] = {name: _candidate(held_out, name, *settings.get(name, (0, 0))) for name in NAMES}
-        advice = verdict.judge(found["candidates"], thresholds, k, views.n - views.dof, views.dof)
+        advice = verdict.judge(found["candidates"], thresholds, k, evidence)
     else:
-        advice = verdict.untested(views.gamma.any(), isotropic(views.theta), k, views.n - views.dof, views.dof)
+        advice = verdict.untested(views.gamma.any(), isotropic(views.theta), k, evidence)
 
     fitted: dict[str, Embedder] = {}
 
@@ -172,13 +175,15 @@ def _narrow(problem: Problem, k: int, settings: Settings) -> tuple[HeldOut | Non
 
 def _candidate(held_out: HeldOut, method: str, alpha: float, shrinkage: float) -> Candidate:
     scores = held_out.scores(method, alpha, shrinkage)
-    return Candidate(alpha, shrinkage, np.array([s.nuisance for s in scores]), np.array([s.kept for s in scores]))
+    return Candidate(alpha, shrinkage, *np.array([(s.nuisance, s.blur, s.kept) for s in scores]).T)
 
 
 def _probe(
     models: dict[str, Embedder], y: Any, problem: Problem, stream: Stream, design: Design
 ) -> tuple[dict[str, float], str, int]:
     """Each model's linear score on the labels, the score's name, and the number of items that it rests on."""
+    if np.ndim(y) == 2 and np.shape(y)[1] > 1:
+        raise InputError(f"y has {np.shape(y)[1]} columns. Give one label for each row.")
     labels = column(y, "y", stream.n_rows)
     labelled = design[(labels.notna() & (labels.astype(object) != "")).to_numpy()]
     sample = labelled[labelled.sample(MOST_ROWS, 0)]

@@ -11,6 +11,7 @@ from twoviews.linear.problem import JOINT, PCA, RECONSTRUCTION
 NAMES = {JOINT: "joint embedding", RECONSTRUCTION: "reconstruction", PCA: "PCA"}
 TIE = 0.01  # scores closer than this tie, as do those within one standard error, up to HARMLESS
 HARMLESS = 0.03  # a choice is confident if, at the 95% level, no other method scores more than this above it
+HOPELESS = 0.02  # below this score a method has found nothing
 
 
 @dataclass(frozen=True)
@@ -19,13 +20,31 @@ class Candidate:
 
     alignment: float
     shrinkage: float
-    nuisance: np.ndarray
+    nuisance: np.ndarray  # its share of the embedding's directions
+    blur: np.ndarray  # and of the embedding's variance
     kept: np.ndarray
 
     @property
     def score(self) -> np.ndarray:
         """Like recall times precision, for the signal."""
-        return self.kept * (1 - self.nuisance)
+        return self.kept * (1 - self.nuisance) * (1 - self.blur)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """How much there is to hold out."""
+
+    items: int
+    units: str  # what they are
+    repeats: int = 0  # rows less items
+
+    def scarcity(self, k: int) -> float:
+        """Above 1 if items, or their repeats, are so few that folds may agree by luck."""
+        return fewest(k) / min(self.items, self.repeats or self.items)
+
+    @property
+    def doubt(self) -> str:
+        return f"Too few {'replicates' if self.repeats else self.units} to tell"
 
 
 @dataclass(frozen=True)
@@ -49,11 +68,11 @@ def pick(scores: Mapping[str, np.ndarray], thresholds: dict[str, float]) -> tupl
     return min(better, key=lambda method: thresholds[method] if tie else -scores[method].mean(), default=PCA), tie
 
 
-def judge(candidates: dict[str, Candidate], thresholds: dict[str, float], k: int, items: int, dof: int) -> Verdict:
-    """Choose without labels. `dof` is the number of rows less the items, and 0 without replicates."""
+def judge(candidates: dict[str, Candidate], thresholds: dict[str, float], k: int, evidence: Evidence) -> Verdict:
+    """Choose without labels."""
     method, tie = pick({name: each.score for name, each in candidates.items()}, thresholds)
     own, pca, other = candidates[method], candidates[PCA], RECONSTRUCTION if method == JOINT else JOINT
-    units = "items" if dof else "rows"
+    items, units = evidence.items, evidence.units
 
     folds, shortfall = len(own.score), {}
     for name, rival in candidates.items():
@@ -61,37 +80,40 @@ def judge(candidates: dict[str, Candidate], thresholds: dict[str, float], k: int
         error = stats.t.ppf(0.95, folds - 1) * stats.sem(lead)
         if error > lead.mean() + HARMLESS:
             shortfall[name] = (error / max(lead.mean() + HARMLESS, TIE)) ** 2
-    if (lack := scarcity(k, items, dof)) > 1:
+    if (lack := evidence.scarcity(k)) > 1:
         shortfall = {name: max(lack, shortfall.get(name, 0)) for name in candidates if name != method}
 
+    def figures(of: Candidate) -> str:
+        return (
+            f"keeps {of.kept.mean():.0%} of the signal, and nuisance makes up {of.nuisance.mean():.0%} of its "
+            f"directions and {of.blur.mean():.0%} of its variance"
+        )
+
+    sentence = "PCA is enough."
+    reasons = [f"On held-out {units}, with {k} components, {NAMES[method]} {figures(own)}."]
     if method == PCA:
-        sentence = "PCA is enough."
-        reasons = [
-            f"On held-out {units}, {pca.nuisance.mean():.0%} of PCA's {k} components is nuisance, and they keep "
-            f"{pca.kept.mean():.0%} of the signal. Neither self-supervised method strikes a clearly better balance."
-        ]
+        reasons.append("Neither self-supervised method strikes a clearly better balance.")
     else:
         sentence = f"Use {NAMES[method]}" + (f", which ties with {NAMES[other]}." if tie else ".")
-        reasons = [
-            f"On held-out {units}, {own.nuisance.mean():.0%} of its {k} components is nuisance, against "
-            f"{pca.nuisance.mean():.0%} of PCA's. It keeps {own.kept.mean():.0%} of the signal, and PCA "
-            f"{pca.kept.mean():.0%}."
-        ]
+        reasons.append(f"PCA {figures(pca)}.")
         if tie and thresholds[method] < thresholds[other]:
             reasons.append(f"The two methods tie, and {NAMES[method]} is named because it needs less alignment.")
     scores = ", ".join(f"{NAMES[m]} {c.score.mean():.2f} ± {c.score.std(ddof=1):.2f}" for m, c in candidates.items())
-    reasons.append(f"Signal kept × (1 − nuisance share), with its spread over {folds} folds: {scores}.")
+    reasons.append(f"Scores from those three figures, with their spread over {folds} folds: {scores}.")
+    if lack <= 1 and max(each.score.mean() for each in candidates.values()) < HOPELESS:
+        remedy = "Check that the ids belong to these rows, that the features are on one scale, and any α or λ given."
+        sentence = f"No method finds much signal beside the nuisance. The result is {NAMES[method]}."
+        return Verdict(method, False, sentence, [remedy, *reasons])
     if not shortfall:
         return Verdict(method, True, sentence, reasons)
 
     needed = round_up(items * max(1.5, *shortfall.values()))
     rivals = " or ".join(NAMES[name] for name in shortfall)
-    doubt = f"Too few {'replicates' if dof else 'rows'} to tell"
     if method != PCA and PCA not in shortfall:
         sentence = f"Use {NAMES[method]}. It beats PCA, though {rivals} may do as well."
-        reasons.append(f"{doubt} the two apart; about {needed:,} {units} would do.")
+        reasons.append(f"{evidence.doubt} the two apart; about {needed:,} {units} would do.")
     else:
-        sentence = f"{doubt}; about {needed:,} {units} would do. The best guess is {NAMES[method]}."
+        sentence = f"{evidence.doubt}; about {needed:,} {units} would do. The best guess is {NAMES[method]}."
         reasons.append(f"{items:,} {units} cannot rule out that {rivals} is better.")
     return Verdict(method, False, sentence, reasons, needed)
 
@@ -112,14 +134,17 @@ def judge_by_labels(scores: dict[str, float], metric: str, thresholds: dict[str,
     )
 
 
-def untested(has_nuisance: bool, isotropic: bool, k: int, items: int, dof: int) -> Verdict:
+def untested(has_nuisance: bool, isotropic: bool, k: int, evidence: Evidence) -> Verdict:
     """The verdict when there is nothing to hold out."""
-    remedy = "Replicates, batches or background rows would let twoviews tell signal from nuisance, and improve on it."
+    remedy = (
+        "Rows that measure the same item, two or more batches, or background rows would let twoviews tell signal from "
+        "nuisance, and improve on it."
+    )
     if has_nuisance:
-        needed = round_up(items * max(2, scarcity(k, items, dof)))
-        what = f"replicates to tell; about {needed:,} items" if dof else f"rows to tell; about {needed:,}"
+        needed, units = round_up(fewest(k)), "items with replicates" if evidence.repeats else evidence.units
+        sentence = f"{evidence.doubt}; about {needed:,} {units} would do. The default is joint embedding."
         reason = f"Too little is left, once some is held out, to test {k} components. Fewer components need less."
-        return Verdict(JOINT, False, f"Too few {what} would do. The default is joint embedding.", [reason], needed)
+        return Verdict(JOINT, False, sentence, [reason], needed)
     if isotropic:
         return Verdict(PCA, False, "The result is PCA: nothing tells signal from nuisance.", [remedy])
     reason = "An augmentation says what to ignore, but gives nothing to test the result against."
@@ -135,9 +160,8 @@ def describe_thresholds(thresholds: dict[str, float], shrinkage: dict[str, float
     return f"The nuisance comes near its floor for {clause(JOINT)}, and for {clause(RECONSTRUCTION)}."
 
 
-def scarcity(k: int, items: int, dof: int) -> float:
-    """Above 1 if items, or their repeats, are so few that folds may agree by luck."""
-    return max(30, 5 * k) / min(items, dof or items)
+def fewest(k: int) -> int:
+    return max(30, 5 * k)
 
 
 def round_up(count: float) -> int:

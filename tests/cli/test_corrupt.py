@@ -80,3 +80,32 @@ def test_mistakes_write_nothing(cli, folder, tmp_path, arguments, out, message):
     before = files(tmp_path)
     result = cli("corrupt", folder, *arguments, "--out", tmp_path / out)
     assert result.status == 2 and message in result.err and files(tmp_path) == before
+
+
+def test_a_hot_pixel_gets_a_warning_and_the_range_mends_it(cli, tmp_path):
+    field = np.full((64, 64), 800, np.uint16)
+    field[0, 0] = 65535
+    tifffile.imwrite(tmp_path / "hot.tif", field)
+    command = ("corrupt", tmp_path / "hot.tif", "--corruption", "pixelate:1", "--out", tmp_path / "out", "--overwrite")
+    assert "nearly black" in cli(*command).err
+    assert "Warning" not in cli(*command, "--value-range", 0, 1020).err
+    assert np.median(Image.open(tmp_path / "out/hot.png")) == 200
+
+
+def test_a_folder_of_other_things_is_never_replaced(cli, folder, tmp_path):
+    (tmp_path / "work/thesis").mkdir(parents=True)
+    (tmp_path / "work/thesis/draft.tex").write_text("mine")
+    result = cli("corrupt", folder, "--corruption", "fog:1", "--out", tmp_path / "work", "--overwrite")
+    assert result.status == 2 and files(tmp_path / "work") == {"thesis/draft.tex": b"mine"}
+
+
+def test_a_format_that_cannot_be_written_becomes_png(cli, tmp_path):
+    Image.fromarray(PIXELS).save(tmp_path / "phone.HEIC", "JPEG")
+    cli("corrupt", tmp_path / "phone.HEIC", "--corruption", "fog:1", "--keep-format", "--out", tmp_path / "out")
+    assert list(files(tmp_path / "out")) == ["phone.png"]
+
+
+def test_a_sheet_of_one_corruption_says_when_it_needs_colour(cli, tmp_path):
+    np.save(tmp_path / "stacks.npy", np.zeros((1, 5, 16, 16), np.uint8))
+    result = cli("corrupt", tmp_path / "stacks.npy", "--sheet", "--corruption", "snow", "--out", tmp_path / "a.png")
+    assert result.status == 2 and "needs colour" in result.err

@@ -244,3 +244,86 @@ def test_published_figures(data):
     totals = sum(batch.numpy().sum((0, 2, 3), np.uint64) for _, batch in cifar.batches(5000))
     assert totals / (50_000 * 1024 * 255) == pytest.approx([0.4914, 0.4822, 0.4465], abs=1e-4)
     assert np.bincount(read_images(data / "kmnist").labels).tolist() == [1000] * 10
+
+
+@pytest.mark.parametrize(
+    ("folders", "labels", "splits"),
+    [
+        ("bullet_train bus car cat test_tube", "bullet_train bus car cat test_tube", ()),
+        ("pets/cat pets/dog", "cat dog", ()),
+        ("images/cat images/dog", "cat dog", ()),
+        ("zip/pets/test/dog zip/pets/train/cat", "dog cat", ("train", "test")),
+        ("seg_test/seg_test/dog seg_train/seg_train/cat", "dog cat", ("train", "test")),
+        ("test/test train/train", "- -", ("train", "test")),
+        ("test/bus/2020 train/bus train/train", "bus bus train", ("train", "test")),
+        ("unlabelled/monday unlabelled/tuesday", "- -", ()),
+        ("cat", "cat", ()),
+    ],
+)
+def test_classes_and_splits_of_folders_as_they_are_unpacked(tmp_path, folders, labels, splits):
+    write(tmp_path, *(f"{folder}/1.png" for folder in folders.split()))
+    images = read_images(tmp_path)
+    assert [[*images.classes, "-"][label] for label in images.labels] == labels.split() and images.splits == splits
+
+
+def test_a_folder_beside_a_wrapper_changes_no_index(tmp_path):
+    write(tmp_path, "pets/train/cat/1.png", "pets/test/cat/1.png")
+    before = read_images(tmp_path).index
+    write(tmp_path, "zoo/1.png")
+    assert np.array_equal(read_images(tmp_path).index[:2], before) and before[0] != before[1]
+
+
+def test_pictures_with_an_array_beside_each_are_read(tmp_path):
+    write(tmp_path, "a.png", "b.png")
+    for name in ("a_seg", "b_seg"):
+        np.save(tmp_path / name, {"masks": 0})
+    with pytest.warns(DataWarning, match="not a_seg.npy, b_seg.npy"):
+        assert read_images(tmp_path).names == ["a.png", "b.png"]
+
+
+@pytest.mark.parametrize(
+    ("images", "labels", "other"),
+    [
+        ("X", "Y", "y_test"),
+        ("fog", "labels", "snow_labels"),
+        ("train_data", "train_labels", "labels"),
+        ("x2", "y2", "y"),
+    ],
+)
+def test_labels_are_found_beside_their_images(tmp_path, images, labels, other):
+    for name, array in {images: BYTES, labels: np.arange(6) % 2, other: np.zeros(6, int)}.items():
+        np.save(tmp_path / name, array)
+    assert read_images(tmp_path).labels.tolist() == [0, 1] * 3
+
+
+def test_class_names_and_masks_are_not_taken_for_labels(tmp_path):
+    np.savez(tmp_path / "named", images=BYTES, target_names=["a", "b"], target=np.arange(6) % 2)
+    assert read_images(tmp_path / "named.npz").labels.tolist() == [0, 1] * 3
+    np.savez(tmp_path / "masked", x=BYTES, y=BYTES[..., 0] > 99)
+    with pytest.warns(DataWarning, match="not one class an image"):
+        assert read_images(tmp_path / "masked.npz").labels.tolist() == [-1] * 6
+
+
+def test_images_brighter_than_a_given_range_get_a_warning():
+    with pytest.warns(DataWarning, match="0 to 1023, which clips about 7[0-9]%"):
+        read_images(TWELVE, value_range=(0, 1023))
+
+
+def test_a_limit_must_be_whole():
+    with pytest.raises(InputError, match="whole number"):
+        read_images(BYTES, limit=0.5 * len(BYTES))
+
+
+def test_each_file_of_a_split_ome_tiff_is_its_own_image(tmp_path):
+    planes = "".join(
+        f'<TiffData FirstT="{t}" IFD="0" PlaneCount="1"><UUID FileName="{t}.ome.tif">urn:uuid:{t}</UUID></TiffData>'
+        for t in range(5)
+    )
+    for t, plane in enumerate(TWELVE):
+        description = (
+            f'<?xml version="1.0"?><OME UUID="urn:uuid:{t}"><Image><Pixels DimensionOrder="XYCZT" Type="uint16" '
+            f'SizeX="10" SizeY="8" SizeC="1" SizeZ="1" SizeT="5">{planes}</Pixels></Image></OME>'
+        )
+        tifffile.imwrite(tmp_path / f"{t}.ome.tif", plane, description=description, metadata=None)
+    assert tifffile.imread(tmp_path / "0.ome.tif").shape == TWELVE.shape
+    assert np.array_equal(pixels(read_images(tmp_path)), np.rint(TWELVE[:, None] / 4095 * 255))

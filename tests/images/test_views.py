@@ -132,3 +132,8 @@ def test_normalize_is_torchvisions(small):
 def test_mistakes_are_named(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_floats_on_the_scale_of_bytes_are_refused(small):
+    with pytest.raises(InputError, match="Divide by 255"):
+        augment(small.float(), View(), seeded())

@@ -18,6 +18,10 @@ def corrupt(
     resolution: Annotated[
         int | None, typer.Option(min=1, help="Use the strengths for 32, 64 or 224 pixels. Default: the nearest.")
     ] = None,
+    value_range: Annotated[
+        tuple[float, float] | None,
+        typer.Option(metavar="BLACK WHITE", help="The scale of images that are not 8-bit. Default: from their values."),
+    ] = None,
     keep_format: Annotated[
         bool, typer.Option("--keep-format", help="Keep each file's format and name. The default, PNG, is lossless.")
     ] = False,
@@ -26,7 +30,7 @@ def corrupt(
 ) -> None:
     """Write a corrupted copy of a folder of images, or a contact sheet of every corruption."""
     from twoviews.images import CORRUPTIONS, Corruption, contact_sheet, read_images
-    from twoviews.images.copies import CorruptedCopy
+    from twoviews.images.copies import CorruptedCopy, refuse_other_files
 
     source, target = Path(images).expanduser().resolve(), out.resolve()
     if source.is_relative_to(target) or (target.is_relative_to(source) and not sheet):
@@ -38,7 +42,7 @@ def corrupt(
         if out.suffix.lower() not in (".png", ".jpg", ".jpeg", ".pdf"):
             raise InputError(f"A contact sheet is one picture, so --out must end in .png, .jpg or .pdf: {out}.")
         names = [Corruption.parse(f"{corruption.partition(':')[0]}:1").name] if corruption else CORRUPTIONS
-        some = read_images(images, size=size, max_side=224, limit=8)
+        some = read_images(images, size=size, max_side=224, value_range=value_range, limit=8)
         with atomic(out) as new:
             contact_sheet(some[0][0], names, seed=seed, resolution=resolution).save(new)
         result["image"] = some.names[0]
@@ -48,7 +52,8 @@ def corrupt(
     else:
         if out.is_file():
             raise InputError(f"{out} is a file, and the copy is a folder. Choose another --out.")
-        copy, count = CorruptedCopy(images, Corruption.parse(corruption, resolution), seed, size), 0
+        refuse_other_files(out)
+        copy, count = CorruptedCopy(images, Corruption.parse(corruption, resolution), seed, size, value_range), 0
         with atomic(out) as new, progress(str(copy.corruption), len(copy.rows)) as advance:
             for added in copy.write(new, keep_format):
                 count += added

@@ -17,6 +17,17 @@ def check_batch(images: Tensor) -> None:
         raise InputError(f"Images must be uint8, or floats in [0, 1], and these are {images.dtype}. Convert them.")
 
 
+def check_range(batch: Tensor) -> None:
+    """Refuse floats outside [0, 1]. This reads the values."""
+    if batch.is_floating_point() and len(batch):
+        low, high = (float(value) for value in batch.detach().aminmax())
+        if not -1e-3 <= low <= high <= 1 + 1e-3:
+            raise InputError(
+                f"Float images must lie in the range [0, 1], and these span [{low:g}, {high:g}]. "
+                "Divide by 255, or normalise afterwards."
+            )
+
+
 def pieces(images: Tensor, values_each: int) -> list[slice]:
     """Runs of images to work on together: what a CPU's caches hold, or enough to keep a GPU busy."""
     budget = 2**19 * torch.get_num_threads() if images.device.type == "cpu" else 2**26

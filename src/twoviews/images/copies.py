@@ -9,14 +9,17 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 import tifffile
+import torch
+from PIL import Image
 from torch import Tensor
 
 from twoviews.errors import InputError
 from twoviews.images.corruptions import Corruption
 from twoviews.images.corruptions._layouts import to_pillow
-from twoviews.images.readers import report_skipped
+from twoviews.images.readers import report_scale, report_skipped
 from twoviews.images.readers._decode import decode
-from twoviews.images.readers._format import choose_format, to_bytes
+from twoviews.images.readers._folders import SUFFIXES
+from twoviews.images.readers._format import Range, choose_format, to_bytes
 from twoviews.images.readers._pixels import Pixels, each_readable, headers_of
 from twoviews.images.readers._sources import catalogue_of
 
@@ -26,7 +29,9 @@ JPEG_QUALITY = 95
 class CorruptedCopy:
     """Lists the source and reads its headers. Images keep their own size and channels unless `size` is given."""
 
-    def __init__(self, source: str, corruption: Corruption, seed: int, size: int | None = None) -> None:
+    def __init__(
+        self, source: str, corruption: Corruption, seed: int, size: int | None = None, value_range: Range | None = None
+    ) -> None:
         self.source, self.seed, self.catalogue = source, seed, catalogue_of(source)
         self.skipped: dict[str, str] = {}
         self.rows = np.arange(len(self.catalogue.names))
@@ -36,7 +41,9 @@ class CorruptedCopy:
         if not self.catalogue.arrays:
             self.rows = np.array(list(headers))
         self.resized = size is not None
-        self.pixels = Pixels(self.catalogue, choose_format(list(headers.values()), size, None, None, None))
+        self.pixels = Pixels(self.catalogue, choose_format(list(headers.values()), size, None, None, value_range))
+        if (scale := self.pixels.format.value_range) and (sample := self._sample()):
+            report_scale(torch.stack(sample), scale, value_range is not None, headers.values(), source)
         # One set of strengths serves the whole source, however its sizes vary.
         side = size or statistics.median_low(min(header.height, header.width) for header in headers.values())
         self.corruption = replace(corruption, resolution=corruption.resolution or side)
@@ -50,7 +57,7 @@ class CorruptedCopy:
             corrupted = self.corruption(images, seed=self.seed, index=self.catalogue.index[rows])
             for row, image in zip(rows, corrupted, strict=True):
                 name, suffix = self._name(row), ".png" if len(image) in (1, 3) else ".tif"
-                if not (keep_format and name.suffix):
+                if not (keep_format and name.suffix.lower() in Image.registered_extensions()):
                     # a.jpg becomes a.png, unless there is also an a.png or an a.tif.
                     alone = stems[str(name.with_suffix("")).casefold()] < 2
                     name = (
@@ -60,6 +67,12 @@ class CorruptedCopy:
             written += len(rows)
             yield len(rows)
         report_skipped(self.skipped, written, self.source)
+
+    def _sample(self) -> list[Tensor]:
+        rows = self.rows[:: -(-len(self.rows) // 16)]
+        if self.catalogue.arrays:
+            return list(self.pixels[rows])
+        return [image for _, image in each_readable(self.pixels.picture, rows, self.catalogue, {})]
 
     def _batches(self) -> Iterator[tuple[np.ndarray, Tensor]]:
         if self.catalogue.arrays:
@@ -81,6 +94,17 @@ class CorruptedCopy:
         if name.suffix or label < 0:
             return name
         return name.parent / (re.sub(r"[^\w -]", "_", self.catalogue.classes[label]) or "_") / name.name
+
+
+def refuse_other_files(folder: Path) -> None:
+    """A copy holds only images, so a folder with anything else is somebody's work, and is never replaced."""
+    for path in folder.rglob("*"):
+        litter = path.name in (".DS_Store", "Thumbs.db", "desktop.ini")
+        if not (path.is_dir() or litter or path.suffix.lower() in SUFFIXES):
+            raise InputError(
+                f"{folder} holds {path.relative_to(folder)}, so it is not an earlier copy and will not be replaced. "
+                "Choose another --out."
+            )
 
 
 def _save(image: Tensor, path: Path) -> None:

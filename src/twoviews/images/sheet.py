@@ -21,7 +21,7 @@ def contact_sheet(
     clean = as_batch(image)[0][:1].cpu()
     strips = {"clean": [clean]}
     for name in names:
-        if Corruption(name, 1).accepts(clean.shape[1]):
+        if Corruption(name, 1).accepts(clean.shape[1]) or len(names) == 1:  # alone, it says why it cannot
             strips[f"{name}, 1 to 5"] = [Corruption(name, level, resolution)(clean, seed=seed) for level in range(1, 6)]
 
     zoom = -(-_LEAST_SIDE // max(clean.shape[2:]))

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from twoviews.errors import InputError, near_misses
 from twoviews.images import _geometry, _jitter
-from twoviews.images._batches import check_batch, pieces, send
+from twoviews.images._batches import check_batch, check_range, pieces, send
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -104,6 +104,8 @@ def augment(
     `Corruption.parse("fog:2").inject` is such a function. `mean` and `std`, if given, normalise after that.
     """
     check_batch(images)
+    if images.device.type == "cpu":
+        check_range(images)
     if generator.device.type != "cpu":
         raise InputError("Views draw their parameters on the host. Pass torch.Generator(), whatever the device.")
     n, channels, height, width = images.shape

@@ -9,7 +9,7 @@ from PIL import Image
 from torch import Tensor
 
 from twoviews.errors import InputError
-from twoviews.images._batches import check_batch
+from twoviews.images._batches import check_batch, check_range
 from twoviews.images.readers._decode import from_pillow
 from twoviews.images.readers._format import to_bytes
 
@@ -52,11 +52,5 @@ def _from_numpy(images: np.ndarray) -> tuple[Tensor, Callable[[Tensor], np.ndarr
 
 def _checked(batch: Tensor) -> Tensor:
     check_batch(batch)
-    if batch.is_floating_point() and len(batch):
-        low, high = (float(value) for value in batch.detach().aminmax())
-        if not -1e-3 <= low <= high <= 1 + 1e-3:
-            raise InputError(
-                f"Float images must lie in the range [0, 1], and these span [{low:g}, {high:g}]. "
-                "Divide by 255, or corrupt before normalising."
-            )
+    check_range(batch)
     return batch

@@ -7,8 +7,9 @@ foggy = corrupt(images, "fog", 3, seed=0, index=train.index[[0, 5, 7]])
 """
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from torch import Tensor
 
 from twoviews.errors import DataWarning, InputError, listing
 from twoviews.images.readers._catalogue import SPLITS, Catalogue
-from twoviews.images.readers._format import Format, choose_format
+from twoviews.images.readers._decode import Header
+from twoviews.images.readers._format import Format, Range, choose_format
 from twoviews.images.readers._pixels import Pixels, each_readable, headers_of
 from twoviews.images.readers._sources import Source, catalogue_of
 
@@ -111,8 +113,8 @@ def read_images(
     Every file is decoded once here. Broken ones are left out, with one DataWarning, and listed in `skipped`.
     """
     for name, value in {"limit": limit, "channels": channels, "max_side": max_side}.items():
-        if value is not None and value < 1:
-            raise InputError(f"{name} must be at least 1, and is {value}.")
+        if value is not None and not (isinstance(value, Integral) and value >= 1):
+            raise InputError(f"{name} must be at least 1 and a whole number, and is {value!r}.")
     catalogue = catalogue_of(source)
     where = "the array" if isinstance(source, np.ndarray | Tensor) else str(source)
     splits = tuple(name for name in SPLITS if name in catalogue.splits)
@@ -140,20 +142,29 @@ def read_images(
     stored = (held, np.arange(len(rows))) if fits else (pixels, rows)
     names, labels = [catalogue.names[row] for row in rows], catalogue.labels[rows]
     images = ImageSet(names, labels, catalogue.classes, catalogue.index[rows], splits, skipped, form, *stored)
-    if value_range is None and form.value_range:
-        _warn_if_dark(images, where)
+    if form.value_range:
+        sample = images.batch(slice(None, None, -(-len(images) // 16)))
+        report_scale(sample, form.value_range, value_range is not None, headers.values(), where)
     return images
 
 
-def _warn_if_dark(images: ImageSet, where: str) -> None:
-    sample = images.batch(slice(None, None, -(-len(images) // 16)))
-    if np.mean(sample.numpy() >= 16) < 1e-3:
-        warnings.warn(
-            f"The images in {where} come out nearly black, because a few bright pixels set their range to "
-            f"{images.settings['value_range']}. Remove those pixels, or give read_images a narrower value_range.",
-            DataWarning,
-            stacklevel=3,
+def report_scale(sample: Tensor, value_range: Range, given: bool, headers: Iterable[Header], where: str) -> None:
+    """Warn if a range that was chosen leaves a sample of the images black, or if one that was given clips it."""
+    highest = max((header.extremes[1] for header in headers if header.extremes), default=-np.inf)
+    span = f"{value_range[0]:g} to {value_range[1]:g}"
+    if not given and np.mean(sample.numpy() >= 16) < 1e-3:
+        message = (
+            f"The images in {where} come out nearly black, because a few bright pixels set their range to {span}. "
+            "Remove those pixels, or give a narrower value_range."
         )
+    elif highest > value_range[1] and (white := np.mean(sample.numpy() == 255)) > 0.05:
+        message = (
+            f"The images in {where} reach {highest:g}, but are read with the range {span}, which clips about "
+            f"{white:.0%} of their values to white. Rescale them, or give a wider value_range."
+        )
+    else:
+        return
+    warnings.warn(message, DataWarning, stacklevel=3)
 
 
 def report_skipped(skipped: dict[str, str], left: int, where: str) -> None:

@@ -1,6 +1,7 @@
 """Images stored as arrays: CIFAR's binary files, IDX, npy and npz."""
 
 import re
+import warnings
 import zipfile
 import zlib
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twoviews.errors import InputError, listing
+from twoviews.errors import DataWarning, InputError, listing
 from twoviews.idx import read_idx
 from twoviews.images.readers._catalogue import SPLITS, Catalogue, numbered, split_named
 
@@ -16,6 +17,8 @@ _CIFAR_10 = re.compile(r"(data_batch_\d|test_batch)\.bin")
 _CIFAR_100 = re.compile(r"(train|test)\.bin")
 _IDX = re.compile(r".*(idx[34]-ubyte|\.idx[34]?)(\.gz)?", re.IGNORECASE)
 _LABEL_WORDS = {"y", "label", "labels", "target", "targets"}
+_IMAGE_WORDS = {"x", "image", "images", "img", "imgs", "data"}
+_ENDING = re.compile(r"(\.np[yz]|idx\d(-ubyte)?(\.gz)?)$", re.IGNORECASE)
 
 
 class _Part(NamedTuple):
@@ -35,7 +38,10 @@ def list_arrays(paths: list[Path]) -> Catalogue:
     # torchvision leaves each IDX file both packed and unpacked.
     paths = [path for path in paths if not (path.suffix == ".gz" and path.with_suffix("") in paths)]
     images = [path for path in paths if not _is_labels(path.stem)] or paths
-    parts = sorted((part for path in images for part in _parts(path)), key=lambda p: SPLITS.index(p.split or "train"))
+    beside = sorted(other for folder in {path.parent for path in paths} for other in folder.iterdir())
+    label_files = [other for other in beside if _is_labels(other.name) and _ENDING.search(other.name)]
+    parts = [part for path in images for part in _parts(path, label_files)]
+    parts.sort(key=lambda part: SPLITS.index(part.split or "train"))
     if len({part.pixels.shape[1:] for part in parts}) > 1:
         raise InputError(f"The arrays in {listing(images)} hold images of different shapes. Give one file.")
     if len({part.split for part in parts}) < len(parts) and paths[0].suffix != ".bin" and parts[0].pixels.shape[1] == 1:
@@ -83,7 +89,7 @@ def channels_first(pixels: np.ndarray, where: object) -> np.ndarray:
     return pixels.transpose(0, 3, 1, 2) if pixels.shape[3] < pixels.shape[1] else pixels
 
 
-def _parts(path: Path) -> list[_Part]:
+def _parts(path: Path, label_files: list[Path]) -> list[_Part]:
     if path.suffix == ".bin":
         return [_cifar(path)]
     arrays = _load(path)
@@ -95,9 +101,9 @@ def _parts(path: Path) -> list[_Part]:
     for key, split in zip(keys, splits, strict=True):
         pixels = channels_first(arrays[key], path)
         named = [other for other in arrays if _is_labels(other) or (key, other) == ("arr_0", "arr_1")]
-        labels = next((arrays[other] for other in named if split_named(other) == split_named(key)), None)
-        if labels is None and (beside := _labels_beside(path)):
-            labels = next(iter(_load(beside).values()))
+        found = [arrays[other] for other in named if split_named(other) == split_named(key)]
+        found.sort(key=lambda array: array.shape[:1] != pixels.shape[:1])  # "target" before "target_names"
+        labels = found[0] if found else _labels_beside(path, label_files, len(pixels))
         parts.append(_Part(split, pixels, None if labels is None else _one_each(labels, len(pixels), path)))
     return parts
 
@@ -132,16 +138,29 @@ def _is_labels(name: str) -> bool:
     return bool(_LABEL_WORDS.intersection(re.findall("[a-z]+", name.lower())))
 
 
-def _labels_beside(path: Path) -> Path | None:
-    name = re.sub("images|imgs", "labels", re.sub("idx[34]", "idx1", path.name))
-    name = re.sub("(?<![a-z])x(?![a-z])", "y", name, flags=re.IGNORECASE)
-    other = path.with_name(name)
-    return other if other != path and other.exists() else None
+def _labels_beside(path: Path, label_files: list[Path], count: int) -> np.ndarray | None:
+    """From the file of the same name but for its word for labels, or else a labels.npy that several files share."""
+
+    def other_words(file: Path) -> set[str]:
+        return set(re.findall(r"[a-z]+|\d+", _ENDING.sub("", file.name).lower())) - _LABEL_WORDS - _IMAGE_WORDS
+
+    own = other_words(path)
+    for file in sorted(label_files, key=lambda file: other_words(file) != own):
+        near = file.parent == path.parent and file != path and not file.name.startswith(".")
+        if near and other_words(file) <= own and split_named(file.name) == split_named(path.name):
+            labels = next(iter(_load(file).values()))
+            if other_words(file) == own or labels.shape[:1] == (count,):
+                return labels
+    return None
 
 
-def _one_each(labels: np.ndarray, count: int, path: Path) -> np.ndarray:
+def _one_each(labels: np.ndarray, count: int, path: Path) -> np.ndarray | None:
     if labels.ndim == 2 and labels.shape[1] > 1 and ((labels != 0).sum(1) == 1).all():
         labels = labels.argmax(1)
-    if labels.shape not in ((count,), (count, 1)):
+    if labels.shape[:1] == (count,) and labels.size > count:  # masks, or several findings an image
+        message = f"The labels of {path} have the shape {labels.shape}, not one class an image, so they are not used."
+        warnings.warn(message, DataWarning, stacklevel=2)
+        return None
+    if labels.shape[:1] != (count,) or labels.size != count:
         raise InputError(f"{path} has {count:,} images, and labels of shape {labels.shape}. Give one label an image.")
     return labels.ravel().astype(str) if labels.dtype.kind == "S" else labels.ravel()

@@ -91,6 +91,9 @@ def _beyond_pillow(picture: Picture) -> np.ndarray | None:
     if start[:4] not in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"):
         return None
     with tifffile.TiffFile(picture) as tiff:
+        # Each file of a split OME-TIFF names the others, and would be read as the whole acquisition.
+        alone = tiff.is_ome and tiff.series[0].is_multifile
+    with tifffile.TiffFile(picture, is_ome=False if alone else None) as tiff:
         series = tiff.series[0]
         page, shape = series.keyframe, dict(zip(series.axes, series.shape, strict=True))
         # Pages written one call at a time are each a series of their own.

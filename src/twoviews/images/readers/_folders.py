@@ -1,4 +1,4 @@
-"""Folders of image files: [split/][class/]…/file."""
+"""Folders of image files: [wrapper/][split/][class/]…/file."""
 
 import hashlib
 import os
@@ -12,7 +12,8 @@ from twoviews.images.readers._catalogue import Catalogue, split_named
 
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".avif", ".tif", ".tiff", ".jp2"}
 SUFFIXES |= {".ppm", ".pgm", ".pbm", ".pnm", ".tga", ".heic", ".heif"}
-_NOT_CLASSES = ("images", "unlabeled", "unlabelled")
+_UNLABELLED = ("unlabeled", "unlabelled")
+_NOT_CLASSES = ("images", *_UNLABELLED)
 
 
 def image_files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[str]:
@@ -29,26 +30,52 @@ def image_files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[
 
 
 def list_files(root: Path, names: list[str]) -> Catalogue:
-    tops = {name.partition("/")[0] for name in names if "/" in name}
-    split_of = {top: split for top in tops if (split := split_named(top))}
-    # A lone "train" beside "bus" and "car" is a class.
-    plain = all(split_named(top, exactly=True) or top.lower() in _NOT_CLASSES for top in tops)
-    if not plain and not {"train"} < set(split_of.values()):
-        split_of = {}
-    own_split = "" if split_of else split_named(Path(os.path.abspath(root)).name)
+    wrapper = _wrapper(names)
+    split_of = _splits(_folders_in(wrapper, names))
+    # As in seg_train/seg_train/forest and train/images/cat.
+    doubled = {top for top in split_of if _folders_in(f"{wrapper}{top}/", names) in ({top}, {"images"})}
+    own_split = "" if split_of and not wrapper else split_named(Path(os.path.abspath(root)).name)
 
     splits, folders, index = [], [], []
     for name in names:
-        top, _, rest = name.partition("/")
-        split, inside = (split_of[top], rest) if top in split_of else ("", name)
-        folder = inside.partition("/")[0] if "/" in inside else ""
+        *parents, _ = name.removeprefix(wrapper).split("/")
+        top = parents[0] if parents else ""
+        split = split_of.get(top, "")
+        folder = next(iter(parents[bool(split) + (top in doubled) :]), "")
         splits.append(split or ("train" if split_of and top.lower() in _NOT_CLASSES else ""))
         folders.append("" if folder.lower() in _NOT_CLASSES or (split_of and not split) else folder)
-        index.append(file_index(split or own_split, inside))
+        # A wrapper stays in the key, or a new folder beside it would change every index.
+        index.append(
+            file_index(split, name.partition("/")[2]) if split and not wrapper else file_index(own_split, name)
+        )
     classes = sorted(set(folders) - {""})
     places = {name: place for place, name in enumerate(classes)}
     labels = np.array([places.get(folder, -1) for folder in folders], np.int64)
     return Catalogue(names, np.array(splits), labels, classes, np.array(index, np.int64), _Paths(root, names))
+
+
+def _folders_in(prefix: str, names: list[str]) -> set[str]:
+    inside = (name.removeprefix(prefix) for name in names if name.startswith(prefix))
+    return {name.partition("/")[0] for name in inside if "/" in name}
+
+
+def _wrapper(names: list[str]) -> str:
+    """The lone folders, such as unpacking an archive leaves, that hold the splits or the classes."""
+    prefix = ""
+    while len(folders := _folders_in(prefix, names)) == 1:
+        (only,) = folders
+        if split_named(only, exactly=True) or only.lower() in _UNLABELLED or not _folders_in(f"{prefix}{only}/", names):
+            break
+        prefix += f"{only}/"
+    return prefix
+
+
+def _splits(folders: set[str]) -> dict[str, str]:
+    """Those that are splits. Among many classes, "train", "bullet_train" and "test_tube" are classes too."""
+    exactly = 2 * sum(bool(split_named(folder)) for folder in folders) < len(folders)
+    split_of = {folder: split for folder in folders if (split := split_named(folder, exactly))}
+    plain = all(split_named(folder, exactly=True) or folder.lower() in _NOT_CLASSES for folder in folders)
+    return split_of if plain or {"train"} < set(split_of.values()) else {}
 
 
 def file_index(split: str, name: str) -> int:

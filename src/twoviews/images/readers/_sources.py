@@ -1,11 +1,12 @@
 """From what the user gave to the reader that understands it."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
 from torch import Tensor
 
-from twoviews.errors import InputError
+from twoviews.errors import DataWarning, InputError, listing
 from twoviews.images.readers import _arrays, _folders, _named
 from twoviews.images.readers._catalogue import Catalogue
 
@@ -30,7 +31,14 @@ def catalogue_of(source: Source) -> Catalogue:
         raise InputError(f"{source} is not images. Give a folder (unpack an archive), or an IDX, npy or npz file.")
     arrays = sorted(filter(_arrays.holds_arrays, [*path.iterdir(), *path.glob("raw/*-ubyte*")]))
     names = sorted(_folders.image_files(path))
-    if len(names) > len(arrays) or (names and not arrays):
+    # Some tools leave an array beside each picture, as Cellpose leaves a_seg.npy beside a.tif.
+    stems = {Path(name).stem for name in names} if arrays else set()
+    alone = [array for array in arrays if stems.isdisjoint((array.stem, array.stem.rpartition("_")[0]))]
+    if len(names) > max(len(alone), 1) or (names and not arrays):
+        if arrays:
+            left = listing((array.name for array in arrays), most=4)
+            message = f"Reading the image files in {source}, and not {left}. To read an array, give its own path."
+            warnings.warn(message, DataWarning, stacklevel=3)
         return _folders.list_files(path, names)
     if arrays:
         return _arrays.list_arrays(arrays)

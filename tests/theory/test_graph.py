@@ -5,6 +5,7 @@ import tracemalloc
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -258,3 +259,21 @@ def test_a_row_that_is_no_distribution_is_named(form, row, message):
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(InputError, match=message):
         mistake(AugmentationGraph([[0.5, 0.5, 0], [0, 1, 0]]))
+
+
+@pytest.mark.parametrize("form", [np.array, list, tuple, pd.Series, "tensor"])
+def test_from_data_merges_views_masked_by_nan_in_any_container(form):
+    form = pytest.importorskip("torch").tensor if form == "tensor" else form
+    masked = lambda x: [form(np.where(mask, np.nan, x)) for mask in np.eye(2)]  # noqa: E731
+    graph = AugmentationGraph.from_data(np.array([[1, 2], [1, 3]]), masked)
+    assert_allclose(graph.kernel.toarray(), [[0.5, 0.5, 0], [0, 0.5, 0.5]])
+
+
+def test_from_data_keeps_unequal_views_apart():
+    assert AugmentationGraph.from_data([0], lambda _: [[1, "a"], ["1", "a"], [[1], [1, 2]], {1}]).n_views == 4
+
+
+@pytest.mark.parametrize("augment", [str.upper, len])
+def test_from_data_refuses_one_view_in_place_of_a_list(augment):
+    with pytest.raises(InputError, match="must return a list"):
+        AugmentationGraph.from_data(["cat"], augment)

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import check_estimator
 
 import twoviews as tv
-from twoviews.errors import InputError
+from twoviews.errors import DataWarning, InputError
 from twoviews.linear import Stream
 
 QUICK = {"n_landmarks": 32, "width": 1.0, "shrinkage": 1e-3}
@@ -112,7 +112,8 @@ def test_the_units_of_the_table_do_not_matter():
 
 def test_components_beyond_what_the_rows_can_span_are_zero():
     X = np.repeat([[0.0], [1.0]], 10, axis=0)
-    model = tv.SpectralContrastive(4).fit(X, replicates=np.arange(20) // 2)
+    with pytest.warns(DataWarning, match="identical"):
+        model = tv.SpectralContrastive(4).fit(X, replicates=np.arange(20) // 2)
     assert_allclose(model.eigenvalues_, [1, 1, 0, 0], atol=1e-9)
     assert_allclose(np.abs(model.transform(X)), np.tile([1, 1, 0, 0], (20, 1)), atol=1e-6)
 
@@ -135,3 +136,11 @@ def test_it_is_a_scikit_learn_transformer():
 def test_mistakes_are_named(options, ids, message):
     with pytest.raises(InputError, match=message):
         tv.SpectralContrastive(**options).fit(np.random.default_rng(0).random((20, 3)), replicates=ids)
+
+
+def test_views_that_say_too_little_get_a_warning():
+    X, pairs = np.random.default_rng(0).standard_normal((60, 2)), np.arange(60) // 2
+    with pytest.warns(DataWarning, match="identical"):
+        tv.SpectralContrastive(4).fit(X[pairs], replicates=pairs)
+    with pytest.warns(DataWarning, match="Only 1 of the rows"):
+        tv.SpectralContrastive(4).fit(X, replicates=np.r_[0, np.arange(59)])

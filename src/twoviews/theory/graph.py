@@ -44,7 +44,7 @@ class AugmentationGraph:
         """The graph of a discrete augmentation. Equal views share a vertex, and `graph.views` lists the vertices.
 
         `augment(original)` gives every view of it: a list of equally likely ones, or a dict from view to probability.
-        A view is an array, a list or anything hashable.
+        A view is an array, a tensor, a list or anything hashable. NaN equals NaN, so it can mark a masked value.
         """
         columns: dict[Hashable, int] = {}
         views: list[Any] = []
@@ -52,14 +52,15 @@ class AugmentationGraph:
         indices, starts = [], [0]
         for original in originals.to_numpy() if isinstance(originals, pd.DataFrame) else originals:
             outcomes = augment(original)
+            if isinstance(outcomes, str | bytes) or not isinstance(outcomes, Iterable):
+                raise InputError(f"augment returned {outcomes!r}. It must return a list of all the original's views.")
             if isinstance(outcomes, Mapping):
                 probabilities += outcomes.values()
             else:
                 outcomes = list(outcomes)
                 probabilities += [1 / len(outcomes) for _ in outcomes]
             for view in outcomes:
-                key = (np.shape(view), *np.ravel(view).tolist()) if isinstance(view, np.ndarray | list) else view
-                indices.append(columns.setdefault(key, len(columns)))
+                indices.append(columns.setdefault(_key(view), len(columns)))
                 if len(columns) > len(views):
                     views.append(view)
             starts.append(len(indices))
@@ -227,6 +228,20 @@ class AugmentationGraph:
         if not isinstance(k, numbers.Integral) or not 1 <= k <= self.n_views:
             raise InputError(f"k is {k!r}. It must be a whole number from 1 to the number of views, {self.n_views}.")
         return k
+
+
+def _key(view: Any) -> Hashable:
+    """Equal for equal views. Python itself hashes a tensor, and each NaN, by identity."""
+    if hasattr(view, "__array__"):
+        view = np.asarray(view)
+        if view.ndim == 1 and view.dtype.kind in "biuf" and not np.isnan(view).any():
+            return tuple(view.tolist())
+        view = list(view) if view.ndim > 1 else view.tolist()
+    if isinstance(view, list | tuple):
+        return tuple(map(_key, view))
+    if isinstance(view, set):
+        return frozenset(view)
+    return np.nan if isinstance(view, float) and view != view else view
 
 
 def _checked_kernel(kernel: Any) -> Any:

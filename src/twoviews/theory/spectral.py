@@ -1,5 +1,6 @@
 """Spectral contrastive learning of a table in closed form: the nonlinear step up from the joint embedding."""
 
+import warnings
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Self
@@ -12,7 +13,7 @@ from sklearn.utils import Tags, gen_batches
 from sklearn.utils.extmath import svd_flip
 from sklearn.utils.validation import check_is_fitted
 
-from twoviews.errors import InputError
+from twoviews.errors import DataWarning, InputError
 from twoviews.linear import solve, tune
 from twoviews.linear.augment import Plan, add
 from twoviews.linear.base import N_FOLDS, ClosedForm
@@ -117,6 +118,7 @@ class SpectralContrastive(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clo
         omega = folds.eigenvalues(self.width_, self.shrinkage_)
         features = _kernel.feature_map(views, self.width_, self.n_landmarks, settings.seed)
         spread = _kernel.Spread.of(features, views, sample.item)
+        _warn_if_arbitrary(spread, k)
         order = np.argsort(-omega, kind="stable")[:k]
         W = next(spread.solutions(len(omega), [self.shrinkage_]))[order]
         train = _kernel.eigenvalues(spread.sums(W))
@@ -225,7 +227,7 @@ class SpectralContrastive(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clo
     def _wants_folds(self, design: Design) -> bool:
         return design.item is not None
 
-    def _check_settings(self, design: Design, n_folds: int | None = None) -> Settings:
+    def _check_settings(self, design: Design, n_folds: int = 0) -> Settings:
         for name, least in (("n_components", 1), ("n_landmarks", 1), ("n_linear", 1), ("match", 0)):
             if not (isinstance(value := getattr(self, name), Integral) and int(value) >= least):
                 raise InputError(f"{name} is {value!r}. It must be a whole number, at least {least}.")
@@ -250,6 +252,22 @@ class SpectralContrastive(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clo
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _warn_if_arbitrary(spread: _kernel.Spread, k: int) -> None:
+    """With no differences between views to go by, every function agrees, and eigenvalues near 1 mean nothing."""
+    if np.trace(spread.sigma) <= _kernel.ROUNDING * np.trace(spread.S):
+        cause = "The views of each item are identical"
+    elif spread.dof < k:
+        cause = f"Only {spread.dof} of the rows repeat an item, for {k} components"
+    else:
+        return
+    warnings.warn(
+        f"{cause}, so the embedding is largely arbitrary and its eigenvalues are too high. Give more replicates or an "
+        "augmentation that changes the rows, or neither, to use each row's neighbours.",
+        DataWarning,
+        stacklevel=3,
+    )
 
 
 def _folds(design: Design, seed: int) -> np.ndarray:

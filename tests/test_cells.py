@@ -42,6 +42,16 @@ def test_without_nuisance_it_is_pca_in_memory_or_backed(tmp_path):
         np.testing.assert_allclose(abs(cells.obsm["X_twoviews"]), abs(PCA(3).fit_transform(X)), atol=1e-8)
 
 
+def test_new_cells_are_read_from_the_layer_that_was_fitted(tmp_path):
+    X = np.random.default_rng(0).normal(size=(30, 5))
+    cells = anndata.AnnData(X**2, layers={"scaled": X})
+    tv.cells.embed(cells, 2, layer="scaled", counts=False).save(tmp_path / "map.safetensors")
+    run = tv.load(tmp_path / "map.safetensors")
+    np.testing.assert_allclose(run.transform(cells), cells.obsm["X_twoviews"], atol=1e-10)
+    with pytest.raises(tv.InputError, match="layer 'scaled', which this AnnData lacks"):
+        run.transform(anndata.AnnData(X))
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [({}, "not counts"), ({"batch_key": "plate"}, "no column 'plate'"), ({"layer": "counts"}, "no layer 'counts'")],

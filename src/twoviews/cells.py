@@ -9,7 +9,7 @@ import pandas as pd
 from twoviews.errors import InputError, near_misses
 from twoviews.linear import JointEmbedding, Reconstruction, Stream
 from twoviews.runs import TableRun
-from twoviews.tables import group_ids
+from twoviews.tables import Layout, group_ids
 from twoviews.tables._matrices import gene_names, in_memory
 from twoviews.tables.preprocess import Preprocess
 
@@ -89,4 +89,4 @@ def embed(
         "alignment": model.alignment_,
         "shrinkage": model.shrinkage_,
     }
-    return TableRun(genes, preprocess, model)
+    return TableRun(genes, preprocess, model, layout=Layout(sheet=layer))

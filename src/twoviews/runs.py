@@ -1,7 +1,7 @@
 """Open what twoviews has saved: a model file, or the folder of a run of any kind."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,10 @@ import pandas as pd
 
 from twoviews import storage
 from twoviews.errors import InputError
-from twoviews.tables import read_table
+from twoviews.tables import Layout, Table, read_table
 from twoviews.tables.frames import frame_features
 from twoviews.tables.preprocess import Preprocess
+from twoviews.tables.readers import file_format
 
 FORMAT_VERSION = 1  # of a table run's summary
 MODEL, SUMMARY, REPORT, EMBEDDING = "model.safetensors", "summary.json", "report.html", "embedding.csv"
@@ -26,6 +27,8 @@ class TableRun:
     preprocess: Preprocess
     model: Any
     baseline: Any = None  # PCA of the same preprocessed rows
+    layout: Layout = field(default_factory=Layout)  # what carries over to new files; `sheet` is an AnnData's layer
+    n_unnamed: int | None = None  # how many columns the fitted file had, if it did not name them
     summary: dict[str, Any] = field(default_factory=dict, repr=False)
 
     def transform(self, X: Any) -> np.ndarray:
@@ -35,16 +38,33 @@ class TableRun:
         run's features in order.
         """
         if isinstance(X, str | Path):
-            chunks = read_table(X, self.features, absent_as_zero=self.preprocess.counts).read()
+            chunks = self._open(Path(X)).read()
         elif isinstance(X, pd.DataFrame) or hasattr(X, "var_names"):
-            chunks = frame_features(X, self.features, absent_as_zero=self.preprocess.counts)
+            chunks = frame_features(X, self.features, self.preprocess.counts, self.layout.sheet)
         else:
             chunks = iter([X])
         return np.vstack([self.model.transform(self.preprocess.transform(chunk)) for chunk in chunks])
 
     def save(self, path: str | Path) -> None:
         objects = {"preprocess": self.preprocess, "model": self.model, "baseline": self.baseline}
-        storage.save(path, objects, {"features": self.features})
+        extra = {"features": self.features, "layout": asdict(self.layout), "n_unnamed": self.n_unnamed}
+        storage.save(path, objects, extra)
+
+    def _layout_for(self, path: Path) -> Layout:
+        """As much of the fitted file's layout as applies to a file of this format."""
+        if file_format(path) == "h5ad":
+            return Layout(sheet=self.layout.sheet)
+        return Layout() if file_format(path) == "cell_ranger" else replace(self.layout, sheet=None)
+
+    def _open(self, path: Path, layout: Layout | None = None, **options: Any) -> Table:
+        layout = layout or self._layout_for(path)
+        table = read_table(path, self.features, layout=layout, absent_as_zero=self.preprocess.counts, **options)
+        if table.n_unnamed and self.n_unnamed and table.n_unnamed > self.n_unnamed:
+            raise InputError(
+                f"{path} has {table.n_unnamed:,} columns, and the fitted file had {self.n_unnamed:,}. Without names "
+                "they are matched by position, so remove the extra ones."
+            )
+        return table
 
 
 def load(path: str | Path) -> Any:
@@ -55,7 +75,9 @@ def load(path: str | Path) -> Any:
     if path.is_file():
         objects, extra = storage.load_objects(path)
         if "preprocess" in objects:
-            return TableRun(extra["features"], objects["preprocess"], objects["model"], objects["baseline"])
+            layout, n_unnamed = Layout(**extra.get("layout", {})), extra.get("n_unnamed")
+            preprocess, model, baseline = objects["preprocess"], objects["model"], objects["baseline"]
+            return TableRun(extra["features"], preprocess, model, baseline, layout, n_unnamed)
         return objects["model"]
     summary = read_summary(path)
     if summary["kind"] != "table":

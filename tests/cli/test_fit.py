@@ -1,6 +1,7 @@
 """`fit`, `embed`, `diagnose` and `evaluate` on tables, end to end."""
 
 import html
+import io
 import json
 import re
 import shutil
@@ -129,7 +130,12 @@ def test_the_label_the_layout_and_the_chunks_do_not_change_the_fit(run, fit, cli
     np.testing.assert_allclose(result.frame[Z], read(run / "embedding.csv")[Z], atol=1e-6)
     np.testing.assert_allclose(repeated("run"), result.frame[Z], atol=1e-8)
     cli("embed", "run", "turned.csv", "--out", "again.npy")
-    np.testing.assert_allclose(np.load("again.npy"), result.frame[Z], atol=1e-10)
+    for same in (np.load("again.npy"), tv.load("run").transform("turned.csv")):
+        np.testing.assert_allclose(same, result.frame[Z], atol=1e-10)
+    assays()[0].drop_duplicates("sample").to_csv("upright.csv", index=False)
+    refused = cli("embed", "run", "upright.csv", "--out", "up.csv").err
+    assert "with --transpose, as the fitted file" in refused and "check --transpose" in refused
+    assert cli("embed", "run", "upright.csv", "--out", "up.csv", "--no-transpose").status == 0
 
 
 def test_with_nothing_given_it_is_pca_and_says_so(fit):
@@ -179,10 +185,13 @@ def test_counts_go_from_h5ad_to_h5ad_with_the_rest_untouched(fit, cli, monkeypat
     out = anndata.read_h5ad("out.h5ad")
     assert (out.X != cells.X).nnz == 0 and out.uns == cells.uns and set(out.obsm) == {"X_umap", "X_twoviews"}
     tv.cells.embed(cells, 2, layer="counts", n_genes=20, augment=tv.Thinning(0.5))
-    for same in (result.frame[Z], cells.obsm["X_twoviews"]):
+    loaded = tv.load("run/model.safetensors")
+    for same in (result.frame[Z], cells.obsm["X_twoviews"], loaded.transform(cells), loaded.transform("cells.h5ad")):
         np.testing.assert_allclose(out.obsm["X_twoviews"], same, atol=1e-8)
     cli("embed", "run", "cells.h5ad", "--out", "corrected.h5ad", "--corrected")
     assert anndata.read_h5ad("corrected.h5ad").shape == (150, 20)
+    assert "add --counts" in cli("diagnose", "cells.h5ad", "--layer", "counts").err
+    assert "add --counts" not in cli("diagnose", "cells.h5ad").err
 
 
 def test_a_backbone_sends_fit_and_embed_to_the_images(cli):
@@ -234,6 +243,54 @@ def test_only_an_earlier_run_is_overwritten_and_only_if_asked(run, cli, fit):
     assert "z3" in fit("assays.csv -k 3 --overwrite").frame
     assert Path("run/notes.txt").read_text() == "mine"
     assert "not an earlier run" in cli("fit", "assays.csv", "--out", ".", "--overwrite").err
+
+
+def test_another_programs_summary_and_the_working_folder_are_not_replaced(cli, monkeypatch):
+    Path("mine").mkdir()
+    Path("mine/summary.json").write_text("{}")
+    for flags in ([], ["--overwrite"]):
+        assert "not an earlier run" in cli("fit", "assays.csv", "--out", "mine", *flags).err
+    assert Path("mine/summary.json").read_text() == "{}"
+    Path("empty").mkdir()
+    monkeypatch.chdir("empty")
+    assert "you are inside" in cli("fit", "../assays.csv", "--out", ".").err
+
+
+@pytest.mark.parametrize("arguments", ["fit --help", "diagnose assays.csv --replicates sample --json"])
+def test_an_output_that_is_not_utf8_gets_the_result(arguments, monkeypatch):
+    monkeypatch.setattr("sys.stdout", out := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+    with pytest.raises(SystemExit) as stop:
+        main(arguments.split())
+    text = out.buffer.getvalue().decode("cp1252")
+    assert stop.value.code == 0
+    assert "α" in str(json.loads(text)) if "--json" in arguments else "--alignment" in text
+
+
+@pytest.mark.parametrize(("name", "flags"), [("{}.npy", ""), ("{}.csv", "--header-row 0")])
+def test_unnamed_columns_are_not_matched_to_a_wider_file(fit, cli, name, flags):
+    X = assays()[0][FEATURES].to_numpy()
+    for stem, values in (("old", X), ("wide", np.c_[np.arange(120), X])):
+        np.save(stem, values)
+        np.savetxt(f"{stem}.csv", values, delimiter=",")
+    fit(f"{name.format('old')} --ignore x12 {flags}")
+    assert cli("embed", "run", name.format("old"), "--out", "same.csv").status == 0
+    assert "13 columns, and the fitted file had 12" in cli("embed", "run", name.format("wide"), "--out", "no.csv").err
+    assert "--metadata" in cli("diagnose", "old.npy", "--label", "x1").err
+
+
+def test_a_label_with_decimal_commas_is_scored_as_the_number(run, fit):
+    assays()[0].to_csv("european.csv", index=False, sep=";", decimal=",")
+    scores = json.loads(fit(f"european.csv -k 2 {DESIGN} --json").out)["scores"]
+    assert scores["model"] == pytest.approx(json.loads((run / "summary.json").read_text())["scores"]["model"])
+
+
+def test_classes_of_one_item_and_empty_columns_are_pointed_out(run, cli):
+    frame = assays()[0]
+    frame.assign(drug="d" + frame["sample"], f3=np.nan).to_csv("new.csv", index=False)
+    assert "100% of the scored rows are in a class of one" in cli("evaluate", run, "new.csv", "--label", "drug").err
+    assert "class of one" not in cli("evaluate", run, "new.csv", "--label", "day").err
+    assert "No row has a value of f3." in cli("embed", run, "new.csv", "--out", "out.csv").err
+    assert "The run comes first" in cli("embed", "new.csv", run, "--out", "no.csv").err
 
 
 @pytest.mark.parametrize(

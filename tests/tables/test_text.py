@@ -79,7 +79,11 @@ def test_gzip_encodings_and_transposition(read):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [(CLEAN.replace("\n007", "\n,mg,mV,\n007"), "Row 2 .* units"), (CLEAN + "Total,1244.75,2.251,\n", "Row 6 .*Total")],
+    [
+        (CLEAN.replace("\n007", "\n,mg,mV,\n007"), "Row 2 .* units"),
+        (CLEAN.replace("\n007", "\n,-,-,\n007"), "Row 2 .* units"),
+        (CLEAN + "Total,1244.75,2.251,\n", "Row 6 .*Total"),
+    ],
 )
 def test_units_and_totals_are_left_out_aloud(read, text, message):
     with pytest.warns(DataWarning, match=message):
@@ -142,6 +146,12 @@ def test_missing_values_and_numbers_with_units(read):
     np.testing.assert_array_equal(table.matrix(), [[1, np.nan, 3], [np.nan, 2, np.nan], [4, 5, 6]])
     with pytest.warns(DataWarning, match="'a' is left out as text.*'1.5 mg'"):
         assert read("a,b\n1.5 mg,1\n2 mg,2\n").features == ["b"]
+
+
+def test_a_leading_zero_does_not_drop_a_measurement_silently(read):
+    assert read("a,b\n1.5,05\n2,2.5\n").matrix().tolist() == [[1.5, 5], [2, 2.5]]
+    with pytest.warns(DataWarning, match="leading zeros: b"):
+        assert read("a,b\n1.5,05\n2,12\n").features == ["a"]
 
 
 def test_later_blocks_are_read_and_checked_like_the_first(read, monkeypatch):
@@ -207,6 +217,9 @@ def test_a_sample_sheet_is_joined_by_id_as_written(tmp_path):
     assert read_sheet(sheet)["dose"].tolist() == ["1,5", pd.NA, "0", "02", "3"]
     table = read_table(tmp_path / "t.csv", Columns(["dose"]), metadata=sheet)
     assert table.others["dose"].tolist() == ["3", "02", pd.NA, "1,5"]
+
+    sheet.write_text("dose,ID\n4,010\n3,009\n2,008\n1,007\n")
+    assert read_table(tmp_path / "t.csv", metadata=sheet).others["dose"].tolist() == list("1234")
 
     sheet.write_text("id,dose\n7,1\n008,2\n009,2\n010,2\n")
     with pytest.raises(InputError, match=r"1 rows .* not in the sample sheet.*007"):

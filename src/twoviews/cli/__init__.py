@@ -4,6 +4,7 @@ Command modules import what they need inside that function, so that `--help` sta
 """
 
 import importlib
+import io
 import pkgutil
 import sys
 import warnings
@@ -29,6 +30,8 @@ for _module in pkgutil.iter_modules(__path__):
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command. A user's mistake gives one message and exit status 2."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every encoding has α
     with warnings.catch_warnings():
         warnings.simplefilter("default", DataWarning)
         warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")

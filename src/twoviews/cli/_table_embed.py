@@ -13,10 +13,10 @@ from scipy import sparse
 from twoviews.cli._console import note
 from twoviews.cli._table_options import Request
 from twoviews.cli._table_study import open_table, with_progress
-from twoviews.errors import DataWarning, InputError
+from twoviews.errors import DataWarning, InputError, listing
 from twoviews.linear.stream import stack
 from twoviews.runs import TableRun
-from twoviews.tables import Table
+from twoviews.tables import Layout, Table
 from twoviews.tables._source import MAX_WHOLE_BYTES, Chunk
 from twoviews.tables.readers import file_format
 from twoviews.tables.writers import OBSM_KEY, copy_h5ad, output_format, write_frames, write_h5ad
@@ -42,20 +42,21 @@ class Sample:
         return column.iloc[self.positions].astype(object).to_numpy(object, na_value=None)
 
 
-def inherited_layout(run: TableRun, data: Path) -> dict[str, Any]:
-    """The options for reading that carry over from the fitted file to a new one of the same kind."""
-    config = run.summary.get("config", {})
-    if file_format(data) == "h5ad":
-        return {"sheet": config["sheet"]} if file_format(Path(config.get("data", "_"))) == "h5ad" else {}
-    if file_format(data) == "cell_ranger":
-        return {}
-    return {"transpose": config.get("transpose"), "header_row": 0 if config.get("header_row") == 0 else None}
+def new_rows_request(run: TableRun, options: dict[str, Any]) -> Request:
+    """A command's options, with the fitted file's layout where they leave it open."""
+    layout, inherited = run._layout_for(options["data"]), {}
+    flags = {"transpose": "--transpose", "sheet": f"--layer {layout.sheet}", "header_row": "--header-row 0"}
+    for name, flag in flags.items():
+        if options.get(name) is None and getattr(layout, name) is not getattr(Layout, name):
+            inherited[name] = getattr(layout, name)
+            note(f"Reading {options['data']} with {flag}, as the fitted file was read.")
+    return Request.of(options | inherited)
 
 
 def embed_table(run: TableRun, request: Request, out: Path, corrected: bool, flag: bool) -> None:
     if (corrected or flag) and not hasattr(run.model, "corrected"):
         raise InputError("--corrected and --flag-unusual need a linear run, and this one is spectral.")
-    table = open_table(request, run.features, run.preprocess.counts)
+    table = open_table(request, run)
     names = _value_names(run, corrected)
     if corrected and run.preprocess.steps:
         message = f"The corrected rows are in the units that {run.preprocess.steps} gives, as that cannot be undone."
@@ -80,7 +81,8 @@ def embedded_frames(
     """The table's non-feature columns, then z1…zk or the corrected features, then the flags."""
     model, names = run.model, _value_names(run, corrected)
     others = _renamed(table.others, [*names, *(FLAGS if flag else ())])
-    start = n_missing = n_blank = n_unusual = 0
+    start = n_blank = n_unusual = 0
+    n_missing = np.zeros(len(run.features), int)
     with with_progress(table, "Embedding") as read:
         for raw in read():
             rows = run.preprocess.transform(raw)
@@ -94,11 +96,14 @@ def embedded_frames(
                 frame = frame.join(pd.DataFrame(dict(zip(FLAGS, (t2, residual, unusual), strict=True)), frame.index))
                 n_unusual += unusual.sum()
             if not sparse.issparse(raw) and (missing := np.isnan(raw)).any():
-                n_missing, n_blank = n_missing + missing.sum(), n_blank + missing.all(axis=1).sum()
+                n_missing, n_blank = n_missing + missing.sum(axis=0), n_blank + missing.all(axis=1).sum()
             yield pd.concat([others.iloc[start : start + len(frame)], frame], axis=1)
             start += len(frame)
-    if n_missing and report_missing:
-        note(f"{n_missing:,} missing values are filled with the training means.")
+    if n_missing.any() and report_missing:
+        note(f"{n_missing.sum():,} missing values are filled with the training means.")
+        if empty := [name for name, n in zip(run.features, n_missing, strict=True) if n == start]:
+            message = f"No row has a value of {listing(empty)}. The mean in its place can let nuisance through."
+            warnings.warn(message, DataWarning, stacklevel=2)
     if n_blank:
         warnings.warn(f"{n_blank:,} rows have no values at all, and are embedded as the mean row.", DataWarning, 2)
     if flag:
@@ -121,6 +126,8 @@ def compare(run: TableRun, sample: Sample, labels: Any, nuisance: dict[str, Any]
         if labels is not None and not found and name == "model":
             message = "The label cannot be scored: it must be a quantity or have 2 to 200 classes, over several items."
             warnings.warn(message, DataWarning, stacklevel=2)
+        if "linear accuracy" in found and name == "model":
+            _warn_of_lone_classes(sample.values(labels), items)
         if items is not None:
             found["share within replicates"] = within_share(Z, items)
         if batches is not None:
@@ -134,6 +141,13 @@ def score_rows(scores: dict[str, dict[str, float]], method: str) -> list[list[An
     shown = {"PCA": scores["pca"]} | ({} if method == "pca" else {method.replace("-", " "): scores["model"]})
     rows = [[name, *(column.get(name, "") for column in shown.values())] for name in scores["model"]]
     return [["score", *shown], *rows] if rows else []
+
+
+def _warn_of_lone_classes(labels: np.ndarray, items: np.ndarray | None) -> None:
+    rows = pd.DataFrame({"label": labels, "item": np.arange(len(labels)) if items is None else items}).dropna()
+    if (lone := (rows.groupby("label")["item"].transform("nunique") == 1).mean()) > 0.25:
+        message = f"{lone:.0%} of the scored rows are in a class of one item, which no held-out probe can predict."
+        warnings.warn(message, DataWarning, stacklevel=3)
 
 
 def _value_names(run: TableRun, corrected: bool) -> list[str]:

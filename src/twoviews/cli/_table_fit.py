@@ -18,6 +18,7 @@ from twoviews.cli._table_options import Request
 from twoviews.cli._table_study import Study, layout_of, open_study, replicate_columns, scored_rows
 from twoviews.files import atomic
 from twoviews.tables import Layout
+from twoviews.tables.readers import file_format
 from twoviews.tables.writers import write_frames
 
 NO_NUISANCE = "Without --replicates, --batch-key, --background or --augment, this is PCA whatever the method."
@@ -41,7 +42,9 @@ def fit_table(request: Request, out: Path, command: str, as_json: bool) -> None:
         model, method = _spectral(study), "spectral"
         verdict = "Spectral contrastive embedding, as asked: a nonlinear map."
         reasons = [f"Among the linear methods: {diagnosis.verdict}"]
-    run = runs.TableRun(table.features, study.preprocess, model, diagnosis.baseline)
+    layer = request.sheet if file_format(request.data) == "h5ad" else None
+    lasting = Layout(request.transpose, layer, 0 if request.header_row == 0 else None)
+    run = runs.TableRun(table.features, study.preprocess, model, diagnosis.baseline, lasting, table.n_unnamed)
     sample = Sample(scored_rows(len(table), len(study.preprocess.kept_), study.nuisance.get("replicates")))
 
     with atomic(out) as folder:

@@ -1,7 +1,7 @@
 """A table made ready to fit: its features, their preprocessing, and what is known of the nuisance."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, fields
 from typing import Any
@@ -16,10 +16,13 @@ from twoviews.cli._table_options import NEIGHBOURS, Request
 from twoviews.errors import DataWarning, InputError, listing, require
 from twoviews.linear import Stream
 from twoviews.linear.stream import dense
+from twoviews.runs import TableRun
 from twoviews.tables import Columns, Layout, Table, group_ids, read_table, rows_where
+from twoviews.tables._numbers import parse
 from twoviews.tables._source import Chunk, Read
 from twoviews.tables.columns import doubtful_features, find_column
 from twoviews.tables.preprocess import Preprocess
+from twoviews.tables.readers import file_format
 
 MOST_SCORED = 5000  # rows
 CONNECT_SECONDS = 10
@@ -90,14 +93,23 @@ def layout_of(request: Request) -> Layout:
     return Layout(**{field.name: getattr(request, field.name) for field in fields(Layout)})
 
 
-def open_table(request: Request, columns: Columns | Sequence[str], absent_as_zero: bool = False) -> Table:
+def open_table(request: Request, columns: Columns | TableRun) -> Table:
     with progress(f"Reading {request.data.name}", None) as advance:
-        options: dict[str, Any] = {"metadata": request.metadata, "absent_as_zero": absent_as_zero, "advance": advance}
-        return read_table(request.data, columns, layout=layout_of(request), **options)
+        options: dict[str, Any] = {"metadata": request.metadata, "layout": layout_of(request), "advance": advance}
+        if isinstance(columns, TableRun):
+            return columns._open(request.data, **options)
+        return read_table(request.data, columns, **options)
 
 
 def labels_of(table: Table, label: str | None) -> pd.Series | None:
-    return None if label is None else table.others[find_column(label, table.others.columns)]
+    """As written, except for numbers with a decimal comma or grouped thousands, which would be taken for classes."""
+    if label is None:
+        return None
+    labels = table.others[find_column(label, table.others.columns)]
+    if table.decimal is None or not (words := labels.astype("string").fillna("")).str.contains(",").any():
+        return labels
+    values, text = parse(pa.array(words.to_numpy(), pa.string()), table.decimal)
+    return labels if text.any() else pd.Series(values, labels.index)
 
 
 def replicate_columns(request: Request, others: pd.DataFrame) -> list[str]:
@@ -200,8 +212,14 @@ def _describe(table: Table, preprocess: Preprocess, empty: list[str]) -> None:
     note(f"{len(table):,} rows. {len(table.features):,} features: {listing(table.features)}.{kept}")
     if left_out := [*table.others.columns, *(f"{name} (empty)" for name in empty)]:
         note(f"Not features: {listing(left_out, 30)}.")
-    plain = not preprocess.counts and not sparse.issparse(first := next(table.read()))
-    if plain and (doubtful := doubtful_features(table.features, first[:2000])):
+    first = next(table.read())
+    values = first.data if sparse.issparse(first) else first
+    cells = file_format(table.path) in ("h5ad", "cell_ranger")
+    if cells and not preprocess.counts and ((values >= 0) & (values == np.rint(values))).all():
+        _warn("The values look like raw counts, and are not normalised for depth. If they are counts, add --counts.")
+    if not (preprocess.counts or sparse.issparse(first)) and (
+        doubtful := doubtful_features(table.features, first[:2000])
+    ):
         _warn(
             f"These columns were taken as features, but look like ids or codes: {listing(doubtful, 12)}. "
             "If they are, leave them out with --ignore, or give the range of features with --features FIRST:LAST."

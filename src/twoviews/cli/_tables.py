@@ -4,8 +4,7 @@ from pathlib import Path
 
 from twoviews import runs
 from twoviews.cli._console import print_json, print_table
-from twoviews.cli._table_embed import Sample, compare, inherited_layout, score_rows
-from twoviews.cli._table_options import Request
+from twoviews.cli._table_embed import Sample, compare, new_rows_request, score_rows
 from twoviews.cli._table_study import labels_of, open_table, replicate_columns, scored_rows, with_progress
 from twoviews.errors import InputError
 from twoviews.tables import group_ids
@@ -25,10 +24,10 @@ def evaluate_table(
     fitted = runs.load(run)
     config = fitted.summary.get("config", {})
     options = {key: config.get(key) for key in ("label", "replicates", "replicates_pattern")}
-    options |= inherited_layout(fitted, Path(data))
     options |= {"data": Path(data), "metadata": metadata} | ({"label": label} if label else {})
-    request = Request.of(options | ({"replicates": [replicates], "replicates_pattern": None} if replicates else {}))
-    table = open_table(request, fitted.features, fitted.preprocess.counts)
+    options |= {"replicates": [replicates], "replicates_pattern": None} if replicates else {}
+    request = new_rows_request(fitted, options)
+    table = open_table(request, fitted)
 
     nuisance = {}
     if columns := replicate_columns(request, table.others):

@@ -31,8 +31,11 @@ def embed(
     options = dict(locals())
 
     from twoviews import runs
+    from twoviews.tables import is_table
     from twoviews.tables.writers import output_format, write_table
 
+    if run.is_file() and is_table(run):
+        raise InputError(f"{run} is a table. The run comes first: twoviews embed RUN DATA --out FILE.")
     extension = output_format(out)
     if out.resolve() == data.resolve() and (extension != ".h5ad" or corrected):
         raise InputError(f"Writing to {out} would destroy the data. Choose another --out.")
@@ -41,10 +44,9 @@ def embed(
     refuse_existing(out, overwrite)
     fitted = runs.load(run)
     if isinstance(fitted, runs.TableRun):
-        from twoviews.cli._table_embed import embed_table, inherited_layout
+        from twoviews.cli._table_embed import embed_table, new_rows_request
 
-        options |= {name: value for name, value in inherited_layout(fitted, data).items() if options[name] is None}
-        return embed_table(fitted, o.Request.of(options), out, corrected, flag_unusual)
+        return embed_table(fitted, new_rows_request(fitted, options), out, corrected, flag_unusual)
     if run.is_file():
         raise InputError(f"{run} holds an estimator, not a run. Give a run's folder, or use twoviews.load in Python.")
     if corrected or flag_unusual or o.Request.of(options) != o.Request(data):

@@ -56,9 +56,8 @@ def fit(
 ) -> None:
     """Fit an embedding that keeps the sample and drops the nuisance, and write it with a report."""
     request = o.Request.of(locals())
+    _check_out(out)
     refuse_existing(out, overwrite)
-    if out.is_file() or (out.is_dir() and any(out.iterdir()) and not (out / "summary.json").exists()):
-        raise InputError(f"{out} is not an earlier run, so --overwrite will not replace it. Choose another --out.")
     images: dict[str, Any] = {"pretrained": pretrained, "init": init, "inject": inject, "limit": limit}
     if backbone is not None:
         return _fit_images(request, out, json, backbone=backbone, overwrite=overwrite, **images)
@@ -68,6 +67,19 @@ def fit(
     from twoviews.cli._table_fit import fit_table
 
     fit_table(request, out, shlex.join(["twoviews", *context.obj]), json)
+
+
+def _check_out(out: Path) -> None:
+    """Refuse what even --overwrite may not replace."""
+    from twoviews.runs import read_summary
+
+    if out.is_file() or (out.is_dir() and any(out.iterdir())):
+        try:
+            read_summary(out)
+        except InputError:
+            raise InputError(f"{out} exists, and is not an earlier run. Choose another --out.") from None
+    if Path.cwd().is_relative_to(out.resolve()):  # the shell would be left in a deleted folder
+        raise InputError(f"A run replaces its folder, and you are inside {out.resolve()}. Choose another --out.")
 
 
 def _fit_images(request: o.Request, out: Path, json: bool, **options: Any) -> None:

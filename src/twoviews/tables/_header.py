@@ -96,7 +96,8 @@ def _is_units(rows: list[Row]) -> bool:
     if len(rows) < 3 or any(map(looks_numeric, rows[0][1])):
         return False
     above = [a for a, b, c in zip(*(cells for _, cells in rows[:3]), strict=False) if all(map(looks_numeric, (b, c)))]
-    return len(above) > 1 and any(cell.strip().lower() not in MISSING for cell in above)
+    unitless = {cell.strip() for cell in rows[0][1]} <= {"", "-"}
+    return len(above) > 1 and (unitless or any(cell.strip().lower() not in MISSING for cell in above))
 
 
 def _squared(path: Path, rows: Iterable[Row], width: int, ragged: bool) -> Iterator[Row]:

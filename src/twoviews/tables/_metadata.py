@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import pandas as pd
 
 from twoviews.errors import DataWarning, InputError, listing
+from twoviews.tables.columns import match_columns
 
 
 def join_keys(sheet: pd.DataFrame, columns: Sequence[str]) -> tuple[str, str]:
     """The sheet's id column and the table's: the first name that they share, or else the first column of each."""
-    known = set(columns)
-    shared = [name for name in sheet.columns if name in known]
-    return (shared[0], shared[0]) if shared else (sheet.columns[0], columns[0])
+    pairs = zip(sheet.columns, match_columns(list(sheet.columns), columns), strict=True)
+    return next(((ours, theirs) for ours, theirs in pairs if theirs), (sheet.columns[0], columns[0]))
 
 
 def join(others: pd.DataFrame, sheet: pd.DataFrame, keys: tuple[str, str] | None) -> pd.DataFrame:
@@ -29,8 +29,9 @@ def join(others: pd.DataFrame, sheet: pd.DataFrame, keys: tuple[str, str] | None
     sheet = sheet.dropna(subset=sheet_key).drop_duplicates().set_index(sheet_key)
     if sheet.index.has_duplicates:
         raise InputError(
-            f"The sample sheet has differing rows for {sheet_key} {listing(sheet.index[sheet.index.duplicated()])}. "
-            "Keep one row for each id."
+            f"The sample sheet has differing rows for {sheet_key} "
+            f"{listing(sheet.index[sheet.index.duplicated()].unique())}. Keep one row for each id. If {sheet_key} is "
+            "not the id, put the id first in the sheet, under the name that the table gives it."
         )
     ids = others[table_key].astype("string")
     places = sheet.index.get_indexer(ids)

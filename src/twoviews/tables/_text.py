@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from twoviews.errors import DataWarning, InputError
+from twoviews.errors import DataWarning, InputError, listing
 from twoviews.tables._header import find_table
 from twoviews.tables._numbers import decimal_mark, matches, parse
 from twoviews.tables._rows import Row
@@ -31,7 +31,7 @@ class TextSource:
         if first is None:
             raise InputError(f"{path} has column names but no rows of data.")
         self._first = first
-        self._decimal = layout.decimal
+        self.decimal = layout.decimal
         # An unnamed first column holds row names, as pandas and R write them.
         spare = ["id" if j == 0 and "id" not in names else f"column {j + 1}" for j in range(len(names))]
         self._unnamed = [spare[j] for j, name in enumerate(names) if not name]
@@ -43,17 +43,23 @@ class TextSource:
         among = [name for name in among if name not in self._unnamed or self._places[name] > 0]
         cells = self._cells(self._first, among)
         self._find_decimal(cells)
-        values, text = (array.reshape(-1, len(among) or 1) for array in parse(cells, self._decimal))
+        values, text = (array.reshape(-1, len(among) or 1) for array in parse(cells, self.decimal))
         padded = matches(cells, r"^\s*0\d+\s*$").reshape(text.shape).sum(axis=0)
-        numbers = (~np.isnan(values)).sum(axis=0)
-        found = []
+        numbers, fractions = (~np.isnan(values)).sum(axis=0), (values > np.floor(values)).any(axis=0)
+        found: list[str] = []
+        codes = []
         for j, name in enumerate(among):
             if numbers[j] >= text[:, j].sum():
-                if not padded[j] and (numbers[j] or name not in self._unnamed):
+                if padded[j] and not fractions[j]:
+                    codes += [name] if found else []  # before the first feature, ids are no surprise
+                elif numbers[j] or name not in self._unnamed:
                     found.append(name)
             elif (odd := self._number_like(name, text[:, j], numbers[j])) is not None:
                 message = f"Column {name!r} is left out as text, for cells such as {odd!r}. If it is a measurement, "
                 warnings.warn(message + "write it as plain numbers.", DataWarning, stacklevel=2)
+        if codes:
+            message = f"These columns are left out as codes, for their leading zeros: {listing(codes)}. If they are "
+            warnings.warn(message + "measurements, include them with --features FIRST:LAST.", DataWarning, stacklevel=2)
         return found
 
     def load(self, features: list[str], advance: Advance) -> tuple[pd.DataFrame, Read]:
@@ -79,7 +85,7 @@ class TextSource:
         return cells.take((np.arange(len(numbers))[:, None] * len(self.columns) + places).ravel())
 
     def _find_decimal(self, cells: pa.Array) -> None:
-        self._decimal = self._decimal or decimal_mark(cells, self._path, commas_likely=self._separator == ";")
+        self.decimal = self.decimal or decimal_mark(cells, self._path, commas_likely=self._separator == ";")
 
     def _number_like(self, name: str, text: np.ndarray, n_numbers: int) -> str | None:
         """A text cell of this column, if the column seems meant as numbers."""
@@ -88,11 +94,11 @@ class TextSource:
 
     def _parse(self, block: tuple[list[int], pa.Array], features: list[str]) -> np.ndarray:
         cells = self._cells(block, features)
-        values, text = parse(cells, self._decimal)
+        values, text = parse(cells, self.decimal)
         for place in np.flatnonzero(text | np.isinf(values))[:1].tolist():
             row, name, cell = block[0][place // len(features)], features[place % len(features)], cells[place].as_py()
             where = f"Column {row}, row {name!r}" if self._layout.transpose else f"Row {row}, column {name!r}"
-            hint = " The decimal mark can be set with --decimal." if "," in cell or self._decimal == "," else ""
+            hint = " The decimal mark can be set with --decimal." if "," in cell or self.decimal == "," else ""
             raise InputError(
                 f"{where} of {self._path} holds {cell[:60]!r}, which is not a {'' if text[place] else 'finite '}number."
                 f" Correct it, empty it to mark it as missing, or leave {name!r} out of the fit with --ignore.{hint}"

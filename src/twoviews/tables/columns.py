@@ -63,10 +63,10 @@ def fitted_columns(features: Sequence[str], known: Sequence[str], name: object) 
     """The columns of new data that stand for a run's features, in the run's order."""
     found = match_columns(features, known)
     if absent := [feature for feature, column in zip(features, found, strict=True) if column is None]:
+        remedy = "fit again without the absent ones (--ignore)" if any(found) else "check --transpose and --header-row"
         raise InputError(
             f"{name} lacks {len(absent):,} of the {len(features):,} columns that the run was fitted on: "
-            f"{listing(absent)}. Columns are matched by name, and it has {listing(known)}. Rename them, or fit again "
-            "without the absent ones (--ignore)."
+            f"{listing(absent)}. Columns are matched by name, and it has {listing(known)}. Rename them, or {remedy}."
         )
     return [column for column in found if column is not None]
 

@@ -15,7 +15,7 @@ from twoviews.tables.columns import match_columns
 from twoviews.tables.readers import fitted_features
 
 
-def frame_features(data: Any, features: list[str], absent_as_zero: bool) -> Iterator[Chunk]:
+def frame_features(data: Any, features: list[str], absent_as_zero: bool, layer: str | None) -> Iterator[Chunk]:
     if not len(data):
         raise InputError("There are no rows to embed.")
     if isinstance(data, pd.DataFrame):
@@ -25,8 +25,22 @@ def frame_features(data: Any, features: list[str], absent_as_zero: bool) -> Iter
         check_names("The frame", names)
         X = _numbers(frame.loc[:, used])
     else:
-        X, names, others = data.X, gene_names(data.var_names), pd.DataFrame(index=range(len(data)))
+        (X, genes), others = _layer(data, layer), pd.DataFrame(index=range(len(data)))
+        names = gene_names(genes)
     return fitted_features(in_memory("X", X, names, others), "X", features, absent_as_zero)[1]()
+
+
+def _layer(adata: Any, layer: str | None) -> tuple[Any, pd.Index]:
+    if layer in (None, "X"):
+        return adata.X, adata.var_names
+    if layer == "raw" and adata.raw is not None:
+        return adata.raw.X, adata.raw.var_names
+    if layer not in adata.layers:
+        raise InputError(
+            f"The fit was on the layer {layer!r}, which this AnnData lacks. If X holds those values, set "
+            f"adata.layers[{layer!r}] = adata.X."
+        )
+    return adata.layers[layer], adata.var_names
 
 
 def _numbers(frame: pd.DataFrame) -> np.ndarray:

@@ -35,6 +35,8 @@ class Table:
     features: list[str]
     others: pd.DataFrame  # every row's non-feature columns, with those of the sample sheet
     read: Read  # starts a pass over the features: chunks of floats, dense or CSR, with NaN where a value is missing
+    n_unnamed: int | None = None  # how many columns the file has, if it does not name them
+    decimal: str | None = None  # a text file's decimal mark, where that is known
 
     def __len__(self) -> int:
         return len(self.others)
@@ -47,9 +49,7 @@ class Table:
 
     def without(self, features: Sequence[str]) -> "Table":
         kept = np.flatnonzero(~np.isin(self.features, features))
-        return Table(
-            self.path, [self.features[j] for j in kept], self.others, lambda: (X[:, kept] for X in self.read())
-        )
+        return replace(self, features=[self.features[j] for j in kept], read=lambda: (X[:, kept] for X in self.read()))
 
 
 def read_table(
@@ -68,13 +68,20 @@ def read_table(
     path, layout, columns = Path(path), layout or Layout(), Columns() if columns is None else columns
     source = _open(path, layout)
     sheet = None if metadata is None else read_sheet(metadata, Layout(encoding=layout.encoding))
-    keys = None
+    matrix = source if isinstance(source, _matrices.MatrixSource) else None
+    bare, keys = file_format(path) in ("npy", "npz", "idx"), None
     if sheet is not None:
-        ids = list(source.others.columns) if isinstance(source, _matrices.MatrixSource) else source.columns
-        bare = file_format(path) in ("npy", "npz", "idx") and not set(ids) & set(sheet.columns)
-        keys = None if bare else _metadata.join_keys(sheet, ids)
+        ids = list(matrix.others.columns) if matrix else source.columns
+        keys = None if bare and not set(ids) & set(sheet.columns) else _metadata.join_keys(sheet, ids)
 
     if isinstance(columns, Columns):
+        if matrix and (
+            inside := set(columns.named).intersection(matrix.names).difference(getattr(sheet, "columns", ()))
+        ):
+            raise InputError(
+                f"{min(inside)!r} is part of the matrix of {path}, so it cannot describe the rows. Put labels and ids "
+                "in a sample sheet, and give that with --metadata."
+            )
         columns = replace(columns, named=[*columns.named, *(keys or ())[1:]])
         features = columns.choose(source, [] if sheet is None else list(sheet.columns))
         if not features:
@@ -93,7 +100,12 @@ def read_table(
         if keys and keys[1] not in others:
             raise InputError(f"The sample sheet shares no id column with {path}. Give the two id columns one name.")
         others = _metadata.join(others, sheet, keys)
-    return Table(path, features, others, _finite(read, features, path))
+    table = Table(path, features, others, _finite(read, features, path))
+    if matrix and bare:
+        table.n_unnamed = len(matrix.names)
+    elif isinstance(source, TextSource):
+        table.n_unnamed, table.decimal = len(source.columns) if layout.header_row == 0 else None, source.decimal
+    return table
 
 
 def fitted_features(

@@ -92,3 +92,13 @@ def test_crops_of_long_images_keep_their_proportions(trainer, shape):
     view = trainer(np.zeros((2, *shape), np.uint8)).batches.views[0]
     assert view.size == (shape[0] // 2, shape[1] // 2)
     assert np.sqrt(np.prod(view.crop_ratio)) == pytest.approx(shape[1] / shape[0])
+
+
+@pytest.mark.parametrize(("black", "white", "offset"), [(2000, 4000, 500), (0, 1, 0)])
+def test_frames_darker_than_the_images_black_keep_their_noise(trainer, tmp_path, black, white, offset):
+    noise = np.random.default_rng(0).normal(0, 10, (1, 8, 8))  # in levels of 0 to 255
+    np.save(tmp_path / "dark.npy", (offset + noise * (white - black) / 255).astype(np.float32))
+    images = np.full((2, 8, 8), (black + white) / 2, np.float32)
+    made = trainer(images, inject=f"from:{tmp_path}/dark.npy", value_range=[black, white], augment=WHOLE, view_size=8)
+    view = levels(next(made.batches.steps(0, 1)).views[0], made.batches.encoder)[0]
+    np.testing.assert_allclose(view, 128 + noise - noise.mean(), atol=1)

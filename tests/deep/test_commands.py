@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 
 
 def test_train_then_evaluate(cli, photos, tmp_path):
@@ -42,6 +43,7 @@ def test_a_dry_run_lists_origins_and_writes_nothing(cli, tmp_path):
 def test_mistakes_give_one_message(cli, run, photos, tmp_path):
     for flags, message in [
         (["--inject", "fgo:2"], "fog"),
+        (["--inject", "from:"], "folder of frames"),
         (["--size", "big"], "HEIGHTxWIDTH"),
         (["--set", "lr"], "NAME=VALUE"),
         (["--device", "cuda:99"], "no device"),
@@ -54,3 +56,12 @@ def test_mistakes_give_one_message(cli, run, photos, tmp_path):
     assert not (tmp_path / "run").exists()
     assert "two classes" in cli("evaluate", run, photos / "test" / "down").err
     assert "summary.json" in cli("evaluate", photos, photos).err
+
+
+def test_a_stopped_run_is_not_told_to_overwrite_itself(cli, photos, tmp_path, monkeypatch):
+    from twoviews.deep.methods.simclr import SimCLR
+
+    monkeypatch.setattr(SimCLR, "after_step", lambda *_: signal.raise_signal(signal.SIGTERM))
+    command = ["train", photos, "--out", tmp_path, "--steps", 9, "--batch-size", 4, "--device", "cpu"]
+    assert "step 1 of 9. The same command resumes if you drop --overwrite" in cli(*command, "--overwrite").err
+    assert "step 2 of 9. The same command resumes." in cli(*command).err

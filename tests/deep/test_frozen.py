@@ -7,7 +7,7 @@ from sklearn.decomposition import PCA
 
 from twoviews.deep import evaluate, load_run
 from twoviews.deep.frozen import fit_frozen
-from twoviews.errors import InputError
+from twoviews.errors import DataWarning, InputError
 from twoviews.images import corrupt, read_images
 from twoviews.linear import JointEmbedding
 from twoviews.report.deep import deep_report
@@ -65,3 +65,13 @@ def test_a_sheet_names_the_replicates_and_batches(tmp_path):
     features = run.encoder.features(run.read(images))
     direct = JointEmbedding(3, random_state=0).fit(features, replicates=np.arange(60) % 30, batch=np.arange(60) // 20)
     np.testing.assert_allclose(run.transform(images), direct.transform(features), atol=1e-4)
+
+
+def test_a_run_with_only_batches_is_scored_on_its_class_folders(photos, tmp_path):
+    rows = "".join(f"{path.name},{place % 2}\n" for place, path in enumerate(sorted(photos.glob("*/*/*"))))
+    (tmp_path / "sheet.csv").write_text(f"file,day\n{rows}")
+    choice = {"backbone": "small-cnn", "n_components": 3, "size": 16}
+    fit_frozen(photos, tmp_path / "run", metadata=tmp_path / "sheet.csv", batch_key=["day"], **choice)
+    assert evaluate(tmp_path / "run", photos)["classes"] == 2
+    with pytest.warns(DataWarning, match="same as PCA"):
+        fit_frozen(photos, tmp_path / "plain", method="joint-embedding", **choice)

@@ -154,3 +154,27 @@ def test_runs_of_format_1_still_open_and_resume(tmp_path):
         np.testing.assert_allclose(features, expected[kind], atol=1e-3 * abs(expected[kind]).max())
     settings = json.loads((tmp_path / "deep" / "summary.json").read_text())["config"]
     assert train(expected["images"], tmp_path / "stopped", **settings)["steps"] == 2
+
+
+def test_floats_keep_a_narrow_range_that_training_used(tmp_path):
+    images = np.random.default_rng(0).uniform(0, 0.05, (4, 8, 8)).astype(np.float32)
+    np.save(tmp_path / "dim.npy", images)
+    train(images, tmp_path / "run", steps=0)
+    loaded = load_run(tmp_path / "run")
+    np.testing.assert_allclose(loaded.transform(images), loaded.transform(tmp_path / "dim.npy"), atol=1e-6)
+
+
+def test_evaluate_finds_the_runs_sheet_however_the_path_is_written(photos, tmp_path, monkeypatch):
+    names = [path.name for path in sorted(shutil.copytree(photos / "test", tmp_path / "set").glob("*/*"))]
+    rows = "".join(f"{name},{place // 2 % 3},{place // 2}\n" for place, name in enumerate(names))
+    (tmp_path / "sheet.csv").write_text(f"file,kind,well\n{rows}")
+    monkeypatch.chdir(tmp_path)
+    train("set", "run", steps=0, metadata="sheet.csv", label="kind", replicates="well")
+    assert evaluate("run", "./set/")["classes"] == 3
+    monkeypatch.chdir("run")
+    assert evaluate(".", "../set")["classes"] == 3
+    assert evaluate(".", photos / "test")["classes"] == 2
+
+    Path("later.csv").write_text(f"file,label,other\n{rows}")
+    with pytest.warns(DataWarning, match="no column 'well'"):
+        assert evaluate(".", "../set", metadata="later.csv")["classes"] == 3

@@ -51,3 +51,11 @@ def test_an_ambiguous_sheet_is_refused(tmp_path, text, message):
 def test_a_column_without_a_sheet_is_refused():
     with pytest.raises(InputError, match="--batch-key names a column"):
         describe(NAMES, NAMES, None, None, batch_key="day")
+
+
+def test_row_numbers_are_not_taken_for_numbered_files(tmp_path):
+    names = ["0.png", "1.png", "2.png"]
+    text = "row,file,kind\n0,2.png,c\n1,0.png,a\n2,1.png,b\n"
+    assert described(tmp_path, text, names)["label"].tolist() == ["a", "b", "c"]
+    with pytest.raises(InputError, match=r"Several columns.*'file'"):
+        described(tmp_path, text.replace(".png", ""), names)

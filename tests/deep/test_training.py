@@ -132,3 +132,24 @@ def test_two_blank_images_train_and_one_is_refused(tmp_path):
     with pytest.raises(InputError, match="needs labels"):
         train(np.zeros((4, 5, 5), np.uint8), tmp_path / "one", method="supervised")
     assert not (tmp_path / "one").exists()
+
+
+def test_a_run_never_replaces_the_weights_that_it_starts_from(run, photos, tmp_path):
+    out = shutil.copytree(run, tmp_path / "run")
+    for init in (out, out / "model.safetensors"):
+        with pytest.raises(InputError, match="would destroy"):
+            train(photos, out, init=init, steps=0, overwrite=True)
+
+
+def test_other_tensorboard_logs_are_spared(photos, tmp_path):
+    (tmp_path / "tensorboard" / "mine").mkdir(parents=True)
+    train(photos, tmp_path, steps=0)
+    assert (tmp_path / "tensorboard" / "mine").exists()
+
+
+def test_changed_noise_frames_are_refused(photos, tmp_path):
+    frames = shutil.copytree(photos / "test" / "down", tmp_path / "frames")
+    train(photos, tmp_path / "run", steps=0, inject=f"from:{frames}")
+    next(frames.iterdir()).unlink()
+    with pytest.raises(InputError, match="noise frames have changed"):
+        train(photos, tmp_path / "run", steps=0, inject=f"from:{frames}")

@@ -54,6 +54,7 @@ def evaluate(
     print(
         f"Accuracy on {result['test_images']:,} images of {result['classes']} classes, by {result['protocol']}. "
         f"The probe is fitted on {result['probe_on']} images."
+        + (f" The sample sheet is {result['metadata']}." if result["metadata"] else "")
     )
     rows = [
         [name, "clean" if condition == "clean" else result["corruption"], scores["linear"], scores["knn"]]

@@ -71,7 +71,7 @@ def train(
     try:
         summary = run_training(images, out, config, settings, device, overwrite, deep_report, progress, note)
     except Stopped as stop:
-        note(str(stop))
+        note(f"{stop} The same command resumes{' if you drop --overwrite, which starts again' if overwrite else ''}.")
         raise typer.Exit(128 + stop.number) from None
     if summary and json:
         print_json(summary)

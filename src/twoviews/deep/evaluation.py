@@ -1,5 +1,6 @@
 """A linear probe and kNN on a frozen encoder, scored on clean and on corrupted test images."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,10 @@ from twoviews.deep.noise import Corrupted
 from twoviews.deep.progress import Progress, no_progress
 from twoviews.deep.run import load_run
 from twoviews.deep.sheet import describe, folder_labels, item_numbers, label_numbers
-from twoviews.errors import InputError
+from twoviews.errors import DataWarning, InputError
 from twoviews.evaluate.representation import knn_predict, linear_probe
 from twoviews.images.readers import Source
+from twoviews.tables import read_sheet
 
 _FOLDS = 5
 
@@ -49,17 +51,15 @@ def evaluate(
     probe_on = probe_on or ("corrupted" if config.get("corruption") and corruption else "clean")
     if probe_on not in conditions:
         raise InputError(f"--probe-on is clean or, with a --corruption, corrupted. It is {probe_on!r}.")
-    if metadata is None and str(images) == loaded.summary["source"]:
-        metadata = config["metadata"]
-    if metadata is not None:
-        label, replicates = label or config["label"], replicates or config["replicates"]
+    metadata = metadata or _own_sheet(loaded.summary, images)
+    columns = _columns(config, metadata, label=label, replicates=replicates, batch_key=None)
 
     sets = [loaded.read(images, split="train", limit=limit)]
     if "train" in sets[0].splits and len(sets[0].splits) > 1:
         sets.append(loaded.read(images, split="test", limit=limit))
     names = [name for images in sets for name in images.names]
     in_folders = [name for images in sets for name in folder_labels(images)]
-    described = describe(names, in_folders, metadata, label, replicates=replicates)
+    described = describe(names, in_folders, metadata, **columns)
     labels, classes = label_numbers(described)
     known, testing = labels >= 0, np.arange(len(names)) >= len(sets[0])
     if len(set(labels[known & ~testing])) < 2:
@@ -84,6 +84,7 @@ def evaluate(
     result = {
         "protocol": "test split" if held_out else f"{len(folds)}-fold cross-validation",
         "classes": len(classes),
+        "metadata": metadata and str(metadata),
         "train_images": int(fitted.sum()),
         "test_images": int(scored.sum()),
         "corruption": corruption,
@@ -93,6 +94,33 @@ def evaluate(
         embedded = {key: values if model is None else model.transform(values) for key, values in features.items()}
         result[name] = _accuracies(embedded, probe_on, labels, folds)
     return result
+
+
+def _own_sheet(summary: dict[str, Any], images: Source) -> Path | None:
+    """The run's sample sheet, if these are the run's images, however their path is written."""
+    source, sheet = summary["source"], summary["config"]["metadata"]
+    found: list[Path] = []
+    if source and sheet and isinstance(images, str | Path):
+        for start in (Path(), Path(summary.get("directory", ""))):
+            if (start / Path(source).expanduser()).resolve() == Path(images).expanduser().resolve():
+                found.append(start / sheet)
+    return max(found, key=Path.exists, default=None)
+
+
+def _columns(config: dict[str, Any], metadata: str | Path | None, **given: str | None) -> dict[str, Any]:
+    """The column of each role: the one given, or else the run's if this sheet has it."""
+    columns: dict[str, Any] = dict(given)
+    if metadata is None:
+        return columns
+    present = {name.casefold() for name in read_sheet(Path(metadata))}
+    for role in (role for role in given if config.get(role) and not given[role]):
+        text = config[role] if isinstance(config[role], str) else ",".join(config[role])
+        if text.casefold() in present or present >= {name.strip().casefold() for name in text.split(",")}:
+            columns[role] = config[role]
+        elif role == "replicates":
+            message = f"{metadata} has no column {text!r}, so an item's images may be split between folds."
+            warnings.warn(f"{message} Name their column with --replicates.", DataWarning, stacklevel=3)
+    return columns
 
 
 def _folds(described: pd.DataFrame, known: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

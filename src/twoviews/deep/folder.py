@@ -57,7 +57,7 @@ def refuse_changes(folder: Path, earlier: dict[str, Any], now: dict[str, Any]) -
     changes = differences(earlier["config"], now["config"])
     if not changes and earlier["data"] != now["data"]:
         counts = [change for change in differences(earlier["data"], now["data"]) if "fingerprint" not in change]
-        changes = ["the images or their labels have changed", *counts]
+        changes = ["the images, their labels or the noise frames have changed", *counts]
     if changes:
         raise InputError(
             f"{folder} holds a run with other settings: {'; '.join(changes)}. "
@@ -80,6 +80,7 @@ def finish(
     """Write the encoder, the report and the summary. Returns the summary as a later reader gets it."""
     versions = {name: importlib.metadata.version(name) for name in ("twoviews", "torch", "timm", "numpy")}
     summary = {"format_version": tensor_files.FORMAT_VERSION, "kind": kind, **summary, "versions": versions}
+    summary["directory"] = str(Path.cwd())  # to which the paths of the images and the sheet are relative
     text = json.dumps(summary | {"encoder": encoder.description()}, indent=2, allow_nan=False)
     encoder.save(folder / MODEL)
     for name, content in [*([(REPORT, page(json.loads(text)))] if page else []), (SUMMARY, text + "\n")]:

@@ -1,5 +1,6 @@
 """The closed form on a frozen network's features: a public encoder hardened against a known noise, with no training."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from twoviews.deep.progress import Progress, no_progress
 from twoviews.deep.run import embedding_frame
 from twoviews.deep.sheet import describe, folder_labels, item_numbers
 from twoviews.deep.weights import new_encoder
-from twoviews.errors import InputError, near_misses
+from twoviews.errors import DataWarning, InputError, near_misses
 from twoviews.evaluate.scores import within_share
 from twoviews.files import atomic, refuse_existing
 from twoviews.images import read_images
@@ -98,6 +99,9 @@ def fit_frozen(
     nuisance = {"replicates": np.tile(item_numbers(described), copies)} if inject or replicates else {}
     if batch_key:
         nuisance["batch"] = np.tile(described["batch_key"].to_numpy(str), copies)
+    if not nuisance and method not in ("auto", "pca"):
+        message = f"With no --inject, --replicates or --batch-key, {method} is the same as PCA."
+        warnings.warn(message, DataWarning, stacklevel=2)
     method = method if method != "auto" else "joint-embedding" if nuisance else "pca"
     model = baseline = JointEmbedding(n_components, random_state=seed).fit(parts[0])  # with no nuisance, this is PCA
     if method != "pca":

@@ -33,7 +33,7 @@ class Stopped(KeyboardInterrupt):
     """Ctrl-C or SIGTERM ended the run, after it was saved."""
 
     def __init__(self, number: int, step: int, steps: int) -> None:
-        super().__init__(f"Stopped and saved at step {step:,} of {steps:,}. The same command resumes.")
+        super().__init__(f"Stopped and saved at step {step:,} of {steps:,}.")
         self.number = number
 
 

@@ -1,11 +1,13 @@
 """The two ways in which noise enters: a corruption that is part of the data, and fresh noise injected into views."""
 
 import hashlib
+import warnings
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from twoviews.errors import DataWarning, InputError
 from twoviews.images import Corruption, ImageSet, read_images
 
 
@@ -51,7 +53,7 @@ class Injection:
         self.active = bool(text)
         self.corruption = self.frames = None
         if text and text.startswith("from:"):
-            frames = read_images(text.removeprefix("from:"), limit=1024, **like.settings)
+            frames, self.gain = _read_frames(text.removeprefix("from:"), like)
             self.frames = frames
             # Their common level is the detector's offset, which the images already have.
             self.level = torch.cat([pixels.float().mean((2, 3)) for _, pixels in frames.batches(16)]).mean(0)
@@ -64,9 +66,26 @@ class Injection:
         if self.frames is None:
             return images
         frames = self.frames.batch([seed_of(seed, place) % len(self.frames) for place in places.tolist()])
-        return (images + (frames - self.level[:, None, None]).to(images.device)).clamp_(0, 255).round_().byte()
+        noise = self.gain * (frames - self.level[:, None, None])
+        return (images + noise.to(images.device)).clamp_(0, 255).round_().byte()
 
     def on_view(self, views: Tensor, seed: int, places: np.ndarray) -> Tensor:
         if self.corruption is None:
             return views
         return self.corruption(views, seed=seed, index=places)
+
+
+def _read_frames(source: str, like: ImageSet) -> tuple[ImageSet, float]:
+    """The frames, and the factor that brings their levels to the scale of the images.
+
+    Frames darker than the images' black would lose their noise to clipping, so they are read in a range of their own.
+    """
+    if not source:
+        raise InputError("--inject from: needs the folder of frames straight after the colon, such as from:dark.")
+    settings, gain = like.settings, 1.0
+    if given := settings["value_range"]:
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
+            own = read_images(source, limit=1024, size=1, channels=like.shape[0]).settings["value_range"]
+        if own and own[0] < given[0]:
+            settings, gain = settings | {"value_range": own}, (own[1] - own[0]) / (given[1] - given[0])
+    return read_images(source, limit=1024, **settings), gain

@@ -42,7 +42,8 @@ class ImageRun:
         """Images at the size, channels and scale of the training images."""
         reading = dict(self.encoder.reading)
         floats = isinstance(source, Tensor | np.ndarray) and "float" in str(source.dtype) and len(source) > 0
-        if floats and source.min() >= 0 and source.max() <= 1:  # type: ignore[union-attr]
+        rescaled = not reading["value_range"] or reading["value_range"][1] > 1  # else such floats are raw values
+        if floats and rescaled and source.min() >= 0 and source.max() <= 1:  # type: ignore[union-attr]
             reading["value_range"] = (0, 1)
         return read_images(source, **reading, **choice)
 

@@ -66,8 +66,7 @@ def item_numbers(described: pd.DataFrame) -> np.ndarray:
 def _rows_for(names: Sequence[str], sheet: pd.DataFrame, where: object) -> np.ndarray:
     """Each image's row, or −1. A path in the sheet may have more leading folders or fewer, or no extension."""
     paths = [_parts(name) for name in names]
-    files = {last for path in paths for last in (path[-1], _bare(path)[-1])}
-    column = max(sheet, key=lambda name: len({cell for cell in sheet[name] if _parts(cell)[-1] in files}))
+    column = _path_column(paths, sheet, where)
     sheet = sheet.reset_index(drop=True).drop_duplicates()
     whole: dict[tuple[str, ...], list[int]] = {}
     endings: dict[tuple[str, ...], list[int]] = {}
@@ -94,6 +93,16 @@ def _rows_for(names: Sequence[str], sheet: pd.DataFrame, where: object) -> np.nd
         message = f"{len(missing):,} of the {len(names):,} images have no row in {where}: {listing(missing, 4)}."
         warnings.warn(message, DataWarning, stacklevel=3)
     return rows
+
+
+def _path_column(paths: list[tuple[str, ...]], sheet: pd.DataFrame, where: object) -> str:
+    """The column that names most images. A full name counts double, since row numbers can look like bare ones."""
+    points = {_bare(path)[-1]: 1 for path in paths} | {path[-1]: 2 for path in paths}
+    scores = {name: sum(points.get(_parts(cell)[-1], 0) for cell in set(sheet[name])) for name in sheet}
+    best = [name for name in sheet if scores[name] == max(scores.values())]
+    if scores[best[0]] and len({tuple(_bare(_parts(cell))[-1] for cell in sheet[name]) for name in best}) > 1:
+        raise InputError(f"Several columns of {where} could name the images: {listing(map(repr, best))}. Keep one.")
+    return best[0]
 
 
 def _parts(path: str) -> tuple[str, ...]:

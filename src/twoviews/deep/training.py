@@ -83,6 +83,8 @@ def run_training(
         _refuse_unshared(out, earlier, place)
         gpu = earlier.get("sized_for_gpu", place.type == "cuda")
         chosen, marks = presets.resolve(merged(config, settings), gpu)
+        if chosen.init and Path(chosen.init).resolve() in (out.resolve(), (out / folder.MODEL).resolve()):
+            raise InputError(f"Training into {out} would destroy the weights that --init names. Choose another --out.")
         trainer, about = prepare(images, chosen, place, gpu)
         chosen, batches = trainer.config, trainer.batches
         header = {"config": dataclasses.asdict(chosen), "data": about, "sized_for_gpu": gpu}
@@ -97,7 +99,7 @@ def run_training(
             header["steps"] = _steps(trainer, gpu, began)
         barrier()
         if rank() == 0:
-            folder.clear(out, everything=not earlier)
+            folder.clear(out, everything=overwrite)
         else:
             note, progress = lambda _: None, no_progress
 
@@ -170,6 +172,8 @@ def prepare(source: Source, config: Config, device: torch.device, gpu: bool = Fa
     sample = images.batch(np.unique(np.linspace(0, len(images) - 1, 256).astype(int)))
     for values in (labels, items, sample.numpy()):
         digest.update(values.tobytes())
+    for _, frames in batches.injection.frames.batches(16) if batches.injection.frames else ():
+        digest.update(frames.numpy().tobytes())
     about = {"images": len(images), "items": batches.items, "labelled": int((labels >= 0).sum())}
     method = kind(encoder.net, setting, **config.options)
     return Trainer(method, batches, config), {**about, "classes": len(classes), "fingerprint": digest.hexdigest()}

@@ -15,9 +15,10 @@ from twoviews.report.page import Section, render
 def deep_report(summary: dict[str, Any], findings: Findings) -> str:
     """One self-contained HTML page. Pass this function as `report` to `train` or `fit_frozen`."""
     trained = summary["kind"] == "deep"
-    verdict, reasons = _outcome(summary, findings) if trained else (summary["verdict"], [_FROZEN_CAUTION])
+    cautions = [_FROZEN_CAUTION] if summary["config"]["inject"] else []
+    verdict, reasons = _outcome(summary, findings) if trained else (summary["verdict"], cautions)
     if summary["skipped"]:
-        reasons.append(f"{len(summary['skipped']):,} files could not be read. summary.json lists them.")
+        reasons.append(f"Files that could not be read: {len(summary['skipped']):,}. summary.json lists them.")
     sections = [_curves(findings)] if summary.get("steps") else []
     sections.append(Section("Views", _VIEWS if trained else _COPIES, [figures.grid(findings.panels)]))
     if findings.reconstructions:
@@ -27,13 +28,17 @@ def deep_report(summary: dict[str, Any], findings: Findings) -> str:
         sections.append(_spectrum(findings))
     origins = summary.get("origins", {})
     settings = [
-        [name, str(value), *([origins[name]] if origins else [])]
+        [
+            name,
+            ", ".join(map(str, value)) if isinstance(value, tuple) else str(value),
+            *([origins[name]] if origins else []),
+        ]
         for name, value in flatten(summary["config"]).items()
         if value is not None
     ]
     header = ["setting", "value", *(["origin"] if origins else [])]
     sections += [
-        Section("The backbone without twoviews", "Run this in the run's folder.", code=[findings.code]),
+        Section("The backbone without twoviews", _CODE if trained else _FROZEN_CODE, code=[findings.code]),
         Section("Settings", "All that is needed to repeat the run.", table=[header, *settings]),
     ]
     return render(f"twoviews: {summary['source'] or 'images'}", verdict, reasons, sections)
@@ -47,6 +52,10 @@ _COPIES = "Some of the images. If noise is injected, the embedding is fitted to 
 _RECONSTRUCTIONS = (
     "The network sees only the visible patches, and predicts the pattern of the others. Unless options.normalize is "
     "false, each predicted patch is drawn at its true brightness and contrast."
+)
+_CODE = "Run this in the run's folder."
+_FROZEN_CODE = (
+    f"{_CODE} It gives the backbone's own features, before the fitted projection that twoviews embed applies."
 )
 _FROZEN_CAUTION = (
     "Injection helps most when a classifier is fitted on clean images and used on noisy ones. If its own training "
@@ -66,7 +75,7 @@ def _outcome(summary: dict[str, Any], findings: Findings) -> tuple[str, list[str
     if "knn" not in scores:
         reasons.append("There are no labels to score it by. Judge it by the nearest neighbours below.")
         return f"The features' effective rank went from {start['rankme']:.0f} to {scores['rankme']:.0f}.", reasons
-    reasons.append("That score is on a sample of the training images. twoviews evaluate gives one on test images.")
+    reasons.append("The accuracy is on a sample of the training images. twoviews evaluate gives one on test images.")
     return f"Nearest-neighbour accuracy went from {start['knn']:.0%} to {scores['knn']:.0%}.", reasons
 
 
@@ -101,7 +110,7 @@ def _spectrum(findings: Findings) -> Section:
     values = findings.spectrum
     intact, shared = int(np.sum(values > 0.9)), int(np.sum(values > 0.5))
     if shared == len(values):
-        reading = "Every direction measured survives, so there may be more."
+        reading = "Every direction measured survives, so there may be more: a larger sample measures more, up to 64."
     elif shared < 2:
         reading = "Hardly anything survives: the views are too strong, or the network has not yet learned."
     else:
@@ -109,7 +118,7 @@ def _spectrum(findings: Findings) -> Section:
     text = (
         f"The eigenvalues of the augmentation graph that these features reach, on {findings.spectrum_of}. Each is the "
         "correlation between two views along one direction, and estimates a lower bound on the graph's own. "
-        f"Of {len(values)} directions, the augmentation leaves {intact} nearly intact (above 0.9), and {shared} more "
-        f"shared than not (above 0.5). {reading}"
+        f"Of the {len(values)} measured, the augmentation leaves {shared} mostly shared (above 0.5), and {intact} of "
+        f"those nearly intact (above 0.9). {reading}"
     )
     return Section("Spectrum", text, [figures.spectrum(values)])

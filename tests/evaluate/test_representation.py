@@ -60,13 +60,6 @@ def test_knn_equals_scikit_learn():
     assert (nearest(x[:400], k=5)[0] == peer.kneighbors(n_neighbors=5)[1]).all()
 
 
-def test_replicates_do_not_vote_for_each_other():
-    rng = np.random.default_rng(0)
-    x, y = rng.normal(size=(100, 50)).repeat(2, 0), rng.integers(2, size=100).repeat(2)
-    assert (knn_predict(x, y) == y).all()
-    assert (knn_predict(x, y, groups=np.arange(200) // 2) == y).mean() < 0.7
-
-
 def test_bad_input_is_named():
     with pytest.raises(InputError, match="not finite"):
         rankme([[np.nan, 1]])

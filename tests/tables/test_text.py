@@ -210,6 +210,11 @@ def test_a_workbook_with_notes_a_title_and_a_margin(tmp_path):
     assert read_table(path, layout=Layout(sheet="Data Copy")).matrix()[0, 0] == 9
 
 
+def test_a_sheet_of_text_with_pandas_row_numbers_is_read(tmp_path):
+    pd.DataFrame({"file": ["a.png", "b.png"], "label": ["x", "y"]}).to_csv(tmp_path / "sheet.csv")
+    assert read_sheet(tmp_path / "sheet.csv")["label"].tolist() == ["x", "y"]
+
+
 def test_a_sample_sheet_is_joined_by_id_as_written(tmp_path):
     (tmp_path / "t.csv").write_text(CLEAN)
     sheet = tmp_path / "sheet.csv"

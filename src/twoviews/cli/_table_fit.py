@@ -21,7 +21,7 @@ from twoviews.tables import Layout
 from twoviews.tables.readers import file_format
 from twoviews.tables.writers import write_frames
 
-NO_NUISANCE = "Without --replicates, --batch-key, --background or --augment, this is PCA whatever the method."
+NO_NUISANCE = "The options for that are --replicates, --batch-key and --background, or else --augment."
 
 
 def diagnose_table(request: Request, use_label: bool, as_json: bool) -> None:

@@ -40,7 +40,7 @@ def fit_frozen(
     pretrained: bool = False,
     init: str | Path | None = None,
     inject: str | None = None,
-    n_components: int = 64,
+    n_components: int | None = None,
     method: str = "auto",
     metadata: str | Path | None = None,
     label: str | None = None,
@@ -58,7 +58,7 @@ def fit_frozen(
     With `inject` ("fog:3" or "from:FOLDER") each image and its noisy copy are replicates. `label`, `replicates` and
     `batch_key` are columns of the sheet `metadata`: a list, or text with commas. "auto" is the joint embedding, or PCA
     if no nuisance is given. `size` is what the backbone is shown: by default the images' own, within 64 to 224,
-    or what the run `init` was shown.
+    or what the run `init` was shown. `n_components` defaults to 64, or to half the number of images if that is less.
 
     The command line passes `report=twoviews.report.deep.deep_report`, which makes report.html, and its `progress`.
     Returns the summary. Its "verdict" is one sentence, and its "scores" map "model" and "pca" to {name: number}.
@@ -88,6 +88,8 @@ def fit_frozen(
     if inject:
         panels["noisy copy"] = noisy(images.batch(sample[:SHOWN]), sample[:SHOWN]).numpy()
     width = encoder.features(images, sample[:1]).shape[1]
+    if n_components is None:
+        n_components = max(1, min(64, width, len(images) // 2))
     if not 1 <= n_components <= width:
         raise InputError(f"{backbone} has {width} features, so -k must be from 1 to {width}, not {n_components}.")
     copies = 2 if inject else 1

@@ -101,16 +101,15 @@ def linear_probe(features: ArrayLike, labels: ArrayLike) -> LinearProbe:
 
 
 def nearest(
-    bank: ArrayLike, queries: ArrayLike | None = None, k: int = 20, *, groups: ArrayLike | None = None
+    bank: ArrayLike, queries: ArrayLike | None = None, k: int = 20
 ) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
     """For each query, the k rows of `bank` with the largest cosine, nearest first, and those cosines.
 
-    Without queries, each row of the bank is one, and is not matched with itself nor with the rest of its group.
+    Without queries, each row of the bank is one, and is not matched with itself.
     Cosines of −inf mark places that no row could fill.
     """
     rows = normalize(_array(bank, 2, np.float32))
     asked = rows if queries is None else normalize(_array(queries, 2, np.float32))
-    group = np.arange(len(rows)) if groups is None else np.asarray(groups)
     k = min(k, len(rows))
     indices, cosines = np.empty((len(asked), k), np.intp), np.empty((len(asked), k), np.float32)
     step = max(1, 2**23 // len(rows))
@@ -118,7 +117,7 @@ def nearest(
         block = slice(start, start + step)
         similarity = asked[block] @ rows.T
         if queries is None:
-            similarity[group[block, None] == group] = -np.inf
+            np.fill_diagonal(similarity[:, block], -np.inf)
         best = np.argpartition(similarity, -k, axis=1)[:, -k:]
         indices[block] = np.take_along_axis(best, np.argsort(-np.take_along_axis(similarity, best, 1)), 1)
         cosines[block] = np.take_along_axis(similarity, indices[block], 1)
@@ -132,11 +131,10 @@ def knn_predict(
     *,
     k: int = 20,
     temperature: float = 0.1,
-    groups: ArrayLike | None = None,
 ) -> NDArray:
     """The label that the k nearest rows vote for, each with weight exp(cosine / temperature). See `nearest`."""
     classes, codes = np.unique(np.asarray(labels), return_inverse=True)
-    indices, cosines = nearest(bank, queries, k, groups=groups)
+    indices, cosines = nearest(bank, queries, k)
     votes = np.zeros((len(indices), len(classes)))
     np.add.at(votes, (np.arange(len(indices))[:, None], codes[indices]), np.exp((cosines - 1) / temperature))
     return classes[votes.argmax(1)]

@@ -42,7 +42,7 @@ def table_report(
         sections.append(Section("Scores", text, table=scores))
     if diagnosis and diagnosis.curves:
         text = (
-            "On held-out items, more alignment should lower the nuisance without losing signal: dashes mark each "
+            "On held-out data, more alignment should lower the nuisance without losing signal: dashes mark each "
             "method's threshold, stars its chosen α, and bands the range over folds."
         )
         figures = [_figure(plot_curves, diagnosis, quantity) for quantity in ("nuisance", "kept")]

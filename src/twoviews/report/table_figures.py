@@ -13,7 +13,7 @@ from twoviews.evaluate.probe import as_quantity
 from twoviews.linear.embedders import Embedder, JointEmbedding
 from twoviews.linear.problem import JOINT, PCA, RECONSTRUCTION
 from twoviews.theory.diagnosis import Diagnosis
-from twoviews.theory.verdict import NAMES
+from twoviews.theory.verdict import NAMES, rounded
 
 # Okabe and Ito's palette, which survives colour blindness, and three more.
 PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#999933", "#882255", "#000000"]
@@ -61,7 +61,11 @@ def plot_curves(ax: Axes, diagnosis: Diagnosis, quantity: str = "nuisance") -> A
         curve, chosen, colour = diagnosis.curves[method], diagnosis.candidates[method], METHOD_COLOURS[method]
         folds = getattr(curve, quantity)
         ax.plot(
-            curve.alphas, folds.mean(axis=1), ".-", color=colour, label=f"{NAMES[method]}, λ = {curve.shrinkage:.2g}"
+            curve.alphas,
+            folds.mean(axis=1),
+            ".-",
+            color=colour,
+            label=f"{NAMES[method]}, λ = {rounded(curve.shrinkage)}",
         )
         ax.fill_between(curve.alphas, folds.min(axis=1), folds.max(axis=1), color=colour, alpha=0.12, linewidth=0)
         ax.plot(chosen.alignment, getattr(chosen, quantity).mean(), "*", color=colour, markersize=13)

@@ -72,6 +72,8 @@ def _refuse_data_as_header(path: Path, number: int, names: list[str], below: lis
     numeric = [j for j, cell in enumerate(below[-1][1][: len(names)]) if looks_numeric(cell)]
     if not numeric or not all(looks_numeric(names[j]) or names[j].strip().lower() in MISSING for j in numeric):
         return
+    if numeric == [0] and not names[0].strip():  # the row numbers that pandas and R write
+        return
 
     def ordered(cells: list[str]) -> bool:
         values = [m[0] for j in numeric if (m := re.search(r"-?\d+([.,]\d+)?([eE][-+]?\d+)?", cells[j]))]

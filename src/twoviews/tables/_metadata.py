@@ -24,7 +24,7 @@ def join(others: pd.DataFrame, sheet: pd.DataFrame, keys: tuple[str, str] | None
                 f"order. It has {len(sheet):,}."
             )
         warnings.warn("The table has no ids, so the sample sheet is matched to it row by row.", DataWarning, 2)
-        return others.join(sheet, rsuffix="_sheet")
+        return _beside(others, sheet)
     sheet_key, table_key = keys
     sheet = sheet.dropna(subset=sheet_key).drop_duplicates().set_index(sheet_key)
     if sheet.index.has_duplicates:
@@ -41,4 +41,8 @@ def join(others: pd.DataFrame, sheet: pd.DataFrame, keys: tuple[str, str] | None
             f"{listing(ids[places < 0].unique())}. The sheet has {listing(sheet.index)}. Ids are compared as written; "
             "add the missing ones, or give the two id columns the same name."
         )
-    return others.join(sheet.iloc[places].reset_index(drop=True), rsuffix="_sheet")
+    return _beside(others, sheet.iloc[places].reset_index(drop=True))
+
+
+def _beside(others: pd.DataFrame, sheet: pd.DataFrame) -> pd.DataFrame:
+    return others.join(sheet.rename(columns={name: f"{name}_sheet" for name in others.columns}))

@@ -148,10 +148,11 @@ def diagnose(
         span = f"{low} to {high}" if low < high else str(low)
         reasons += [
             verdict.describe_thresholds(thresholds, {name: lam for name, (_, lam) in settings.items()}),
-            f"A good k is {span}{' or more' if high == most < len(views.C) else ''}.",
+            f"For {NAMES[chosen]}, a good k is {span}{' or more' if high == most < len(views.C) else ''}.",
         ]
     if chosen != PCA:
-        reasons.append("Fitted with alignment α = {:.3g} and shrinkage λ = {:.3g}.".format(*settings[chosen]))
+        alpha, lam = (verdict.rounded(value, 3) for value in settings[chosen])
+        reasons.append(f"Fitted with alignment α = {alpha} and shrinkage λ = {lam}.")
         if alignment == "auto" and settings[chosen][0] < thresholds[chosen] < np.inf:
             reasons[-1] += " More alignment would take out more nuisance, but at the cost of signal."
     if batch is not None:

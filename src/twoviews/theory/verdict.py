@@ -90,7 +90,7 @@ def judge(candidates: dict[str, Candidate], thresholds: dict[str, float], k: int
         )
 
     sentence = "PCA is enough."
-    reasons = [f"On held-out {units}, with {k} components, {NAMES[method]} {figures(own)}."]
+    reasons = [f"On held-out {units}, with k = {k}, {NAMES[method]} {figures(own)}."]
     if method == PCA:
         reasons.append("Neither self-supervised method strikes a clearly better balance.")
     else:
@@ -143,7 +143,7 @@ def untested(has_nuisance: bool, isotropic: bool, k: int, evidence: Evidence) ->
     if has_nuisance:
         needed, units = round_up(fewest(k)), "items with replicates" if evidence.repeats else evidence.units
         sentence = f"{evidence.doubt}; about {needed:,} {units} would do. The default is joint embedding."
-        reason = f"Too little is left, once some is held out, to test {k} components. Fewer components need less."
+        reason = f"Too little is left, once some is held out, to test k = {k}. A smaller k needs less."
         return Verdict(JOINT, False, sentence, [reason], needed)
     if isotropic:
         return Verdict(PCA, False, "The result is PCA: nothing tells signal from nuisance.", [remedy])
@@ -154,10 +154,14 @@ def untested(has_nuisance: bool, isotropic: bool, k: int, evidence: Evidence) ->
 def describe_thresholds(thresholds: dict[str, float], shrinkage: dict[str, float]) -> str:
     def clause(method: str) -> str:
         alpha = thresholds[method]
-        when = "never" if np.isinf(alpha) else f"above α ≈ {float(f'{alpha:.2g}'):g}" if alpha else "with no alignment"
-        return f"{NAMES[method]} {when} (at λ = {shrinkage[method]:.2g})"
+        when = "never" if np.isinf(alpha) else f"above α ≈ {rounded(alpha)}" if alpha else "with no alignment"
+        return f"{NAMES[method]} {when} (at λ = {rounded(shrinkage[method])})"
 
     return f"The nuisance comes near its floor for {clause(JOINT)}, and for {clause(RECONSTRUCTION)}."
+
+
+def rounded(value: float, digits: int = 2) -> str:
+    return f"{float(f'{value:.{digits}g}'):g}"
 
 
 def fewest(k: int) -> int:

@@ -142,7 +142,7 @@ def test_with_nothing_given_it_is_pca_and_says_so(fit):
     frame = assays()[0][FEATURES].assign(number=np.arange(120), run_date=45000.5 + np.arange(120) % 50)
     frame.to_csv("plain.csv", index=False)
     result = fit("plain.csv -k 2")
-    assert "this is PCA" in result.out and "--replicates" in result.out
+    assert "The result is PCA" in result.out and "--replicates" in result.out
     assert "look like ids or codes: number, run_date." in result.err
     expected = PCA(2).fit_transform(StandardScaler().fit_transform(frame))
     np.testing.assert_allclose(abs(result.frame[Z]), abs(expected), atol=1e-8)

@@ -20,6 +20,7 @@ from twoviews.linear.measure import LARGEST_SIDE, Settings, from_tally, measure
 from twoviews.linear.passes import Tally, start
 from twoviews.linear.problem import Problem
 from twoviews.linear.stream import Stream, as_stream, check_finite, dask_rows, is_dask
+from twoviews.linear.threads import one_pool
 from twoviews.storage import Storable
 
 N_FOLDS = 5
@@ -53,6 +54,7 @@ class ClosedForm(Storable, BaseEstimator):
         problem, self._tally = measure(stream, design, self._settings)
         return self._refine(problem, stream, design), stream, design
 
+    @one_pool()
     def _fit(self, X: Any, y: Any, ids: tuple[Any, Any, Any]) -> None:
         problem = self._measure(X, y, ids)[0]
         tally, self._tally = self._tally, None  # a fit that fails leaves nothing fitted
@@ -96,7 +98,8 @@ class ClosedForm(Storable, BaseEstimator):
 
     def __getattr__(self, name: str) -> Any:
         if name in self._results and self._tally is not None and not any(key in vars(self) for key in self._results):
-            self._solve(from_tally(self._tally, self._settings))
+            with one_pool():
+                self._solve(from_tally(self._tally, self._settings))
         return object.__getattribute__(self, name)
 
     def __sklearn_is_fitted__(self) -> bool:

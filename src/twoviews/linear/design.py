@@ -86,7 +86,8 @@ def hash_ids(ids: Any, name: str, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     codes, distinct = pd.factorize(column(ids, name, n_rows))
     keys = np.zeros(len(distinct) + 1, np.uint64)  # the code of a missing id is −1
     for first in range(0, len(distinct), 100_000):
-        texts = np.array([_text(value) for value in distinct[first : first + 100_000].tolist()], dtype=object)
+        text = str if distinct.dtype.kind in "iu" else _text
+        texts = np.array(list(map(text, distinct[first : first + 100_000].tolist())), dtype=object)
         keys[first : first + len(texts)] = pd.util.hash_array(texts, categorize=False)
     return keys[codes], (codes < 0) | np.isin(keys, pd.util.hash_array(np.array([""], dtype=object)))[codes]
 

@@ -13,7 +13,7 @@ from twoviews.errors import InputError
 from twoviews.linear.accumulate import Folds, Reducer, Spill, batch_means, by_item, merge
 from twoviews.linear.augment import Sampler
 from twoviews.linear.design import Design, fold_of
-from twoviews.linear.moments import Groups, Moments
+from twoviews.linear.moments import Groups, Moments, suits_float32
 from twoviews.linear.stream import InMemory, Partitioned, Stream
 
 Reduced = tuple[Folds, list[Groups]]
@@ -85,8 +85,16 @@ def _local(reducer: Reducer, sampler: Sampler, stream: Stream, design: Design) -
         order = np.lexsort((design.keys, fold_of(design.keys, reducer.n_folds, reducer.seed)))
         places = np.array_split(order, -(-len(order) // stream.chunk_rows))
         chunks = ((place, stream.matrix[place]) for place in places)
+    elif isinstance(stream, InMemory) and not sampler.plan.drawn and _in_place(stream.matrix, reducer, design):
+        chunks = stream.chunks(4 * stream.chunk_rows)
     for place, raw in chunks:
         yield reducer(stream.prepare(raw), map(stream.prepare, sampler(raw)), design[place])
+
+
+def _in_place(X: Any, reducer: Reducer, design: Design) -> bool:
+    """Whether chunks are multiplied where they lie, so that larger ones cost no memory."""
+    bare = all(given is None for given in (design.batch, design.background, design.y)) and not reducer.origin.any()
+    return bare and isinstance(X, np.ndarray) and (X.dtype == np.float64 or suits_float32(X))
 
 
 def _combine(first: Reduced, parts: Iterator[Reduced]) -> Reduced:

@@ -16,6 +16,7 @@ from twoviews.linear.held_out import HeldOut, Settings, for_search, splits
 from twoviews.linear.implicit import centred_product
 from twoviews.linear.problem import JOINT, PCA, RECONSTRUCTION, Problem
 from twoviews.linear.stream import Stream
+from twoviews.linear.threads import one_pool
 from twoviews.linear.views import isotropic
 from twoviews.theory import curves, verdict
 from twoviews.theory.curves import Curve
@@ -67,6 +68,7 @@ class Diagnosis:
         return plain({**own, "alignment": self.alignment, "shrinkage": self.shrinkage})
 
 
+@one_pool()
 def diagnose(
     X: Any,
     y: Any = None,

@@ -23,6 +23,7 @@ from twoviews.linear.matching import matched
 from twoviews.linear.measure import Settings, measure
 from twoviews.linear.problem import JOINT, Problem
 from twoviews.linear.stream import Stream, as_stream, check_finite
+from twoviews.linear.threads import one_pool
 from twoviews.linear.views import sandwich
 from twoviews.theory import _kernel
 
@@ -92,6 +93,7 @@ class SpectralContrastive(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clo
         self.match = match
         self.random_state = random_state
 
+    @one_pool()
     def fit(self, X: Any, y: Any = None, *, replicates: Any = None, batch: Any = None, background: Any = None) -> Self:
         """Fit on whatever `JointEmbedding.fit` takes. `y` is ignored."""
         self._forget()

@@ -28,7 +28,7 @@ Size = Any  # a side, (height, width) or None; always a pair once `presets.sized
 
 @dataclass(frozen=True)
 class Config:
-    """None means that the value follows from the data. docs/training.md describes each one."""
+    """None means that the value follows from the data. docs/methods.md describes each one."""
 
     method: str
     preset: str

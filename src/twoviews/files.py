@@ -1,11 +1,15 @@
-"""Outputs that appear whole or not at all."""
+"""Outputs that appear whole or not at all, and the file that marks a run as whole."""
 
+import json
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from twoviews.errors import InputError
+
+SUMMARY = "summary.json"  # of a run of any kind, and written last
 
 
 def refuse_existing(path: Path, overwrite: bool) -> None:
@@ -27,3 +31,19 @@ def atomic(path: str | Path) -> Iterator[Path]:
         elif path.is_dir():
             raise InputError(f"{path} is a folder. Give the name of a file to write.")
         new.replace(path)
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    path = folder / SUMMARY
+    if not path.is_file():
+        raise InputError(
+            f"{folder} is not a finished run: it has no {SUMMARY}. Give the folder that `twoviews fit` or "
+            "`twoviews train` wrote. If training was interrupted, the same command resumes it."
+        )
+    try:
+        summary = json.loads(path.read_text(encoding="utf-8"))
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({error}). Copy it again.") from error
+    if not (isinstance(summary, dict) and "kind" in summary and isinstance(summary.get("format_version"), int)):
+        raise InputError(f"{path} was not written by twoviews. Give the folder of a run.")
+    return summary

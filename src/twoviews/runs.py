@@ -1,6 +1,5 @@
 """Open what twoviews has saved: a model file, or the folder of a run of any kind."""
 
-import json
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,13 +9,14 @@ import pandas as pd
 
 from twoviews import storage
 from twoviews.errors import InputError
+from twoviews.files import read_summary
 from twoviews.tables import Layout, Table, read_table
 from twoviews.tables.frames import frame_features
 from twoviews.tables.preprocess import Preprocess
 from twoviews.tables.readers import file_format
 
 FORMAT_VERSION = 1  # of a table run's summary
-MODEL, SUMMARY, REPORT, EMBEDDING = "model.safetensors", "summary.json", "report.html", "embedding.csv"
+MODEL, REPORT, EMBEDDING = "model.safetensors", "report.html", "embedding.csv"
 
 
 @dataclass
@@ -94,19 +94,3 @@ def load(path: str | Path) -> Any:
         raise InputError(f"{path / MODEL} does not belong to this run. Copy the folder again.")
     run.summary = summary
     return run
-
-
-def read_summary(folder: Path) -> dict[str, Any]:
-    path = folder / SUMMARY
-    if not path.is_file():
-        raise InputError(
-            f"{folder} is not a finished run: it has no {SUMMARY}. Give the folder that `twoviews fit` or "
-            "`twoviews train` wrote. If training was interrupted, the same command resumes it."
-        )
-    try:
-        summary = json.loads(path.read_text(encoding="utf-8"))
-    except ValueError as error:
-        raise InputError(f"{path} is damaged ({error}). Copy it again.") from error
-    if not (isinstance(summary, dict) and "kind" in summary and isinstance(summary.get("format_version"), int)):
-        raise InputError(f"{path} was not written by twoviews. Give the folder of a run.")
-    return summary

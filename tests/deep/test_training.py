@@ -98,7 +98,7 @@ def test_a_loss_that_is_not_finite_leaves_the_last_good_checkpoint(photos, tmp_p
     saved = load_file(tmp_path / "checkpoint.safetensors")
     assert len(saved["losses"]) == 3
     assert all(tensor.isfinite().all() for tensor in saved.values())
-    with pytest.raises(InputError, match="unfinished"):
+    with pytest.raises(InputError, match="not a finished run"):
         load_run(tmp_path)
 
 

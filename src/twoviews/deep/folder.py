@@ -9,32 +9,23 @@ from typing import Any
 
 from torch import Tensor
 
+from twoviews import files
 from twoviews.deep import tensor_files
 from twoviews.deep.config import differences
 from twoviews.deep.encoder import Encoder
 from twoviews.errors import InputError
-from twoviews.files import atomic, refuse_existing
+from twoviews.files import SUMMARY, atomic, refuse_existing
 
-SUMMARY, MODEL, REPORT = "summary.json", "model.safetensors", "report.html"
+MODEL, REPORT = "model.safetensors", "report.html"
 CHECKPOINT, METRICS, EVENTS = "checkpoint.safetensors", "metrics.csv", "tensorboard"
 PROJECTION, EMBEDDING = "projection.safetensors", "embedding.csv"
 _SCRATCH = ".twoviews-*"  # what a write leaves if it is killed
 
 
 def read_summary(folder: Path) -> dict[str, Any]:
-    path = folder / SUMMARY
-    if not path.is_file():
-        unfinished = (folder / CHECKPOINT).exists()
-        remedy = "Its training is unfinished: the same command resumes it." if unfinished else "Give a run's folder."
-        raise InputError(f"{folder} has no {SUMMARY}. {remedy}")
-    try:
-        summary = json.loads(path.read_text(encoding="utf-8"))
-    except ValueError as error:
-        raise InputError(f"{path} is damaged ({error}). Copy it again.") from error
-    if not isinstance(summary, dict) or "kind" not in summary:
-        raise InputError(f"{path} was not written by twoviews. Give a run's folder.")
+    summary = files.read_summary(folder)
     if summary["kind"] != "table":
-        tensor_files.check_version(summary, path)
+        tensor_files.check_version(summary, folder / SUMMARY)
     return summary
 
 

@@ -16,7 +16,7 @@ from twoviews.cli._console import note, print_json, print_table
 from twoviews.cli._table_embed import Sample, compare, embedded_frames, score_rows
 from twoviews.cli._table_options import Request
 from twoviews.cli._table_study import Study, layout_of, open_study, replicate_columns, scored_rows
-from twoviews.files import atomic
+from twoviews.files import SUMMARY, atomic
 from twoviews.tables import Layout
 from twoviews.tables.readers import file_format
 from twoviews.tables.writers import write_frames
@@ -50,7 +50,7 @@ def fit_table(request: Request, out: Path, command: str, as_json: bool) -> None:
     with atomic(out) as folder:
         # Files that the user has put beside an earlier run stay.
         if out.is_dir():
-            own = (runs.MODEL, runs.SUMMARY, runs.REPORT, runs.EMBEDDING)
+            own = (runs.MODEL, SUMMARY, runs.REPORT, runs.EMBEDDING)
             shutil.copytree(out, folder, symlinks=True, ignore=lambda where, _: own if Path(where) == out else ())
         folder.mkdir(exist_ok=True)
         run.save(folder / runs.MODEL)
@@ -72,7 +72,7 @@ def fit_table(request: Request, out: Path, command: str, as_json: bool) -> None:
             python=_python(study, model, method),
         )
         (folder / runs.REPORT).write_text(page, encoding="utf-8", errors="replace")
-        (folder / runs.SUMMARY).write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+        (folder / SUMMARY).write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n", encoding="utf-8")
 
     if as_json:
         return print_json(summary)

@@ -71,7 +71,7 @@ def fit(
 
 def _check_out(out: Path) -> None:
     """Refuse what even --overwrite may not replace."""
-    from twoviews.runs import read_summary
+    from twoviews.files import read_summary
 
     if out.is_file() or (out.is_dir() and any(out.iterdir())):
         try:

@@ -47,3 +47,10 @@ def read_summary(folder: Path) -> dict[str, Any]:
     if not (isinstance(summary, dict) and "kind" in summary and isinstance(summary.get("format_version"), int)):
         raise InputError(f"{path} was not written by twoviews. Give the folder of a run.")
     return summary
+
+
+def refuse_newer(path: str | Path, version: int, newest: int) -> None:
+    if version > newest:
+        raise InputError(
+            f"{path} has format version {version}, and this twoviews reads up to {newest}. Upgrade twoviews."
+        )

@@ -9,7 +9,7 @@ import pandas as pd
 
 from twoviews import storage
 from twoviews.errors import InputError
-from twoviews.files import read_summary
+from twoviews.files import read_summary, refuse_newer
 from twoviews.tables import Layout, Table, read_table
 from twoviews.tables.frames import frame_features
 from twoviews.tables.preprocess import Preprocess
@@ -84,11 +84,7 @@ def load(path: str | Path) -> Any:
         from twoviews.deep import load_run
 
         return load_run(path)
-    if summary["format_version"] > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {summary['format_version']}, and this twoviews reads up to {FORMAT_VERSION}. "
-            "Upgrade twoviews."
-        )
+    refuse_newer(path, summary["format_version"], FORMAT_VERSION)
     run = load(path / MODEL)
     if not isinstance(run, TableRun):
         raise InputError(f"{path / MODEL} does not belong to this run. Copy the folder again.")

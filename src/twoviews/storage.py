@@ -14,7 +14,7 @@ import safetensors.numpy
 
 import twoviews
 from twoviews.errors import InputError
-from twoviews.files import atomic
+from twoviews.files import atomic, refuse_newer
 
 FORMAT_VERSION = 1
 _CLASSES: dict[str, type] = {}
@@ -51,11 +51,7 @@ def load_objects(path: str | Path) -> tuple[dict[str, Any], dict[str, Any]]:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
-            if (version := int(metadata["format_version"])) > FORMAT_VERSION:
-                raise InputError(
-                    f"{path} has format version {version}, and this twoviews reads up to {FORMAT_VERSION}. "
-                    "Upgrade twoviews."
-                )
+            refuse_newer(path, int(metadata["format_version"]), FORMAT_VERSION)
             content = json.loads(metadata["content"])
             return _decode(content["objects"], file), _decode(content["extra"], file)
     except InputError:

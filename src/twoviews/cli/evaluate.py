@@ -5,6 +5,7 @@ import typer
 
 from twoviews.cli._console import Json, print_json, print_table, progress
 from twoviews.errors import InputError
+from twoviews.files import read_summary
 
 
 def evaluate(
@@ -26,9 +27,7 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Score a run's embedding with a linear probe and nearest neighbours, on data that they were not fitted to."""
-    from twoviews import runs
-
-    if run.is_file() or runs.read_summary(run)["kind"] == "table":
+    if run.is_file() or read_summary(run)["kind"] == "table":
         from twoviews.cli._tables import evaluate_table
 
         if (corruption, probe_on, limit, device) != (None, None, None, "auto"):

@@ -47,7 +47,8 @@ class Reducer:
 
         columns = [x] if design.y is None else [x, design.y - self.y_origin]
         for count, view in enumerate(views):
-            check_finite(rows, design.number)
+            if count == 0:  # so that a view is not blamed for a fault in its row
+                check_finite(rows, design.number)
             check_finite(view, design.number, "An augmented view of X")
             view = self._shifted(view, x.dtype)
             if count == 0:

@@ -19,7 +19,7 @@ from twoviews.linear.implicit import centred_product
 from twoviews.linear.measure import LARGEST_SIDE, Settings, from_tally, measure
 from twoviews.linear.passes import Tally, start
 from twoviews.linear.problem import Problem
-from twoviews.linear.stream import Stream, as_stream, check_finite, dask_rows, is_dask
+from twoviews.linear.stream import Partitioned, Stream, as_stream, check_finite, is_dask
 from twoviews.linear.threads import one_pool
 from twoviews.storage import Storable
 
@@ -118,6 +118,11 @@ class ClosedForm(Storable, BaseEstimator):
             if name in vars(self):
                 delattr(self, name)
 
+    def _check_counts(self, **least: int) -> None:
+        for name, bound in least.items():
+            if not (isinstance(value := getattr(self, name), Integral) and int(value) >= bound):
+                raise InputError(f"{name} is {value!r}. It must be a whole number, at least {bound}.")
+
     def _check_settings(self, design: Design, n_folds: int = 0) -> Settings:
         for name in ("alignment", "shrinkage"):
             value = getattr(self, name)
@@ -168,9 +173,9 @@ class ClosedForm(Storable, BaseEstimator):
             check_finite(rows, np.arange(first, first + rows.shape[0]))
             return function(rows).astype(rows.dtype, copy=False)
 
-        prepare = Stream(list, 0, stream.n_features, stream.features).prepare
-        if is_dask(X):
-            array = dask_rows(X)
+        prepare = Stream(list, 0, stream.n_features, stream.features).prepare  # without the rows, as tasks carry it
+        if isinstance(stream, Partitioned):
+            array = stream.array
             meta = np.empty((0, 0), np.float32 if array.dtype == np.float32 else np.float64)
             return array.map_blocks(
                 lambda block, block_info: on(block, block_info[0]["array-location"][0][0]),

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from twoviews.errors import DataWarning, InputError
+from twoviews.hashing import GOLDEN, mix
 from twoviews.linear.stream import check_finite, is_dask
 
 
@@ -125,8 +126,4 @@ def _own_item(number: np.ndarray) -> np.ndarray:
 
 
 def _mix(keys: np.ndarray, seed: int) -> np.ndarray:
-    """The SplitMix64 finaliser (Steele, Lea and Flood 2014): a seeded permutation of the 64-bit integers."""
-    z = keys + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))
+    return mix(keys + np.uint64((seed + 1) * GOLDEN % 2**64))

@@ -1,6 +1,5 @@
 """The two embeddings, as scikit-learn transformers."""
 
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -97,9 +96,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClosedForm):
         return design.item is not None and "auto" in (self.alignment, self.shrinkage)
 
     def _check_settings(self, design: Design, n_folds: int = 0) -> Settings:
-        for name, least in (("n_components", 1), ("match", 0)):
-            if not (isinstance(value := getattr(self, name), Integral) and int(value) >= least):
-                raise InputError(f"{name} is {value!r}. It must be a whole number, at least {least}.")
+        self._check_counts(n_components=1, match=0)
         return super()._check_settings(design, n_folds)
 
     def _refine(self, problem: Problem, stream: Stream, design: Design) -> Problem:

@@ -24,9 +24,9 @@ def choose(
     free_alpha, free_lambda = isinstance(alignment, str), isinstance(shrinkage, str)
     alpha = (DEFAULT_ALIGNMENT[method] if views.gamma.any() else 1.0) if free_alpha else float(alignment)
     if not (alpha and views.gamma.any()):
-        return alpha, (_default_shrinkage(views, views.theta) if views.theta.any() else 0.0) if free_lambda else float(
-            shrinkage
-        )
+        if not free_lambda:
+            return alpha, float(shrinkage)
+        return alpha, _default_shrinkage(views, views.theta) if views.theta.any() else 0.0
     in_step = method == JOINT or any(fold.batches for fold in problem.folds)
     default = _default_shrinkage(views, add(views.theta, views.gamma)) if free_lambda else 1.0
     lam = default * (alpha**2 if in_step else 1.0) if free_lambda else float(shrinkage)

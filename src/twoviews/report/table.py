@@ -17,7 +17,7 @@ def table_report(
     title: str,
     model: Any,
     baseline: Embedder,
-    diagnosis: Diagnosis | None,
+    diagnosis: Diagnosis,
     rows: Any,
     colours: Mapping[str, Any],
     feature_names: Sequence[Any],
@@ -40,7 +40,7 @@ def table_report(
     if len(scores) > 1:
         text = "These come from the rows that were fitted, so the held-out figures in the verdict are stricter."
         sections.append(Section("Scores", text, table=scores))
-    if diagnosis and diagnosis.curves:
+    if diagnosis.curves:
         text = (
             "On held-out data, more alignment should lower the nuisance without losing signal: dashes mark each "
             "method's threshold, stars its chosen α, and bands the range over folds."
@@ -58,9 +58,9 @@ def table_report(
         sections.append(Section("The loadings", text, [_figure(plot_loadings, model, feature_names)]))
     sections.append(Section("Repeat this run", "From a shell, or from Python.", code=[command, python]))
 
-    verdict, reasons = (diagnosis.verdict, diagnosis.reasons) if diagnosis else ("", [])
+    verdict, reasons = diagnosis.verdict, diagnosis.reasons
     if not linear:
-        reasons = [f"Among the linear methods: {verdict}", *reasons] if diagnosis else []
+        reasons = [f"Among the linear methods: {verdict}", *reasons]
         verdict = "This is the spectral contrastive embedding, as asked."
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a script that the figures' font lacks

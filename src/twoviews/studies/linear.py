@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from twoviews.linear import solve
+from twoviews.linear.problem import embed
 from twoviews.linear.views import Views
 from twoviews.studies import datasets, linear_figures
 from twoviews.studies.result import Advance, Result, Topic
@@ -51,7 +52,7 @@ class NoisyData:
         if method == "supervised":
             clean = _loss(solve.ridge(self._views(k), sigma[:k]), C[:k, :k], YX[:, :k])
             return {"gap": abs(_loss(solve.ridge(views, sigma), C, YX) - clean)}
-        W = (solve.joint_embedding if method == "joint-embedding" else solve.reconstruction)(views, sigma, k).encoder
+        W = embed(views, method, k, sigma).encoder
         # Without the noise columns, either method's k directions span the signal.
         gap = abs(_probe_loss(W @ C @ W.T, YX @ W.T) - _probe_loss(C[:k, :k], YX[:, :k]))
         noise = np.trace(np.linalg.solve(W @ C @ W.T, W[:, k:] @ C[k:, k:] @ W[:, k:].T))

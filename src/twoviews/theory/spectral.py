@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -230,9 +230,7 @@ class SpectralContrastive(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clo
         return design.item is not None
 
     def _check_settings(self, design: Design, n_folds: int = 0) -> Settings:
-        for name, least in (("n_components", 1), ("n_landmarks", 1), ("n_linear", 1), ("match", 0)):
-            if not (isinstance(value := getattr(self, name), Integral) and int(value) >= least):
-                raise InputError(f"{name} is {value!r}. It must be a whole number, at least {least}.")
+        self._check_counts(n_components=1, n_landmarks=1, n_linear=1, match=0)
         if not self.n_components <= self.n_landmarks <= MOST_LANDMARKS:
             raise InputError(
                 f"n_landmarks is {self.n_landmarks}. It must be from n_components, {self.n_components}, "

@@ -9,16 +9,16 @@ import torch
 from scipy.special import ndtri
 from torch import Tensor
 
+from twoviews.hashing import GOLDEN, mix
 from twoviews.images._batches import send
 
-_GOLDEN = 0x9E3779B97F4A7C15
 # Normal fields come in steps of 1/16 with this deviation, so that they fit 12 bits and can be filtered exactly.
 FIELD_STD = 48
 
 
 def image_keys(seed: int, name: str, index: np.ndarray) -> np.ndarray:
     digest = hashlib.blake2b(f"{seed} {name}".encode(), digest_size=8).digest()
-    return _mix(_mix(index.astype(np.uint64)) ^ np.uint64(int.from_bytes(digest)))
+    return mix(mix(index.astype(np.uint64)) ^ np.uint64(int.from_bytes(digest)))
 
 
 class Draws:
@@ -29,7 +29,7 @@ class Draws:
 
     def parameters(self, count: int) -> np.ndarray:
         """A few uniform numbers in [0, 1), on the host."""
-        return (_mix(self._next_keys()[:, None] + _steps(count)) >> np.uint64(11)) * 2.0**-53
+        return (mix(self._next_keys()[:, None] + _steps(count)) >> np.uint64(11)) * 2.0**-53
 
     def bits(self, *shape: int) -> Tensor:
         """Uniform int32 in [0, 65536). Two rounds of multiplying and folding give two such numbers."""
@@ -51,28 +51,21 @@ class Draws:
 
     def _next_keys(self) -> np.ndarray:
         self._calls += 1
-        return _mix(self._keys + np.uint64(self._calls * _GOLDEN % 2**64))
+        return mix(self._keys + np.uint64(self._calls * GOLDEN % 2**64))
 
 
 def look_up(table: Tensor, places: Tensor) -> Tensor:
     return table.index_select(0, places.reshape(-1)).view(places.shape)
 
 
-def _mix(z: np.ndarray) -> np.ndarray:
-    """The finaliser of SplitMix64 (Steele, Lea & Flood, 2014)."""
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))
-
-
 def _steps(count: int) -> np.ndarray:
-    return np.arange(1, count + 1, dtype=np.uint64) * np.uint64(_GOLDEN)
+    return np.arange(1, count + 1, dtype=np.uint64) * np.uint64(GOLDEN)
 
 
 @lru_cache(4)
 def _counters(count: int, device: torch.device) -> Tensor:
     """The counters, mixed once for all images."""
-    return torch.tensor(_mix(_steps((count + 1) // 2)).view(np.int32)[:count], device=device)
+    return torch.tensor(mix(_steps((count + 1) // 2)).view(np.int32)[:count], device=device)
 
 
 @cache

@@ -49,6 +49,16 @@ def read_summary(folder: Path) -> dict[str, Any]:
     return summary
 
 
+def is_other_work(path: Path) -> bool:
+    """Whether `path` holds anything but a finished run, which even --overwrite may not replace."""
+    try:
+        if path.is_file() or (path.is_dir() and any(path.iterdir())):
+            read_summary(path)
+    except InputError:
+        return True
+    return False
+
+
 def refuse_newer(path: str | Path, version: int, newest: int) -> None:
     if version > newest:
         raise InputError(

@@ -62,3 +62,9 @@ def test_a_folder_of_other_things_is_never_replaced(cli, tmp_path, options):
     (tmp_path / "notes.txt").write_text("mine")
     assert cli("reproduce", "spectral", "--out", tmp_path, *options).status == 2
     assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_another_programs_summary_does_not_make_a_folder_a_run(cli, tmp_path):
+    (tmp_path / "summary.json").write_text('{"accuracy": 0.9}')
+    assert cli("reproduce", "spectral", "--out", tmp_path, "--overwrite", "--draws", 1).status == 2
+    assert (tmp_path / "summary.json").read_text() == '{"accuracy": 0.9}'

@@ -8,7 +8,7 @@ import typer
 from twoviews.cli import _table_options as o
 from twoviews.cli._console import Json, Overwrite, note, print_json, progress
 from twoviews.errors import InputError
-from twoviews.files import refuse_existing
+from twoviews.files import is_other_work, refuse_existing
 
 _FOR_IMAGES_TOO = ("data", "components", "method", "metadata", "label", "replicates", "batch_key", "seed")
 
@@ -71,13 +71,8 @@ def fit(
 
 def _check_out(out: Path) -> None:
     """Refuse what even --overwrite may not replace."""
-    from twoviews.files import read_summary
-
-    if out.is_file() or (out.is_dir() and any(out.iterdir())):
-        try:
-            read_summary(out)
-        except InputError:
-            raise InputError(f"{out} exists, and is not an earlier run. Choose another --out.") from None
+    if is_other_work(out):
+        raise InputError(f"{out} exists, and is not an earlier run. Choose another --out.")
     if Path.cwd().is_relative_to(out.resolve()):  # the shell would be left in a deleted folder
         raise InputError(f"A run replaces its folder, and you are inside {out.resolve()}. Choose another --out.")
 

@@ -8,7 +8,7 @@ import typer
 
 from twoviews.cli._console import Json, Overwrite, note, print_json, print_table, progress
 from twoviews.errors import InputError
-from twoviews.files import refuse_existing
+from twoviews.files import is_other_work, refuse_existing
 
 
 class Study(StrEnum):
@@ -38,7 +38,7 @@ def reproduce(
     **spectral**: a small augmentation graph, a network that learns its eigenvectors, and the bound on a probe's error.
     """
     refuse_existing(out, overwrite)
-    if out.exists() and not (out.is_dir() and ((out / "summary.json").is_file() or not any(out.iterdir()))):
+    if is_other_work(out):
         raise InputError(f"{out} holds no earlier run, so it will not be replaced. Choose another --out.")
 
     with progress(f"Reproducing {study}", total=1) as advance:

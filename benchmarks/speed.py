@@ -13,7 +13,7 @@ from cca_zoo.linear import CCA
 from sklearn.decomposition import PCA, IncrementalPCA
 
 import twoviews as tv
-from twoviews.idx import read_idx
+from twoviews.core.idx import read_idx
 
 K = 50
 FIXED = {"alignment": 1, "shrinkage": 0.01}

@@ -4,8 +4,8 @@ import struct
 import numpy as np
 import pytest
 
-from twoviews.errors import InputError
-from twoviews.idx import read_idx
+from twoviews.core.errors import InputError
+from twoviews.core.idx import read_idx
 
 SHORTS = struct.pack(">4B2I6h", 0, 0, 0x0B, 2, 2, 3, 1, -2, 300, 4, 5, 6)
 

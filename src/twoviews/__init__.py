@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from twoviews import cells as cells
-    from twoviews.errors import DataWarning as DataWarning
-    from twoviews.errors import InputError as InputError
+    from twoviews.core.errors import DataWarning as DataWarning
+    from twoviews.core.errors import InputError as InputError
     from twoviews.linear import AugmentedRidge as AugmentedRidge
     from twoviews.linear import Gaussian as Gaussian
     from twoviews.linear import JointEmbedding as JointEmbedding
@@ -30,9 +30,9 @@ __version__ = "0.1.0"
 _HOMES = {
     "AugmentationGraph": "theory.graph",
     "AugmentedRidge": "linear",
-    "DataWarning": "errors",
+    "DataWarning": "core.errors",
     "Gaussian": "linear",
-    "InputError": "errors",
+    "InputError": "core.errors",
     "JointEmbedding": "linear",
     "Mask": "linear",
     "Preprocess": "tables.preprocess",

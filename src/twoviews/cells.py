@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twoviews.errors import InputError, near_misses
+from twoviews.core.errors import InputError, near_misses
 from twoviews.linear import JointEmbedding, Reconstruction, Stream
 from twoviews.runs import TableRun
 from twoviews.tables import Layout, group_ids

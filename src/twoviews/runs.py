@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twoviews import storage
-from twoviews.errors import InputError
-from twoviews.files import read_summary, refuse_newer
+from twoviews.core import storage
+from twoviews.core.errors import InputError
+from twoviews.core.folders_before import read_summary, refuse_newer
 from twoviews.tables import Layout, Table, read_table
 from twoviews.tables.frames import frame_features
 from twoviews.tables.preprocess import Preprocess

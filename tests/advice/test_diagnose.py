@@ -13,9 +13,9 @@ from PIL import Image
 from twoviews.advice import diagnose_images, diagnosis, halving, load_advice, scores
 from twoviews.advice.candidates import candidates_for
 from twoviews.advice.trials import Trial, Trials
+from twoviews.core.errors import InputError
 from twoviews.deep import presets
 from twoviews.deep.training import prepare
-from twoviews.errors import InputError
 from twoviews.report.advice import advice_report
 
 FIXTURE = Path(__file__).parent.parent / "formats" / "advice-1"

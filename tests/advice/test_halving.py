@@ -4,7 +4,7 @@ import pytest
 from twoviews.advice import halving, verdict
 from twoviews.advice.candidates import Candidate, candidates_for
 from twoviews.advice.scores import Estimate
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 
 CANDIDATES = candidates_for("simclr", "fog")
 

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from sklearn.decomposition import PCA
 
+from twoviews.core.errors import DataWarning, InputError
 from twoviews.deep import evaluate, load_run
 from twoviews.deep.frozen import fit_frozen
-from twoviews.errors import DataWarning, InputError
 from twoviews.images import corrupt, read_images
 from twoviews.linear import JointEmbedding
 from twoviews.report.deep import deep_report

@@ -3,8 +3,8 @@ import itertools
 import pytest
 import torch
 
+from twoviews.core.errors import InputError
 from twoviews.deep import losses
-from twoviews.errors import InputError
 
 lightly_loss = pytest.importorskip("lightly.loss")
 

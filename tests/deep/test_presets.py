@@ -1,12 +1,12 @@
 import pytest
 import torch
 
+from twoviews.core.errors import InputError
 from twoviews.deep.batches import views_of
 from twoviews.deep.config import parse_assignment
 from twoviews.deep.device import choose_device, uses_bfloat16
 from twoviews.deep.presets import resolve, sized
 from twoviews.deep.training import merged
-from twoviews.errors import InputError
 
 
 def test_flags_override_the_file_which_overrides_the_preset(tmp_path):

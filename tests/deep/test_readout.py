@@ -5,11 +5,11 @@ import pytest
 import torch
 
 from twoviews import JointEmbedding
+from twoviews.core.errors import DataWarning, InputError
 from twoviews.deep import load_run, train
 from twoviews.deep.cnns import clustered_filters
 from twoviews.deep.frozen import fit_frozen
 from twoviews.deep.readout_fit import SHRINKAGE, agreeing_directions, fit_readout
-from twoviews.errors import DataWarning, InputError
 from twoviews.evaluate.scores import within_share
 from twoviews.images import corrupt
 

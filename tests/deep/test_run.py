@@ -13,8 +13,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from twoviews.core.errors import DataWarning, InputError
 from twoviews.deep import evaluate, load_run, train
-from twoviews.errors import DataWarning, InputError
 from twoviews.images import corrupt, read_images
 
 

@@ -1,7 +1,7 @@
 import pytest
 
+from twoviews.core.errors import DataWarning, InputError
 from twoviews.deep.sheet import describe, item_numbers
-from twoviews.errors import DataWarning, InputError
 
 NAMES = ["day1/007.png", "day1/é.tif", "day2/1.png"]
 

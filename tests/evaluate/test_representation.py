@@ -8,7 +8,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 from twoviews.evaluate.representation import knn_predict, lidar, linear_probe, nearest, rankme, view_spectrum
 
 

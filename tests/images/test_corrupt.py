@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from scipy import stats
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 from twoviews.images import CORRUPTIONS, Corruption, corrupt
 from twoviews.images.corruptions._random import Draws, image_keys
 

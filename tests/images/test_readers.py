@@ -10,7 +10,7 @@ import tifffile
 import torch
 from PIL import Image
 
-from twoviews.errors import DataWarning, InputError
+from twoviews.core.errors import DataWarning, InputError
 from twoviews.images import read_images
 
 BYTES = np.random.default_rng(0).integers(0, 256, (6, 8, 10, 3), np.uint8)

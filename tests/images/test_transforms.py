@@ -5,7 +5,7 @@ from torch.utils.data import DataLoader, Subset, TensorDataset
 from torchvision import datasets, tv_tensors
 from torchvision.transforms import v2
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 from twoviews.images import Corrupt, CorruptedDataset, corrupt, read_images
 
 

@@ -8,7 +8,7 @@ from scipy import ndimage, stats
 from torchvision.transforms.v2 import RandomResizedCrop
 from torchvision.transforms.v2 import functional as F
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 from twoviews.images import Corruption, View, _geometry, _jitter, augment, normalize, preset_views
 
 PLAIN = View(crop_scale=None, flip=0, jitter=0, grey=0, blur=0)

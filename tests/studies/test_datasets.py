@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 from twoviews.studies import datasets
 
 

@@ -12,7 +12,7 @@ import pytest
 pytest.importorskip("torch")
 
 from twoviews import deep
-from twoviews.errors import DataWarning
+from twoviews.core.errors import DataWarning
 from twoviews.studies.sweep import folder, report, work
 from twoviews.studies.sweep.cells import cells_of
 from twoviews.studies.sweep.study import read_study

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, sparse
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 from twoviews.theory import _eigen
 from twoviews.theory.graph import AugmentationGraph
 

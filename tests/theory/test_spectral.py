@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import check_estimator
 
 import twoviews as tv
-from twoviews.errors import DataWarning, InputError
+from twoviews.core.errors import DataWarning, InputError
 from twoviews.linear import Stream
 
 QUICK = {"n_landmarks": 32, "width": 1.0, "shrinkage": 1e-3}

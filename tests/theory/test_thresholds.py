@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import linalg
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 from twoviews.theory.thresholds import thresholds
 
 seeds = st.integers(0, 2**32 - 1)

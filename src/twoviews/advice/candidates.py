@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from twoviews.core.errors import InputError
 from twoviews.deep.methods import find_method
-from twoviews.errors import InputError
 from twoviews.images import Corruption
 
 METHODS = ("simclr", "vicreg")  # those with a teacher, and MAE, learn too slowly for a short trial to be fair to them

@@ -19,10 +19,10 @@ from twoviews.advice.command import train_command
 from twoviews.advice.halving import Ranking, Round
 from twoviews.advice.result import Advice
 from twoviews.advice.trials import Trial, Trials
+from twoviews.core.errors import InputError, listing, near_misses
+from twoviews.core.progress import Advance, Progress, no_progress
 from twoviews.deep.config import Config, flatten
 from twoviews.deep.device import choose_device
-from twoviews.deep.progress import Advance, Progress, no_progress
-from twoviews.errors import InputError, listing, near_misses
 from twoviews.images.readers import Source
 
 MINUTES = 10.0

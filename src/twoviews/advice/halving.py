@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from twoviews.advice.candidates import Candidate
 from twoviews.advice.scores import Estimate
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 
 Ranking = dict[Candidate, Estimate]  # best first
 

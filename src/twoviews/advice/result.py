@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from twoviews.errors import InputError
-from twoviews.files import SUMMARY, atomic, is_other_work, read_summary, refuse_existing, refuse_newer
+from twoviews.core.errors import InputError
+from twoviews.core.folders_before import SUMMARY, atomic, is_other_work, read_summary, refuse_existing, refuse_newer
 
 FORMAT_VERSION = 1
 KIND, REPORT = "advice", "report.html"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from twoviews.advice.candidates import Candidate
 from twoviews.advice.halving import Ranking, Round
-from twoviews.errors import listing
+from twoviews.core.errors import listing
 
 SETTLED = 30  # steps before which a trial says more about the random weights than about the candidate
 LEAST_LABELS = 20

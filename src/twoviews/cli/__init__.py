@@ -5,6 +5,7 @@ Command modules import what they need inside that function, so that `--help` sta
 
 import importlib
 import io
+import logging
 import pkgutil
 import sys
 import warnings
@@ -12,8 +13,8 @@ from collections.abc import Sequence
 
 import typer
 
-from twoviews.cli._console import note
-from twoviews.errors import DataWarning, InputError
+from twoviews.core.errors import ON_COMMAND_LINE, DataWarning, InputError
+from twoviews.core.progress import LOG, note
 
 app = typer.Typer(
     help="Embed noisy, unlabelled data: keep the sample, drop the instrument.",
@@ -32,6 +33,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every encoding has α
+    handler, level, token = logging.StreamHandler(), LOG.level, ON_COMMAND_LINE.set(True)
+    LOG.addHandler(handler)
+    LOG.setLevel(logging.INFO)
     with warnings.catch_warnings():
         warnings.simplefilter("default", DataWarning)
         warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
@@ -40,3 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         except (InputError, OSError) as error:
             note(f"Error: {error}")
             sys.exit(2)
+        finally:
+            LOG.removeHandler(handler)
+            LOG.setLevel(level)
+            ON_COMMAND_LINE.reset(token)

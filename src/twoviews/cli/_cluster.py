@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from twoviews.cli._console import note
-from twoviews.errors import InputError, require
+from twoviews.core.errors import InputError, require
+from twoviews.core.progress import note
 
 CONNECT_SECONDS = 10
 

@@ -12,11 +12,12 @@ import pandas as pd
 import typer
 
 from twoviews.cli._cluster import connect
-from twoviews.cli._console import note, print_json, print_table, progress
+from twoviews.cli._console import print_json, print_table
 from twoviews.cli._sweep_options import Options
+from twoviews.core.errors import InputError
+from twoviews.core.folders_before import read_summary
+from twoviews.core.progress import note, progress
 from twoviews.deep.config import parse_assignment
-from twoviews.errors import InputError
-from twoviews.files import read_summary
 from twoviews.studies import experiments
 from twoviews.studies.result import Result
 from twoviews.studies.sweep import folder

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from twoviews.cli._console import note
 from twoviews.cli._table_options import Request
 from twoviews.cli._table_study import open_table, with_progress
-from twoviews.errors import DataWarning, InputError, listing
+from twoviews.core.errors import DataWarning, InputError, listing
+from twoviews.core.progress import note
 from twoviews.linear.stream import stack
 from twoviews.runs import TableRun
 from twoviews.tables import Layout, Table

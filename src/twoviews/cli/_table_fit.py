@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from twoviews import runs
-from twoviews.cli._console import note, print_json, print_table
+from twoviews.cli._console import print_json, print_table
 from twoviews.cli._table_embed import Sample, compare, embedded_frames, score_rows
 from twoviews.cli._table_options import Request
 from twoviews.cli._table_study import Study, layout_of, open_study, replicate_columns, scored_rows
-from twoviews.files import SUMMARY, atomic
+from twoviews.core.folders_before import SUMMARY, atomic
+from twoviews.core.progress import note
 from twoviews.tables import Layout
 from twoviews.tables.readers import file_format
 from twoviews.tables.writers import write_frames

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 import typer
 
-from twoviews.errors import InputError, near_misses
+from twoviews.core.errors import InputError, near_misses
 
 METHODS = ("auto", "joint-embedding", "reconstruction", "pca", "spectral")
 NEIGHBOURS = 15  # matched across batches

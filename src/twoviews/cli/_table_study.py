@@ -12,9 +12,9 @@ import pyarrow as pa
 from scipy import sparse
 
 from twoviews.cli._cluster import connect
-from twoviews.cli._console import note, progress
 from twoviews.cli._table_options import NEIGHBOURS, Request
-from twoviews.errors import DataWarning, InputError, listing
+from twoviews.core.errors import DataWarning, InputError, listing
+from twoviews.core.progress import note, progress
 from twoviews.linear import Stream
 from twoviews.linear.stream import dense
 from twoviews.runs import TableRun

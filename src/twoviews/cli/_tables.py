@@ -6,7 +6,7 @@ from twoviews import runs
 from twoviews.cli._console import print_json, print_table
 from twoviews.cli._table_embed import Sample, compare, new_rows_request, score_rows
 from twoviews.cli._table_study import labels_of, open_table, replicate_columns, scored_rows, with_progress
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 from twoviews.tables import group_ids
 from twoviews.tables.columns import match_columns
 

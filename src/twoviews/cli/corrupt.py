@@ -3,9 +3,10 @@ from typing import Annotated
 
 import typer
 
-from twoviews.cli._console import Json, Overwrite, print_json, progress
-from twoviews.errors import InputError
-from twoviews.files import atomic, refuse_existing
+from twoviews.cli._console import Json, Overwrite, print_json
+from twoviews.core.errors import InputError
+from twoviews.core.folders_before import atomic, refuse_existing
+from twoviews.core.progress import progress
 
 
 def corrupt(

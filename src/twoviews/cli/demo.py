@@ -3,7 +3,8 @@ from typing import Annotated
 
 import typer
 
-from twoviews.cli._console import Json, note, print_json, print_table
+from twoviews.cli._console import Json, print_json, print_table
+from twoviews.core.progress import note
 
 
 def demo(
@@ -11,8 +12,8 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """See PCA, reconstruction and joint embedding on digits with a simulated instrument effect."""
-    from twoviews.errors import InputError
-    from twoviews.files import atomic
+    from twoviews.core.errors import InputError
+    from twoviews.core.files import atomic
     from twoviews.studies.demo import DESCRIPTION, compare
 
     if out.suffix.lower() not in (".png", ".pdf", ".svg"):

@@ -7,8 +7,9 @@ from typing import Annotated, Any
 import typer
 
 from twoviews.cli import _table_options as o
-from twoviews.cli._console import Json, note, print_json, progress
-from twoviews.errors import InputError
+from twoviews.cli._console import Json, print_json
+from twoviews.core.errors import InputError
+from twoviews.core.progress import note, progress
 
 _LEAST_IMAGES = 16  # beside which a Parquet file is their sample sheet, and not the data
 _FOR_BOTH = ("data", "metadata", "label", "replicates", "seed")

@@ -4,9 +4,10 @@ from typing import Annotated
 import typer
 
 from twoviews.cli import _table_options as o
-from twoviews.cli._console import Overwrite, note, progress
-from twoviews.errors import InputError
-from twoviews.files import refuse_existing
+from twoviews.cli._console import Overwrite
+from twoviews.core.errors import InputError
+from twoviews.core.files import refuse_existing
+from twoviews.core.progress import note, progress
 
 
 def embed(

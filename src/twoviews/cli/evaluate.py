@@ -3,9 +3,10 @@ from typing import Annotated
 
 import typer
 
-from twoviews.cli._console import Json, print_json, print_table, progress
-from twoviews.errors import InputError
-from twoviews.files import read_summary
+from twoviews.cli._console import Json, print_json, print_table
+from twoviews.core.errors import InputError
+from twoviews.core.folders_before import read_summary
+from twoviews.core.progress import progress
 
 
 def evaluate(

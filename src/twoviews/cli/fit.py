@@ -6,9 +6,10 @@ from typing import Annotated, Any
 import typer
 
 from twoviews.cli import _table_options as o
-from twoviews.cli._console import Json, Overwrite, note, print_json, progress
-from twoviews.errors import InputError
-from twoviews.files import is_other_work, refuse_existing
+from twoviews.cli._console import Json, Overwrite, print_json
+from twoviews.core.errors import InputError
+from twoviews.core.folders_before import is_other_work, refuse_existing
+from twoviews.core.progress import note, progress
 
 _FOR_IMAGES_TOO = ("data", "components", "method", "metadata", "label", "replicates", "batch_key", "seed")
 

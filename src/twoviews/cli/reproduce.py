@@ -6,10 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
-from twoviews.cli._console import Json, Overwrite, note, print_json, print_table, progress
+from twoviews.cli._console import Json, Overwrite, print_json, print_table
 from twoviews.cli._sweep_options import PANEL, Assignments, Cells, Device, DryRun, Options, Scheduler
-from twoviews.errors import InputError
-from twoviews.files import is_other_work, refuse_existing
+from twoviews.core.errors import InputError
+from twoviews.core.folders_before import is_other_work, refuse_existing
+from twoviews.core.progress import note, progress
 
 
 class Study(StrEnum):

@@ -3,7 +3,8 @@ from typing import Annotated, Any
 
 import typer
 
-from twoviews.cli._console import Json, Overwrite, note, print_json, print_table, progress
+from twoviews.cli._console import Json, Overwrite, print_json, print_table
+from twoviews.core.progress import note, progress
 
 
 def _option(text: str, panel: str, metavar: str | None = None) -> Any:

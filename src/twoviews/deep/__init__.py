@@ -5,7 +5,7 @@ features = load_run("run").transform(images)
 """
 
 # ruff: noqa: E402
-from twoviews.errors import require
+from twoviews.core.errors import require
 
 for _module in ("torch", "tensorboard"):
     require(_module, "deep")

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from twoviews.core.errors import InputError, near_misses
 from twoviews.deep.methods import find_method
-from twoviews.errors import InputError, near_misses
 from twoviews.images.views import View, height_and_width
 
 _CHOICES = {

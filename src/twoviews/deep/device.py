@@ -4,7 +4,7 @@ import os
 
 import torch
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 
 
 def choose_device(name: str = "auto") -> torch.device:

@@ -12,11 +12,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from twoviews.core.errors import InputError
 from twoviews.deep import readout, tensor_files
 from twoviews.deep.backbones import Backbone
 from twoviews.deep.noise import Corrupted
 from twoviews.deep.readout import Readout, pooled_layers
-from twoviews.errors import InputError
 from twoviews.images import ImageSet, normalize
 
 

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import GroupKFold
 
+from twoviews.core.errors import DataWarning, InputError
+from twoviews.core.progress import Progress, no_progress
 from twoviews.deep.device import uses_bfloat16
 from twoviews.deep.noise import Corrupted
-from twoviews.deep.progress import Progress, no_progress
 from twoviews.deep.run import load_run
 from twoviews.deep.sheet import describe, folder_labels, item_numbers, label_numbers
-from twoviews.errors import DataWarning, InputError
 from twoviews.evaluate.representation import knn_predict, linear_probe
 from twoviews.images.readers import Source
 from twoviews.tables import read_sheet

@@ -9,24 +9,24 @@ import numpy as np
 import pandas as pd
 import torch
 
+from twoviews.core.errors import DataWarning, InputError, near_misses
+from twoviews.core.folders_before import atomic, refuse_existing
+from twoviews.core.progress import Progress, no_progress
+from twoviews.core.storage import save
 from twoviews.deep import folder
 from twoviews.deep.backbones import Backbone
 from twoviews.deep.device import choose_device
 from twoviews.deep.findings import SHOWN, Findings, Report, thumbnails
 from twoviews.deep.noise import Corrupted, Injection, seed_of
 from twoviews.deep.presets import enlarged
-from twoviews.deep.progress import Progress, no_progress
 from twoviews.deep.run import embedding_frame
 from twoviews.deep.sheet import describe, folder_labels, item_numbers
 from twoviews.deep.weights import new_encoder
-from twoviews.errors import DataWarning, InputError, near_misses
 from twoviews.evaluate.scores import within_share
-from twoviews.files import atomic, refuse_existing
 from twoviews.images import read_images
 from twoviews.images.readers import Source
 from twoviews.images.views import height_and_width
 from twoviews.linear import JointEmbedding, Reconstruction
-from twoviews.storage import save
 from twoviews.tables import write_table
 
 _METHODS = ("auto", "joint-embedding", "reconstruction", "pca")

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from twoviews.core.errors import InputError
 from twoviews.deep import checkpoint, tensor_files
 from twoviews.deep.batches import Batches
 from twoviews.deep.config import Config
@@ -23,7 +24,6 @@ from twoviews.deep.metrics import Metrics
 from twoviews.deep.monitor import Monitor
 from twoviews.deep.noise import seed_of
 from twoviews.deep.optimizers import build_optimizers, rate_share
-from twoviews.errors import InputError
 
 SAVE_EVERY = 5.0  # seconds, or longer if that keeps saving under SAVE_SHARE of the time
 SAVE_SHARE = 0.02

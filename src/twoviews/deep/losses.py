@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 
 __all__ = [
     "byol_loss",

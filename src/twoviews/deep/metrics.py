@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from twoviews.core.files import atomic
 from twoviews.deep.config import Config
 from twoviews.deep.distributed import rank
 from twoviews.deep.folder import EVENTS, METRICS
 from twoviews.deep.optimizers import rate_share
-from twoviews.files import atomic
 
 
 class Metrics:

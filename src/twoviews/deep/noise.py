@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from twoviews.errors import DataWarning, InputError
+from twoviews.core.errors import DataWarning, InputError
 from twoviews.images import Corruption, ImageSet, read_images
 
 _RESIDENT = 2**30  # the most bytes of images that are kept on an accelerator

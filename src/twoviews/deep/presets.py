@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from twoviews.core.errors import InputError, near_misses
 from twoviews.deep import backbones
 from twoviews.deep.cnns import CNNS
 from twoviews.deep.config import LENGTHS, Config, check, flatten
 from twoviews.deep.methods import find_method
-from twoviews.errors import InputError, near_misses
 from twoviews.images.views import height_and_width
 
 Values = dict[str, Any]

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from twoviews.core.errors import InputError
+from twoviews.core.progress import Progress, no_progress
 from twoviews.deep import folder as files
 from twoviews.deep.device import choose_device
 from twoviews.deep.encoder import Encoder
-from twoviews.deep.progress import Progress, no_progress
-from twoviews.errors import InputError
 from twoviews.images import ImageSet, read_images
 from twoviews.images.readers import Source
 
@@ -63,7 +63,7 @@ def load_run(folder: str | Path, device: str = "auto") -> ImageRun:
         raise InputError(f"{folder} holds results of kind {summary['kind']!r}, and no encoder. Open its report.html.")
     run = ImageRun(summary, Encoder.load(folder / files.MODEL).to(choose_device(device)))
     if summary["kind"] == "frozen":
-        from twoviews.storage import load_objects
+        from twoviews.core.storage import load_objects
 
         objects, _ = load_objects(folder / files.PROJECTION)
         run.projection, run.baseline = objects["model"], objects["baseline"]

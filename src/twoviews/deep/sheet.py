@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from twoviews.errors import DataWarning, InputError, listing
+from twoviews.core.errors import DataWarning, InputError, listing
 from twoviews.images import ImageSet
 from twoviews.tables import read_sheet
 from twoviews.tables.columns import find_column

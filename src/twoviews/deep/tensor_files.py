@@ -10,8 +10,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from twoviews.errors import InputError
-from twoviews.files import atomic
+from twoviews.core.errors import InputError
+from twoviews.core.files import atomic
 
 FORMAT_VERSION = 2  # 1 had no readout
 

@@ -13,6 +13,8 @@ import numpy as np
 import pandas as pd
 import torch
 
+from twoviews.core.errors import DataWarning, InputError
+from twoviews.core.progress import Progress, no_progress
 from twoviews.deep import checkpoint, folder, presets
 from twoviews.deep.backbones import Backbone
 from twoviews.deep.batches import Batches
@@ -26,11 +28,9 @@ from twoviews.deep.methods import Setting, find_method
 from twoviews.deep.metrics import Metrics
 from twoviews.deep.monitor import Monitor
 from twoviews.deep.noise import Corrupted, seed_of
-from twoviews.deep.progress import Progress, no_progress
 from twoviews.deep.readout_fit import LEAST_ITEMS, fit_readout, sample_size
 from twoviews.deep.sheet import describe, folder_labels, item_numbers, label_numbers
 from twoviews.deep.weights import new_encoder
-from twoviews.errors import DataWarning, InputError
 from twoviews.images import read_images
 from twoviews.images.readers import Source
 

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 from sklearn.preprocessing import StandardScaler, normalize
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 
 __all__ = ["knn_predict", "lidar", "linear_probe", "nearest", "rankme", "view_spectrum"]
 

@@ -3,7 +3,7 @@
 # ruff: noqa: E402
 from typing import TYPE_CHECKING, Any
 
-from twoviews.errors import require
+from twoviews.core.errors import require
 
 for _module in ("torch", "PIL", "tifffile", "imagecodecs"):
     require(_module, "deep")

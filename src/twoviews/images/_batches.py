@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 
 LUMA = (0.299, 0.587, 0.114)
 

@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 from twoviews.images.corruptions import Corruption
 from twoviews.images.corruptions._layouts import to_pillow
 from twoviews.images.readers import report_scale, report_skipped

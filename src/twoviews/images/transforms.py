@@ -12,7 +12,7 @@ from torch.utils.data import Dataset
 from torchvision import datasets, tv_tensors
 from torchvision.transforms import v2
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 from twoviews.images.corruptions import Corruption
 from twoviews.images.readers import ImageSet
 from twoviews.images.readers._folders import list_files

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from twoviews.errors import InputError, near_misses
+from twoviews.core.errors import InputError, near_misses
 from twoviews.images import _geometry, _jitter
 from twoviews.images._batches import check_batch, check_range, pieces, send
 

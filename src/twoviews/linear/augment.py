@@ -14,9 +14,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
+from twoviews.core.storage import Storable
 from twoviews.linear.stream import dense
-from twoviews.storage import Storable
 
 
 class Gaussian(Storable, BaseEstimator):

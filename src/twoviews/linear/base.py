@@ -12,7 +12,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from twoviews.errors import DataWarning, InputError, listing
+from twoviews.core.errors import DataWarning, InputError, listing
+from twoviews.core.storage import Storable
 from twoviews.linear.augment import Plan, covariance
 from twoviews.linear.design import Design, describe
 from twoviews.linear.implicit import centred_product
@@ -21,7 +22,6 @@ from twoviews.linear.passes import Tally, start
 from twoviews.linear.problem import Problem
 from twoviews.linear.stream import Partitioned, Stream, as_stream, check_finite, is_dask
 from twoviews.linear.threads import one_pool
-from twoviews.storage import Storable
 
 N_FOLDS = 5
 

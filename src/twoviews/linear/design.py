@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twoviews.errors import DataWarning, InputError
-from twoviews.hashing import GOLDEN, mix
+from twoviews.core.errors import DataWarning, InputError
+from twoviews.core.hashing import GOLDEN, mix
 from twoviews.linear.stream import check_finite, is_dask
 
 

@@ -8,7 +8,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 from twoviews.linear import solve, tune
 from twoviews.linear.base import ClosedForm
 from twoviews.linear.design import Design

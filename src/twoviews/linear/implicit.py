@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import linalg, sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 from twoviews.linear import solve
 from twoviews.linear.design import Design
 from twoviews.linear.problem import JOINT, PCA, Embedding, Problem, embed

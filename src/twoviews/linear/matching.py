@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.neighbors import NearestNeighbors
 
-from twoviews.errors import DataWarning
+from twoviews.core.errors import DataWarning
 from twoviews.linear import solve
 from twoviews.linear.design import Design
 from twoviews.linear.implicit import centred_product

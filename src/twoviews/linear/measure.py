@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 from twoviews.linear.accumulate import Reducer, batch_means, merge
 from twoviews.linear.augment import Gaussian, Mask, Plan, Sampler
 from twoviews.linear.design import Design

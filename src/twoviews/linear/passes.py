@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 from twoviews.linear.accumulate import Folds, Reducer, Spill, batch_means, by_item, merge
 from twoviews.linear.augment import Sampler
 from twoviews.linear.design import Design, fold_of

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 from twoviews.linear import solve
 from twoviews.linear.accumulate import Folds
 from twoviews.linear.augment import add

@@ -7,7 +7,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 from twoviews.linear import tune
 from twoviews.linear.base import ClosedForm
 from twoviews.linear.design import Design

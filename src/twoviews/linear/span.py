@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 from twoviews.linear.stream import CHUNK_VALUES, dense
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 
 CHUNK_VALUES = 2**22
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 from twoviews.linear.accumulate import Reducer
 from twoviews.linear.augment import add
 from twoviews.linear.moments import Moments

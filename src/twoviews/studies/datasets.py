@@ -11,8 +11,8 @@ import pandas as pd
 from scipy import sparse
 from sklearn.decomposition import PCA
 
-from twoviews.errors import DataWarning, InputError, near_misses
-from twoviews.idx import read_idx
+from twoviews.core.errors import DataWarning, InputError, near_misses
+from twoviews.core.idx import read_idx
 from twoviews.tables import read_table
 from twoviews.tables.preprocess import Preprocess
 

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from twoviews.files import atomic
+from twoviews.core.folders_before import atomic
 from twoviews.report.page import Section, render
 
 FORMAT_VERSION = 1

@@ -10,7 +10,7 @@ from scipy.linalg import orthogonal_procrustes
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_moons
 
-from twoviews.errors import require
+from twoviews.core.errors import require
 from twoviews.studies import spectral_figures as figures
 from twoviews.studies.result import Advance, Result, Topic
 from twoviews.theory.graph import AugmentationGraph

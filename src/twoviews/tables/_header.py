@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, dropwhile, islice, pairwise
 from pathlib import Path
 
-from twoviews.errors import DataWarning, InputError
+from twoviews.core.errors import DataWarning, InputError
 from twoviews.tables._numbers import MISSING
 from twoviews.tables._rows import Row, looks_numeric
 from twoviews.tables._source import Layout, check_names, check_shape, check_whole, unnamed

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from twoviews.errors import InputError, listing, near_misses, require
-from twoviews.idx import read_idx
+from twoviews.core.errors import InputError, listing, near_misses, require
+from twoviews.core.idx import read_idx
 from twoviews.tables._source import (
     CHUNK_VALUES,
     Advance,

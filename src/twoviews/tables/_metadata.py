@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from twoviews.errors import DataWarning, InputError, listing
+from twoviews.core.errors import DataWarning, InputError, listing
 from twoviews.tables.columns import match_columns
 
 

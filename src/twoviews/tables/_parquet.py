@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from twoviews.errors import InputError, listing
+from twoviews.core.errors import InputError, listing
 from twoviews.tables._rows import Row
 from twoviews.tables._source import CHUNK_VALUES, Advance, Read, check_names, check_shape, parsing
 

@@ -11,7 +11,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from twoviews.errors import InputError, listing, near_misses
+from twoviews.core.errors import InputError, listing, near_misses
 from twoviews.tables._source import Layout, check_whole, parsing
 
 Row = tuple[int, list[str]]  # the number that an editor or a spreadsheet shows, and the cells

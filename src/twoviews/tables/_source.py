@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from twoviews.errors import InputError, listing
+from twoviews.core.errors import InputError, listing
 
 MAX_ROWS = 50_000_000  # the non-feature columns stay in memory
 MAX_COLUMNS = 1_000_000

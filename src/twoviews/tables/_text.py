@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from twoviews.errors import DataWarning, InputError, listing
+from twoviews.core.errors import DataWarning, InputError, listing
 from twoviews.tables._header import find_table
 from twoviews.tables._numbers import decimal_mark, matches, parse
 from twoviews.tables._rows import Row

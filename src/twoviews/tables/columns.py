@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from twoviews.errors import InputError, listing, near_misses
+from twoviews.core.errors import InputError, listing, near_misses
 from twoviews.tables._rows import looks_numeric
 from twoviews.tables._source import Source
 

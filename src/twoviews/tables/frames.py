@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 from twoviews.tables._matrices import gene_names, in_memory
 from twoviews.tables._numbers import decimal_mark, parse
 from twoviews.tables._source import Chunk, check_names

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from twoviews.errors import DataWarning, InputError, listing, near_misses
+from twoviews.core.errors import DataWarning, InputError, listing, near_misses
 from twoviews.tables.columns import find_column
 
 _FEW = 20_000  # distinct ids, up to which their spellings are compared

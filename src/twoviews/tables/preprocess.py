@@ -11,8 +11,8 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from twoviews.errors import InputError
-from twoviews.storage import Storable
+from twoviews.core.errors import InputError
+from twoviews.core.storage import Storable
 from twoviews.tables._source import CHUNK_VALUES, Chunk, Read, as_floats
 
 _CHECKS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}

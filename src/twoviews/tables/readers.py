@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from twoviews.errors import DataWarning, InputError, listing
+from twoviews.core.errors import DataWarning, InputError, listing
 from twoviews.tables import _matrices, _metadata, _parquet
 from twoviews.tables._rows import delimited_rows, workbook_rows
 from twoviews.tables._source import Advance, Chunk, Layout, Read, Source

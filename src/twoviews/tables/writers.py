@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from twoviews.errors import InputError, require
-from twoviews.files import atomic
+from twoviews.core.errors import InputError, require
+from twoviews.core.files import atomic
 
 OBSM_KEY = "X_twoviews"
 _EXTENSIONS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".npy", ".h5ad")

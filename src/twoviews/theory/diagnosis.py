@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 from twoviews.evaluate.probe import MOST_ROWS, probe_scores
 from twoviews.linear import JointEmbedding, Reconstruction, solve, tune
 from twoviews.linear.design import Design, column

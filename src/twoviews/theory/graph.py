@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 from twoviews.theory._eigen import ROUNDING, top_eigenpairs
 
 MOST_PAIRWISE_VIEWS = 20_000  # a views × views matrix of this side takes 3.2 GB

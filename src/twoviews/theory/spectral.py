@@ -13,7 +13,7 @@ from sklearn.utils import Tags, gen_batches
 from sklearn.utils.extmath import svd_flip
 from sklearn.utils.validation import check_is_fitted
 
-from twoviews.errors import DataWarning, InputError
+from twoviews.core.errors import DataWarning, InputError
 from twoviews.linear import solve, tune
 from twoviews.linear.augment import Plan, add
 from twoviews.linear.base import N_FOLDS, ClosedForm

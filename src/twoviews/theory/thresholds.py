@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 
 
 @dataclass(frozen=True)

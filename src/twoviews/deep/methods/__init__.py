@@ -3,8 +3,8 @@
 import importlib
 import pkgutil
 
+from twoviews.core.errors import InputError, near_misses
 from twoviews.deep.methods._base import Batch, Method, Setting
-from twoviews.errors import InputError, near_misses
 
 __all__ = ["NAMES", "Batch", "Method", "Setting", "find_method"]
 

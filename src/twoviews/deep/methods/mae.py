@@ -11,9 +11,9 @@ from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from twoviews.core.errors import InputError
 from twoviews.deep.losses import mae_loss
 from twoviews.deep.methods._base import Batch, Method, Setting
-from twoviews.errors import InputError
 
 
 class MAE(Method):

@@ -17,7 +17,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from twoviews.errors import InputError, near_misses
+from twoviews.core.errors import InputError, near_misses
 from twoviews.images._batches import check_batch, pieces
 from twoviews.images.corruptions import _blur, _colour, _digital, _noise, _weather
 from twoviews.images.corruptions._filters import truncated

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 from twoviews.images._batches import check_batch, check_range
 from twoviews.images.readers._decode import from_pillow
 from twoviews.images.readers._format import to_bytes

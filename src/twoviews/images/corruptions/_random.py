@@ -9,7 +9,7 @@ import torch
 from scipy.special import ndtri
 from torch import Tensor
 
-from twoviews.hashing import GOLDEN, mix
+from twoviews.core.hashing import GOLDEN, mix
 from twoviews.images._batches import send
 
 # Normal fields come in steps of 1/16 with this deviation, so that they fit 12 bits and can be filtered exactly.

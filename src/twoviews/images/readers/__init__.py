@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from twoviews.errors import DataWarning, InputError, listing
+from twoviews.core.errors import DataWarning, InputError, listing
 from twoviews.images.readers._catalogue import SPLITS, Catalogue
 from twoviews.images.readers._decode import Header
 from twoviews.images.readers._format import Format, Range, choose_format

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twoviews.errors import DataWarning, InputError, listing
-from twoviews.idx import read_idx
+from twoviews.core.errors import DataWarning, InputError, listing
+from twoviews.core.idx import read_idx
 from twoviews.images.readers._catalogue import SPLITS, Catalogue, numbered, split_named
 
 _CIFAR_10 = re.compile(r"(data_batch_\d|test_batch)\.bin")

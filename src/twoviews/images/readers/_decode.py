@@ -11,7 +11,7 @@ import numpy as np
 import tifffile
 from PIL import ExifTags, Image, ImageOps
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 
 Picture = Path | Image.Image
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 from twoviews.images._batches import LUMA
 from twoviews.images.readers._decode import Header
 from twoviews.images.views import height_and_width

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from twoviews.errors import InputError, near_misses
+from twoviews.core.errors import InputError, near_misses
 from twoviews.images.readers._catalogue import Catalogue, numbered
 
 PREFIX = "torchvision:"

@@ -10,7 +10,7 @@ import torch
 from PIL import UnidentifiedImageError
 from torch import Tensor
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 from twoviews.images.readers._catalogue import Catalogue
 from twoviews.images.readers._decode import BROKEN, Header, decode, extremes, header
 from twoviews.images.readers._format import Format

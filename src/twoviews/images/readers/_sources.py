@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from twoviews.errors import DataWarning, InputError, listing
+from twoviews.core.errors import DataWarning, InputError, listing
 from twoviews.images.readers import _arrays, _folders, _named
 from twoviews.images.readers._catalogue import Catalogue
 

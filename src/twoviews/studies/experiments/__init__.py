@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 from twoviews.studies.experiments import published
 from twoviews.studies.experiments.claims import RULE, Accuracies
 from twoviews.studies.result import Result, Topic

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
+from twoviews.core.errors import DataWarning
 from twoviews.deep import load_run
-from twoviews.errors import DataWarning
 from twoviews.images import Corruption
 from twoviews.report.deep_figures import map_points
 from twoviews.report.page import panel

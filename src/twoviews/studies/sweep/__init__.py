@@ -3,7 +3,7 @@
 study → cells → plan → work, here or on a cluster → table → report → folder
 """
 
-from twoviews.errors import require
+from twoviews.core.errors import require
 
 for _module in ("torch", "filelock"):
     require(_module, "deep")

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from twoviews.core.errors import InputError
 from twoviews.deep.methods import find_method
 from twoviews.deep.presets import resolve
-from twoviews.errors import InputError
 from twoviews.images import Corruption
 from twoviews.studies.sweep.sources import Survey, file_digest, survey
 from twoviews.studies.sweep.study import FRAMES, Settings, Study, located

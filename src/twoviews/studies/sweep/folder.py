@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from twoviews.errors import InputError
-from twoviews.files import SUMMARY, SWEEP_MARK, atomic, read_summary, refuse_newer
+from twoviews.core.errors import InputError
+from twoviews.core.folders_before import SUMMARY, SWEEP_MARK, atomic, read_summary, refuse_newer
 from twoviews.studies.result import Result
 from twoviews.studies.sweep.cells import Cell
 from twoviews.studies.sweep.work import scores_path

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from twoviews.errors import listing
+from twoviews.core.errors import listing
 from twoviews.report.deep_figures import BLUE, ORANGE
 from twoviews.report.page import panel
 from twoviews.studies.result import Result, Topic

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from twoviews.errors import DataWarning, InputError
+from twoviews.core.errors import DataWarning, InputError
 from twoviews.images import read_images
 from twoviews.images.readers import catalogue_of
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from twoviews.core.errors import InputError, near_misses
+from twoviews.core.files import refuse_newer
 from twoviews.deep.config import LENGTHS, flatten, parse_size
 from twoviews.deep.presets import resolve
-from twoviews.errors import InputError, near_misses
-from twoviews.files import refuse_newer
 from twoviews.images import Corruption
 
 FORMAT_VERSION = 1

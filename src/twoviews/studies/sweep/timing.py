@@ -11,12 +11,12 @@ from typing import Any
 
 import pandas as pd
 
+from twoviews.core.errors import InputError
+from twoviews.core.folders_before import SUMMARY
 from twoviews.deep import train
 from twoviews.deep.config import LENGTHS
 from twoviews.deep.device import choose_device
 from twoviews.deep.presets import resolve
-from twoviews.errors import InputError
-from twoviews.files import SUMMARY
 from twoviews.studies.sweep.cells import Cell, short_hash
 from twoviews.studies.sweep.work import ONE_AT_A_TIME
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from filelock import FileLock
 
+from twoviews.core.errors import InputError
+from twoviews.core.folders_before import SUMMARY, atomic, read_summary, refuse_newer
+from twoviews.core.progress import Progress, no_progress
 from twoviews.deep import evaluate, train
-from twoviews.deep.progress import Progress, no_progress
-from twoviews.errors import InputError
-from twoviews.files import SUMMARY, atomic, read_summary, refuse_newer
 from twoviews.report.deep import deep_report
 from twoviews.studies.sweep.cells import Cell, short_hash
 

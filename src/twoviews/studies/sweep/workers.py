@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from twoviews.deep.progress import Progress, no_progress
-from twoviews.errors import InputError, listing
+from twoviews.core.errors import InputError, listing
+from twoviews.core.progress import Progress, no_progress
 from twoviews.studies.sweep.cells import Cell
 from twoviews.studies.sweep.timing import Pace, pace_of
 from twoviews.studies.sweep.work import attempt, reason

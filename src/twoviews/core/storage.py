@@ -13,8 +13,8 @@ import safetensors
 import safetensors.numpy
 
 import twoviews
-from twoviews.errors import InputError
-from twoviews.files import atomic, refuse_newer
+from twoviews.core.errors import InputError
+from twoviews.core.files import atomic, refuse_newer
 
 FORMAT_VERSION = 1
 _CLASSES: dict[str, type] = {}

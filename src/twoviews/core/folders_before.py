@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from twoviews.errors import InputError
+from twoviews.core.errors import InputError
 
 SUMMARY = "summary.json"  # of a run of any kind, and written last
 SWEEP_MARK = "sweep.json"  # written first, so that the folder of a killed sweep is known for one

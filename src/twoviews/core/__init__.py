@@ -1,0 +1,1 @@
+"""What every layer needs: errors, progress, hashing, stored models and the folders of runs."""

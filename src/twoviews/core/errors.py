@@ -1,0 +1,70 @@
+"""What the library raises and warns when the cause lies in the caller's data or settings.
+
+A message is written once, with the command line's flags. An option has one name everywhere, so in Python the same
+message shows `--batch-key` as `batch_key`.
+"""
+
+import difflib
+import importlib
+import re
+import warnings
+from collections.abc import Iterable
+from contextvars import ContextVar
+from types import ModuleType
+
+ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
+_SWITCHES = {"overwrite", "transpose", "counts", "pretrained", "corrected", "flag_unusual", "dry_run", "use_label"}
+# Quoted text is the user's own, or a whole command, and stays as it is.
+_FLAG = re.compile(r"""`[^`]*`|(?<!\w)'[^']*'|"[^"]*"|(?<![^\s(])(?:--set (\S*\w)|--([a-z][a-z-]*)( \d+\b)?|-k\b)""")
+
+
+def _as_argument(found: re.Match[str]) -> str:
+    assignment, flag, number = found.groups()
+    if not found[0].startswith("-"):
+        return found[0]
+    name = (flag or "components").replace("-", "_")
+    value = f"={number.strip()}" if number else "=True" if name in _SWITCHES else ""
+    return f"`{assignment or name + value}`"
+
+
+class _Message(Exception):
+    def __str__(self) -> str:
+        return super().__str__() if ON_COMMAND_LINE.get() else _FLAG.sub(_as_argument, super().__str__())
+
+
+class InputError(_Message, ValueError):
+    """A mistake in the data or the settings. The message gives the cause and the remedy."""
+
+
+class DataWarning(_Message, UserWarning):
+    """The result stands, but something in the data deserves a look."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=3)
+
+
+def near_misses(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known names nearest to a mistyped one, or else the first few."""
+    names = list(known)
+    by_folded = {other.casefold(): other for other in names}
+    near = [by_folded[match] for match in difflib.get_close_matches(name.casefold(), by_folded)]
+    return f"Did you mean {' or '.join(map(repr, near))}?" if near else f"There are: {listing(names)}."
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Names joined by commas, with the middle left out if there are more than `most`."""
+    words = [str(name) for name in names]
+    if len(words) > most:
+        words = [*words[: most - 2], "…", words[-1]]
+    return ", ".join(words)
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import a module of an optional extra, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"This needs {error.name}, which is not installed. In the twoviews checkout, run: pip install '.[{extra}]'"
+        ) from error

@@ -1,0 +1,159 @@
+"""The folder of a run. Nothing else in the package creates, replaces or deletes one.
+
+A finished run lists its files in its summary. An unfinished one lists them in a journal, before it writes them.
+"""
+
+import json
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import Timeout
+
+from twoviews.core.errors import InputError, listing
+from twoviews.core.files import SCRATCH, workplace, write_text
+from twoviews.core.summary import EMBEDDING, MODEL, REPORT, SUMMARY, read_summary
+
+_WORK, _JOURNAL = f"{SCRATCH}run", f"{SCRATCH}unfinished.json"
+_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
+# What the runs of each kind hold, for summaries that do not list their files.
+_UNLISTED = {
+    "table": (MODEL, REPORT, EMBEDDING),
+    "frozen": (MODEL, REPORT, EMBEDDING, "projection.safetensors"),
+    "deep": (MODEL, REPORT, "checkpoint.safetensors", "metrics.csv", "tensorboard/events.out.tfevents.*"),
+    "advice": (REPORT,),
+    "study": (REPORT,),
+}
+
+
+class RunFolder:
+    """Claims a folder against other writers, and puts a whole run in it. Files that are not a run's are never touched.
+
+        with RunFolder(out, "table", overwrite=overwrite, inputs=[data]) as folder:
+            model.save(folder.new / MODEL)
+            folder.finish(summary)
+
+    Entering refuses what it can before any work is done: a folder that holds one of `inputs` as a file of its run, or
+    one of `names` as a file of the user's. With `resume`, a run of the same kind is continued rather than refused.
+    """
+
+    def __init__(
+        self,
+        path: str | Path,
+        kind: str,
+        *,
+        overwrite: bool = False,
+        resume: bool = False,
+        inputs: Iterable[object] = (),
+        names: Iterable[str] = (),
+    ) -> None:
+        self.path, self.kind, self.overwrite, self.resume = Path(path), kind, overwrite, resume
+        self._inputs = [Path(each).expanduser().resolve() for each in inputs if isinstance(each, str | Path)]
+        self._names = list(names)
+        self.summary: dict[str, Any] = {}  # of the finished run that is there
+        self.files: set[str] = set()  # that run's, or an unfinished one's
+
+    def __enter__(self) -> Self:
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} exists, and is not an earlier run. Choose another --out.")
+        with ExitStack() as stack:
+            for folder in reversed([self.path, *self.path.parents]):
+                if not folder.exists():
+                    stack.callback(_remove_if_empty, folder)
+            try:
+                self.new = stack.enter_context(workplace(self.path / _WORK, wait=False))
+            except Timeout:
+                raise InputError(f"Another twoviews is writing to {self.path}. Choose another --out.") from None
+            self._inspect()
+            self._release = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._release.close()
+
+    def _inspect(self) -> None:
+        kind, other = None, InputError(f"{self.path} exists, and is not an earlier run. Choose another --out.")
+        if (self.path / SUMMARY).exists():
+            try:
+                self.summary = read_summary(self.path)
+            except InputError as error:
+                raise InputError(f"{other} ({error})") from error
+            kind, self.files = self.summary["kind"], files_of(self.path, self.summary)
+        if (self.path / _JOURNAL).exists():
+            journal = json.loads((self.path / _JOURNAL).read_text(encoding="utf-8"))
+            kind, self.files = kind or journal["kind"], self.files | _inside(self.path, journal["files"])
+        if kind is None and any(not (name.startswith(SCRATCH) or name in _LITTER) for name in os.listdir(self.path)):
+            raise other
+        if kind not in (None, self.kind) and {kind, self.kind} & {"sweep"}:
+            raise InputError(f"{self.path} holds a run of another kind ({kind}), which stays. Choose another --out.")
+        if self.files and not (self.overwrite or (self.resume and kind == self.kind)):
+            raise InputError(f"{self.path} already exists. Choose another --out, or add --overwrite to replace it.")
+        for name in self.files:
+            if (self.path / name).resolve() in self._inputs:
+                raise InputError(f"Writing to {self.path} would destroy its input {name}. Choose another --out.")
+        self._refuse_others(self._names)
+
+    def _refuse_others(self, names: Iterable[str]) -> None:
+        if taken := sorted(name for name in set(names) - self.files if os.path.lexists(self.path / name)):
+            raise InputError(
+                f"{self.path} holds {listing(taken)}, which twoviews did not write. Move that, or choose another --out."
+            )
+
+    def record(self, *names: str) -> None:
+        """Take these files as the run's, before they are written in place: checkpoints and logs."""
+        self._refuse_others(names)
+        self.files |= set(names)
+        journal = {"format_version": 1, "kind": self.kind, "files": sorted(self.files)}
+        write_text(self.path / _JOURNAL, json.dumps(journal))
+
+    def clear(self) -> None:
+        """Remove the run that is here, so that one which is written in place can start."""
+        self._replace([], [])
+        self.summary, self.files = {}, set()
+        (self.path / _JOURNAL).unlink()
+
+    def finish(self, summary: dict[str, Any], keep: Iterable[str] = ()) -> dict[str, Any]:
+        """Put the files under `new` in place of the run's, except those to `keep`. Returns the summary as stored."""
+        staged = sorted(path.relative_to(self.new).as_posix() for path in self.new.rglob("*") if path.is_file())
+        keep = {name for name in keep if (self.path / name).exists()}
+        text = json.dumps(summary | {"files": sorted({*staged, *keep})}, indent=2, allow_nan=False)
+        (self.new / SUMMARY).write_text(text + "\n", encoding="utf-8")
+        self._replace([*staged, SUMMARY], keep - set(staged))
+        (self.path / _JOURNAL).unlink()
+        self.summary, self.files = json.loads(text), {*staged, *keep, SUMMARY}
+        return self.summary
+
+    def _replace(self, staged: list[str], keep: Iterable[str]) -> None:
+        """The summary goes first and comes last, so no mixture looks finished. If a move fails, all are undone."""
+        old = sorted(self.files - set(keep), key=lambda name: name != SUMMARY)
+        moves = [(self.path / name, self.new / SCRATCH / name) for name in old if (self.path / name).is_file()]
+        moves += [(self.new / name, self.path / name) for name in staged]
+        self.record(*staged)
+        with ExitStack() as undo:
+            for source, target in moves:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                source.replace(target)
+                undo.callback(target.replace, source)
+            undo.pop_all()
+        for folder in sorted({parent for name in old for parent in Path(name).parents[:-1]}, reverse=True):
+            _remove_if_empty(self.path / folder)
+
+
+def files_of(folder: Path, summary: dict[str, Any]) -> set[str]:
+    """The files of the finished run in `folder`."""
+    unlisted = () if "files" in summary else _UNLISTED.get(summary["kind"], ())
+    found = [path.relative_to(folder).as_posix() for pattern in unlisted for path in folder.glob(pattern)]
+    return _inside(folder, [SUMMARY, *summary.get("files", ()), *found])
+
+
+def _inside(folder: Path, names: Iterable[str]) -> set[str]:
+    """A list of files comes from the disk, so it is trusted only within its own folder."""
+    root = folder.resolve()
+    return {name for name in names if (root / name).parent.resolve().is_relative_to(root) and (root / name).is_file()}
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()

@@ -1,0 +1,52 @@
+"""summary.json, which describes a run of any kind, lists its files, and is written last."""
+
+import importlib.metadata
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+from twoviews.core.errors import InputError
+from twoviews.core.files import refuse_newer
+
+SUMMARY, MODEL, REPORT, EMBEDDING = "summary.json", "model.safetensors", "report.html", "embedding.csv"
+VERSIONS = {"table": 1, "deep": 2, "frozen": 2, "advice": 1, "study": 1, "sweep": 1}  # the newest format of each kind
+
+
+def describe_run(kind: str, content: dict[str, Any], *packages: str) -> dict[str, Any]:
+    """A summary in JSON's types, with the versions of its format, of the core packages and of `packages`."""
+    versions = {name: importlib.metadata.version(name) for name in ("twoviews", "numpy", "scipy", "scikit-learn")}
+    versions |= {name: importlib.metadata.version(name) for name in packages}
+    return plain({"format_version": VERSIONS[kind], "kind": kind, **content, "versions": versions})
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    path = folder / SUMMARY
+    if not path.is_file():
+        raise InputError(
+            f"{folder} is not a finished run: it has no {SUMMARY}. Give the folder that `twoviews fit` or "
+            "`twoviews train` wrote. If training was interrupted, the same command resumes it."
+        )
+    try:
+        summary = json.loads(path.read_text(encoding="utf-8"))
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({error}). Copy it again.") from error
+    if not (isinstance(summary, dict) and "kind" in summary and isinstance(summary.get("format_version"), int)):
+        raise InputError(f"{path} was not written by twoviews. Give the folder of a run.")
+    if str(summary["kind"]) not in VERSIONS:
+        raise InputError(f"{path} is of the kind {summary['kind']!r}: from another program, or a newer twoviews.")
+    refuse_newer(path, summary["format_version"], VERSIONS[summary["kind"]])
+    return summary
+
+
+def plain(value: Any) -> Any:
+    """In JSON's types. It has no infinity or NaN, so those become null."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if hasattr(value, "tolist"):
+        return plain(value.tolist())
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return str(value) if isinstance(value, Path) else value

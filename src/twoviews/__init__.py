@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from twoviews import cells as cells
     from twoviews.core.errors import DataWarning as DataWarning
     from twoviews.core.errors import InputError as InputError
+    from twoviews.diagnosis import diagnose as diagnose
     from twoviews.linear import AugmentedRidge as AugmentedRidge
     from twoviews.linear import Gaussian as Gaussian
     from twoviews.linear import JointEmbedding as JointEmbedding
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from twoviews.linear import Thinning as Thinning
     from twoviews.runs import load as load
     from twoviews.tables.preprocess import Preprocess as Preprocess
-    from twoviews.theory.diagnosis import diagnose as diagnose
     from twoviews.theory.graph import AugmentationGraph as AugmentationGraph
     from twoviews.theory.spectral import SpectralContrastive as SpectralContrastive
     from twoviews.theory.thresholds import thresholds as thresholds
@@ -41,7 +41,7 @@ _HOMES = {
     "SpectralContrastive": "theory.spectral",
     "Stream": "linear",
     "Thinning": "linear",
-    "diagnose": "theory.diagnosis",
+    "diagnose": "diagnosis",
     "load": "runs",
     "thresholds": "theory.thresholds",
 }

@@ -85,7 +85,7 @@ def fit_table(request: Request, out: Path, command: str, as_json: bool) -> None:
 
 
 def _diagnose(study: Study, use_label: bool = False) -> Any:
-    from twoviews.theory.diagnosis import diagnose
+    from twoviews.diagnosis import diagnose
 
     settings: dict[str, Any] = study.settings | {"method": study.request.method}
     if study.request.method == "spectral":

@@ -6,10 +6,10 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from twoviews.diagnosis import Diagnosis
 from twoviews.linear.embedders import Embedder, JointEmbedding
 from twoviews.report.page import Section, panel, render
 from twoviews.report.table_figures import plot_curves, plot_embedding, plot_loadings, plot_spectrum
-from twoviews.theory.diagnosis import Diagnosis
 
 
 def table_report(

@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from twoviews.core.errors import InputError
+from twoviews.diagnosis import Diagnosis
+from twoviews.diagnosis.verdict import NAMES, rounded
 from twoviews.evaluate.probe import as_quantity
 from twoviews.linear.embedders import Embedder, JointEmbedding
 from twoviews.linear.problem import JOINT, PCA, RECONSTRUCTION
-from twoviews.theory.diagnosis import Diagnosis
-from twoviews.theory.verdict import NAMES, rounded
 
 # Okabe and Ito's palette, which survives colour blindness, and three more.
 PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#999933", "#882255", "#000000"]

@@ -1,1 +1,1 @@
-"""What the two papers prove, as things to compute: thresholds, the diagnosis and the augmentation graph."""
+"""What the two papers prove, as things to compute: thresholds, the augmentation graph and the contrastive loss."""

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from twoviews.deep import evaluate, train
-from twoviews.deep.presets import resolve
+from twoviews.deep.training.presets import resolve
 
 CIFAR = Path(os.environ["TWOVIEWS_DATA"]) / "cifar-10-batches-bin"
 

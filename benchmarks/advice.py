@@ -25,10 +25,10 @@ from twoviews.advice.candidates import Candidate, candidates_for
 from twoviews.advice.trials import Trials
 from twoviews.core.folders_before import SUMMARY, atomic
 from twoviews.deep import evaluate, load_run, train
-from twoviews.deep.config import LENGTHS, differences, parse_assignment
 from twoviews.deep.device import choose_device
-from twoviews.deep.folder import MODEL
-from twoviews.deep.readout_fit import fit_readout, sample_size
+from twoviews.deep.training.config import LENGTHS, differences, parse_assignment
+from twoviews.deep.training.folder import MODEL
+from twoviews.deep.training.readout_fit import fit_readout, sample_size
 
 TRIAL_SEED = 100  # not that of a longer run, whose luck the trials must not share
 UNMATCHED = (*LENGTHS, "readout")  # a readout changes no step, so it is fitted afterwards, and any study's run will do

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import torch
 
-from twoviews.deep.presets import resolve
-from twoviews.deep.training import prepare
+from twoviews.deep.training.presets import resolve
+from twoviews.deep.training.session import prepare
 
 DATA = Path(os.environ["TWOVIEWS_DATA"])
 CASES = {

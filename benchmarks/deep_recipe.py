@@ -12,9 +12,9 @@ import torch
 from _deep import CIFAR
 
 from twoviews import JointEmbedding
-from twoviews.deep.presets import resolve
-from twoviews.deep.readout_fit import WIDTH, fit_readout
-from twoviews.deep.training import prepare
+from twoviews.deep.training.presets import resolve
+from twoviews.deep.training.readout_fit import WIDTH, fit_readout
+from twoviews.deep.training.session import prepare
 from twoviews.evaluate.representation import knn_predict, linear_probe
 from twoviews.images import read_images
 

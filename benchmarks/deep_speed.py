@@ -19,8 +19,8 @@ from lightly.transforms import SimCLRTransform
 from PIL import Image
 
 from twoviews.deep.device import uses_bfloat16
-from twoviews.deep.presets import resolve
-from twoviews.deep.training import prepare
+from twoviews.deep.training.presets import resolve
+from twoviews.deep.training.session import prepare
 
 CPU, BATCH, ROUNDS = torch.device("cpu"), PLAIN["batch_size"], 5
 

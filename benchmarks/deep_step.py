@@ -8,12 +8,13 @@ import torch
 from _deep import CIFAR
 from torch.utils.flop_counter import FlopCounterMode
 
-from twoviews.deep import loop, train
-from twoviews.deep.batches import Batches
-from twoviews.deep.monitor import Monitor
-from twoviews.deep.optimizers import Muon
-from twoviews.deep.presets import resolve
-from twoviews.deep.training import prepare
+from twoviews.deep import train
+from twoviews.deep.training import loop
+from twoviews.deep.training.batches import Batches
+from twoviews.deep.training.monitor import Monitor
+from twoviews.deep.training.optimizers import Muon
+from twoviews.deep.training.presets import resolve
+from twoviews.deep.training.session import prepare
 
 STEPS = 200
 spent, looping = Counter(), []

@@ -13,8 +13,8 @@ import torch
 from _deep import CIFAR, PLAIN
 
 from twoviews.deep import evaluate, train
-from twoviews.deep.presets import resolve
-from twoviews.deep.training import prepare
+from twoviews.deep.training.presets import resolve
+from twoviews.deep.training.session import prepare
 
 CASES = {
     "Fashion-MNIST": (CIFAR.with_name("fashion_mnist"), {}, 28),

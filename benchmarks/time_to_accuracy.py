@@ -21,9 +21,9 @@ from matplotlib.figure import Figure
 
 from twoviews.deep import load_run
 from twoviews.deep.device import uses_bfloat16
-from twoviews.deep.presets import resolve
-from twoviews.deep.readout_fit import fit_readout
-from twoviews.deep.training import prepare
+from twoviews.deep.training.presets import resolve
+from twoviews.deep.training.readout_fit import fit_readout
+from twoviews.deep.training.session import prepare
 from twoviews.evaluate.representation import knn_predict, linear_probe
 from twoviews.images import read_images
 from twoviews.images.views import IMAGENET_MEAN, IMAGENET_STD

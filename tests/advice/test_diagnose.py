@@ -14,8 +14,8 @@ from twoviews.advice import diagnose_images, diagnosis, halving, load_advice, sc
 from twoviews.advice.candidates import candidates_for
 from twoviews.advice.trials import Trial, Trials
 from twoviews.core.errors import InputError
-from twoviews.deep import presets
-from twoviews.deep.training import prepare
+from twoviews.deep.training import presets
+from twoviews.deep.training.session import prepare
 from twoviews.report.advice import advice_report
 
 FIXTURE = Path(__file__).parent.parent / "formats" / "advice-1"

@@ -35,8 +35,8 @@ def trainer(photos):
     """Makes a trainer on the CPU from settings."""
     import torch
 
-    from twoviews.deep.presets import resolve
-    from twoviews.deep.training import prepare
+    from twoviews.deep.training.presets import resolve
+    from twoviews.deep.training.session import prepare
 
     def make(images=photos, **settings):
         return prepare(images, resolve({"precision": "float32"} | settings)[0], torch.device("cpu"))[0]

@@ -5,7 +5,8 @@ import os
 import torch
 
 from twoviews.cli import main
-from twoviews.deep import distributed, loop, presets, training
+from twoviews.deep import distributed
+from twoviews.deep.training import loop, presets, session
 
 
 def signalled(number, at_step, arguments):
@@ -35,7 +36,7 @@ def gradients(environment, images, cases, out):
     results, cpu = [], torch.device("cpu")
     with distributed.process_group(cpu):
         for settings in cases:
-            trainer, _ = training.prepare(images, presets.resolve(settings)[0], cpu)
+            trainer, _ = session.prepare(images, presets.resolve(settings)[0], cpu)
             batch = next(trainer.batches.steps(0, 1))
             batch.views[:] = [view.double() for view in batch.views]
             trainer = loop.Trainer(trainer.method.double(), trainer.batches, trainer.config)

@@ -6,7 +6,7 @@ import pytest
 import torch
 from PIL import Image
 
-from twoviews.deep.optimizers import Muon
+from twoviews.deep.training.optimizers import Muon
 from twoviews.images import corrupt, read_images
 
 WHOLE = {"crop_scale": [1.0, 1.0], "crop_ratio": [1.0, 1.0], "flip": 0.0, "jitter": 0.0, "grey": 0.0}

@@ -2,7 +2,7 @@ import itertools
 
 import torch
 
-from twoviews.deep.convolutions import SkipPadding
+from twoviews.deep.networks.convolutions import SkipPadding
 
 
 def test_skipping_the_padding_changes_no_output_or_gradient():

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from twoviews.deep.optimizers import LARS, Muon, rate_factor
+from twoviews.deep.training.optimizers import LARS, Muon, rate_factor
 
 
 def test_lars_equals_lightlys():

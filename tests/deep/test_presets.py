@@ -2,11 +2,11 @@ import pytest
 import torch
 
 from twoviews.core.errors import InputError
-from twoviews.deep.batches import views_of
-from twoviews.deep.config import parse_assignment
 from twoviews.deep.device import choose_device, uses_bfloat16
-from twoviews.deep.presets import resolve, sized
-from twoviews.deep.training import merged
+from twoviews.deep.training.batches import views_of
+from twoviews.deep.training.config import parse_assignment
+from twoviews.deep.training.presets import resolve, sized
+from twoviews.deep.training.session import merged
 
 
 def test_flags_override_the_file_which_overrides_the_preset(tmp_path):

@@ -7,9 +7,9 @@ import torch
 from twoviews import JointEmbedding
 from twoviews.core.errors import DataWarning, InputError
 from twoviews.deep import load_run, train
-from twoviews.deep.cnns import clustered_filters
 from twoviews.deep.frozen import fit_frozen
-from twoviews.deep.readout_fit import SHRINKAGE, agreeing_directions, fit_readout
+from twoviews.deep.networks.cnns import clustered_filters
+from twoviews.deep.training.readout_fit import SHRINKAGE, agreeing_directions, fit_readout
 from twoviews.evaluate.scores import within_share
 from twoviews.images import corrupt
 

@@ -9,11 +9,12 @@ import torch
 from safetensors.torch import load_file
 
 from twoviews.core.errors import DataWarning, InputError
-from twoviews.deep import load_run, loop, train
-from twoviews.deep.length import steps_of
+from twoviews.deep import load_run, train
 from twoviews.deep.methods import NAMES
 from twoviews.deep.methods.simclr import SimCLR
-from twoviews.deep.monitor import Monitor
+from twoviews.deep.training import loop
+from twoviews.deep.training.length import steps_of
+from twoviews.deep.training.monitor import Monitor
 
 SAME = {"steps": 6, "batch_size": 16, "corruption": "gaussian_noise:2", "precision": "float32"}
 

@@ -21,8 +21,8 @@ from twoviews.advice.result import Advice
 from twoviews.advice.trials import Trial, Trials
 from twoviews.core.errors import InputError, listing, near_misses
 from twoviews.core.progress import Advance, Progress, no_progress
-from twoviews.deep.config import Config, flatten
 from twoviews.deep.device import choose_device
+from twoviews.deep.training.config import Config, flatten
 from twoviews.images.readers import Source
 
 MINUTES = 10.0

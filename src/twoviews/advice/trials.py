@@ -14,11 +14,11 @@ from twoviews.advice.candidates import Candidate
 from twoviews.advice.scores import Measurement, measurement
 from twoviews.core.errors import InputError
 from twoviews.core.progress import Advance
-from twoviews.deep import presets
-from twoviews.deep.batches import Batches
-from twoviews.deep.loop import Trainer
 from twoviews.deep.sheet import item_numbers, label_numbers
-from twoviews.deep.training import prepare
+from twoviews.deep.training import presets
+from twoviews.deep.training.batches import Batches
+from twoviews.deep.training.loop import Trainer
+from twoviews.deep.training.session import prepare
 from twoviews.images import View
 from twoviews.images.readers import Source
 

@@ -17,7 +17,7 @@ from twoviews.cli._sweep_options import Options
 from twoviews.core.errors import InputError
 from twoviews.core.folders_before import read_summary
 from twoviews.core.progress import note, progress
-from twoviews.deep.config import parse_assignment
+from twoviews.deep.training.config import parse_assignment
 from twoviews.studies import experiments
 from twoviews.studies.result import Result
 from twoviews.studies.sweep import folder

@@ -112,7 +112,7 @@ def _diagnose_images(request: o.Request, given: dict[str, Any], json: bool) -> N
     import pandas as pd
 
     from twoviews.advice.diagnosis import check_settings, diagnose_images
-    from twoviews.deep.config import parse_assignment, parse_size
+    from twoviews.deep.training.config import parse_assignment, parse_size
     from twoviews.report.advice import advice_report, ranking, score_table
 
     out = given.pop("out", Path("advice"))

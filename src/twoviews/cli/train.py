@@ -54,9 +54,9 @@ def train(
     json: Json = False,
 ) -> None:
     """Train an encoder on images. No labels are needed."""
-    from twoviews.deep.config import parse_assignment, parse_size
-    from twoviews.deep.loop import Stopped
-    from twoviews.deep.training import planned, run_training
+    from twoviews.deep.training.config import parse_assignment, parse_size
+    from twoviews.deep.training.loop import Stopped
+    from twoviews.deep.training.session import planned, run_training
     from twoviews.report.deep import deep_report
 
     flags: dict[str, Any] = {"method": method, "preset": preset, "backbone": backbone}

@@ -13,6 +13,6 @@ for _module in ("torch", "tensorboard"):
 from twoviews.deep.distributed import gather
 from twoviews.deep.evaluation import evaluate
 from twoviews.deep.run import ImageRun, load_run
-from twoviews.deep.training import train
+from twoviews.deep.training.session import train
 
 __all__ = ["ImageRun", "evaluate", "gather", "load_run", "train"]

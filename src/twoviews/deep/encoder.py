@@ -14,9 +14,9 @@ from torch.nn import functional as F
 
 from twoviews.core.errors import InputError
 from twoviews.deep import readout, tensor_files
-from twoviews.deep.backbones import Backbone
+from twoviews.deep.networks.backbones import Backbone
+from twoviews.deep.networks.readout import Readout, pooled_layers
 from twoviews.deep.noise import Corrupted
-from twoviews.deep.readout import Readout, pooled_layers
 from twoviews.images import ImageSet, normalize
 
 

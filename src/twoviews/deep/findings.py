@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from twoviews.deep.encoder import Encoder
-from twoviews.deep.monitor import Monitor
+from twoviews.deep.training.monitor import Monitor
 from twoviews.evaluate.representation import view_spectrum
 
 SHOWN = 6  # images in a figure

@@ -13,14 +13,14 @@ from twoviews.core.errors import DataWarning, InputError, near_misses
 from twoviews.core.folders_before import atomic, refuse_existing
 from twoviews.core.progress import Progress, no_progress
 from twoviews.core.storage import save
-from twoviews.deep import folder
-from twoviews.deep.backbones import Backbone
 from twoviews.deep.device import choose_device
 from twoviews.deep.findings import SHOWN, Findings, Report, thumbnails
+from twoviews.deep.networks.backbones import Backbone
 from twoviews.deep.noise import Corrupted, Injection, seed_of
-from twoviews.deep.presets import enlarged
 from twoviews.deep.run import embedding_frame
 from twoviews.deep.sheet import describe, folder_labels, item_numbers
+from twoviews.deep.training import folder
+from twoviews.deep.training.presets import enlarged
 from twoviews.deep.weights import new_encoder
 from twoviews.evaluate.scores import within_share
 from twoviews.images import read_images

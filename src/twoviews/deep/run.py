@@ -10,9 +10,9 @@ from torch import Tensor
 
 from twoviews.core.errors import InputError
 from twoviews.core.progress import Progress, no_progress
-from twoviews.deep import folder as files
 from twoviews.deep.device import choose_device
 from twoviews.deep.encoder import Encoder
+from twoviews.deep.training import folder as files
 from twoviews.images import ImageSet, read_images
 from twoviews.images.readers import Source
 

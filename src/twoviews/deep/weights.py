@@ -11,11 +11,11 @@ from torch import Tensor, nn
 
 from twoviews.core.errors import InputError, listing
 from twoviews.deep import tensor_files
-from twoviews.deep.backbones import RESNETS, Backbone, is_plain_vit
-from twoviews.deep.cnns import CNNS
 from twoviews.deep.encoder import Encoder
+from twoviews.deep.networks.backbones import RESNETS, Backbone, is_plain_vit
+from twoviews.deep.networks.cnns import CNNS
+from twoviews.deep.networks.readout import Readout
 from twoviews.deep.noise import Corrupted
-from twoviews.deep.readout import Readout
 from twoviews.images.views import IMAGENET_MEAN, IMAGENET_STD
 
 

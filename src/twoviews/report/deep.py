@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from twoviews.deep.config import flatten
 from twoviews.deep.findings import SHOWN, Findings
 from twoviews.deep.methods import find_method
+from twoviews.deep.training.config import flatten
 from twoviews.evaluate.representation import nearest
 from twoviews.report import deep_figures as figures
 from twoviews.report.page import Section, render

@@ -9,7 +9,7 @@ from typing import Any
 
 from twoviews.core.errors import InputError
 from twoviews.deep.methods import find_method
-from twoviews.deep.presets import resolve
+from twoviews.deep.training.presets import resolve
 from twoviews.images import Corruption
 from twoviews.studies.sweep.sources import Survey, file_digest, survey
 from twoviews.studies.sweep.study import FRAMES, Settings, Study, located

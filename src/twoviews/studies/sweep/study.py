@@ -10,8 +10,8 @@ from typing import Any
 
 from twoviews.core.errors import InputError, near_misses
 from twoviews.core.files import refuse_newer
-from twoviews.deep.config import LENGTHS, flatten, parse_size
-from twoviews.deep.presets import resolve
+from twoviews.deep.training.config import LENGTHS, flatten, parse_size
+from twoviews.deep.training.presets import resolve
 from twoviews.images import Corruption
 
 FORMAT_VERSION = 1

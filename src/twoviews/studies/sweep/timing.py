@@ -14,9 +14,9 @@ import pandas as pd
 from twoviews.core.errors import InputError
 from twoviews.core.folders_before import SUMMARY
 from twoviews.deep import train
-from twoviews.deep.config import LENGTHS
 from twoviews.deep.device import choose_device
-from twoviews.deep.presets import resolve
+from twoviews.deep.training.config import LENGTHS
+from twoviews.deep.training.presets import resolve
 from twoviews.studies.sweep.cells import Cell, short_hash
 from twoviews.studies.sweep.work import ONE_AT_A_TIME
 

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from twoviews.core.files import atomic
-from twoviews.deep.config import Config
 from twoviews.deep.distributed import rank
-from twoviews.deep.folder import EVENTS, METRICS
-from twoviews.deep.optimizers import rate_share
+from twoviews.deep.training.config import Config
+from twoviews.deep.training.folder import EVENTS, METRICS
+from twoviews.deep.training.optimizers import rate_share
 
 
 class Metrics:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from twoviews.deep.config import Config
+from twoviews.deep.training.config import Config
 
 _MOMENTUM = 0.9
 _EMBEDDINGS = ("pos_embed", "_token")

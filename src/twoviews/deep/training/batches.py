@@ -15,12 +15,12 @@ import torch
 from torch import Tensor
 
 from twoviews.core.errors import InputError
-from twoviews.deep.config import Config
 from twoviews.deep.distributed import rank, world_size
 from twoviews.deep.encoder import Encoder
 from twoviews.deep.methods import Batch, find_method
 from twoviews.deep.noise import Corrupted, Injection, seed_of
 from twoviews.deep.sheet import item_numbers, label_numbers
+from twoviews.deep.training.config import Config
 from twoviews.images.views import View, augment, preset_views
 
 

@@ -13,17 +13,18 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from twoviews.core.errors import InputError
-from twoviews.deep import checkpoint, tensor_files
-from twoviews.deep.batches import Batches
-from twoviews.deep.config import Config
-from twoviews.deep.convolutions import SkipPadding
+from twoviews.deep import tensor_files
 from twoviews.deep.distributed import mean_over_ranks, rank, shared_statistics, world_size
-from twoviews.deep.folder import CHECKPOINT
 from twoviews.deep.methods import Batch, Method
-from twoviews.deep.metrics import Metrics
-from twoviews.deep.monitor import Monitor
+from twoviews.deep.networks.convolutions import SkipPadding
 from twoviews.deep.noise import seed_of
-from twoviews.deep.optimizers import build_optimizers, rate_share
+from twoviews.deep.training import checkpoint
+from twoviews.deep.training.batches import Batches
+from twoviews.deep.training.config import Config
+from twoviews.deep.training.folder import CHECKPOINT
+from twoviews.deep.training.metrics import Metrics
+from twoviews.deep.training.monitor import Monitor
+from twoviews.deep.training.optimizers import build_optimizers, rate_share
 
 SAVE_EVERY = 5.0  # seconds, or longer if that keeps saving under SAVE_SHARE of the time
 SAVE_SHARE = 0.02

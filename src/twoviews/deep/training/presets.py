@@ -6,9 +6,9 @@ from typing import Any
 
 from twoviews.core.errors import InputError, near_misses
 from twoviews.deep import backbones
-from twoviews.deep.cnns import CNNS
-from twoviews.deep.config import LENGTHS, Config, check, flatten
 from twoviews.deep.methods import find_method
+from twoviews.deep.networks.cnns import CNNS
+from twoviews.deep.training.config import LENGTHS, Config, check, flatten
 from twoviews.images.views import height_and_width
 
 Values = dict[str, Any]

@@ -9,8 +9,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from twoviews.core.errors import DataWarning
 from twoviews.deep.distributed import mean_over_ranks, rank, world_size
-from twoviews.deep.loop import Trainer
-from twoviews.deep.readout_fit import sample_size
+from twoviews.deep.training.loop import Trainer
+from twoviews.deep.training.readout_fit import sample_size
 
 # The operations that a run of unstated length may spend: a few minutes' worth.
 _BUDGET = {False: 3e13, True: 1e16}

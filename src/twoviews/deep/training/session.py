@@ -15,21 +15,21 @@ import torch
 
 from twoviews.core.errors import DataWarning, InputError
 from twoviews.core.progress import Progress, no_progress
-from twoviews.deep import checkpoint, folder, presets
-from twoviews.deep.backbones import Backbone
-from twoviews.deep.batches import Batches
-from twoviews.deep.config import LENGTHS, Config, flatten, read_toml
 from twoviews.deep.device import choose_device, uses_bfloat16
 from twoviews.deep.distributed import barrier, gather, process_group, rank, world_size
 from twoviews.deep.findings import Report, findings_of
-from twoviews.deep.length import steps_of
-from twoviews.deep.loop import Trainer, seed_device
 from twoviews.deep.methods import Setting, find_method
-from twoviews.deep.metrics import Metrics
-from twoviews.deep.monitor import Monitor
+from twoviews.deep.networks.backbones import Backbone
 from twoviews.deep.noise import Corrupted, seed_of
-from twoviews.deep.readout_fit import LEAST_ITEMS, fit_readout, sample_size
 from twoviews.deep.sheet import describe, folder_labels, item_numbers, label_numbers
+from twoviews.deep.training import checkpoint, folder, presets
+from twoviews.deep.training.batches import Batches
+from twoviews.deep.training.config import LENGTHS, Config, flatten, read_toml
+from twoviews.deep.training.length import steps_of
+from twoviews.deep.training.loop import Trainer, seed_device
+from twoviews.deep.training.metrics import Metrics
+from twoviews.deep.training.monitor import Monitor
+from twoviews.deep.training.readout_fit import LEAST_ITEMS, fit_readout, sample_size
 from twoviews.deep.weights import new_encoder
 from twoviews.images import read_images
 from twoviews.images.readers import Source

@@ -6,7 +6,7 @@ from typing import Any
 from torch import nn
 
 from twoviews.core.errors import InputError, near_misses
-from twoviews.deep.cnns import CNNS
+from twoviews.deep.networks.cnns import CNNS
 
 _TIMM_NAMES = {"small-vit": "vit_tiny_patch16_224", "vit-b16": "vit_base_patch16_224"}
 SMALL = (*CNNS, "small-vit")

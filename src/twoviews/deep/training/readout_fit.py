@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from scipy import linalg
 
-from twoviews.deep.batches import Batches
-from twoviews.deep.readout import Readout
+from twoviews.deep.networks.readout import Readout
+from twoviews.deep.training.batches import Batches
 
 LEAST_ITEMS = 512  # with fewer, the pairs are too few to find as many directions as the last layer has
 WIDTH = 512

@@ -13,8 +13,8 @@ from twoviews.core import folders_before as files
 from twoviews.core.errors import InputError
 from twoviews.core.folders_before import SUMMARY, atomic, refuse_existing
 from twoviews.deep import tensor_files
-from twoviews.deep.config import differences
 from twoviews.deep.encoder import Encoder
+from twoviews.deep.training.config import differences
 
 MODEL, REPORT = "model.safetensors", "report.html"
 CHECKPOINT, METRICS, EVENTS = "checkpoint.safetensors", "metrics.csv", "tensorboard"

@@ -7,8 +7,8 @@ import torch
 from torch.nn import functional as F
 
 from twoviews.core.errors import DataWarning
-from twoviews.deep.batches import Batches
 from twoviews.deep.methods import Batch, Method
+from twoviews.deep.training.batches import Batches
 from twoviews.evaluate.representation import knn_predict, lidar, rankme
 
 _MOST, _VIEWS = 1024, 4

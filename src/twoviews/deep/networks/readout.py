@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from twoviews.deep.cnns import every_layer
+from twoviews.deep.networks.cnns import every_layer
 
 TAKE = 'readout = {name: weights.pop(f"readout.{name}") for name in ("weight", "bias", "mirrored")}\n'
 LAYERS = """

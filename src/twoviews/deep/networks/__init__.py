@@ -1,0 +1,1 @@
+"""The networks: backbones, and the map that reads features from all their layers."""

@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from twoviews.core.errors import InputError
-from twoviews.deep import readout, tensor_files
+from twoviews.deep import tensor_files
+from twoviews.deep.networks import readout
 from twoviews.deep.networks.backbones import Backbone
 from twoviews.deep.networks.readout import Readout, pooled_layers
 from twoviews.deep.noise import Corrupted

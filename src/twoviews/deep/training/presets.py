@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from twoviews.core.errors import InputError, near_misses
-from twoviews.deep import backbones
 from twoviews.deep.methods import find_method
+from twoviews.deep.networks import backbones
 from twoviews.deep.networks.cnns import CNNS
 from twoviews.deep.training.config import LENGTHS, Config, check, flatten
 from twoviews.images.views import height_and_width

@@ -227,7 +227,7 @@ def test_a_scheduler_does_the_work_and_gives_the_same(run, fit):
 
 
 def test_a_scheduler_that_does_not_answer_is_named(cli, monkeypatch):
-    monkeypatch.setattr("twoviews.cli._cluster.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("twoviews.core.cluster.CONNECT_SECONDS", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"

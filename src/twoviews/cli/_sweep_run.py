@@ -11,9 +11,9 @@ from typing import Any
 import pandas as pd
 import typer
 
-from twoviews.cli._cluster import connect
 from twoviews.cli._console import print_json, print_table
 from twoviews.cli._sweep_options import Options
+from twoviews.core.cluster import connect
 from twoviews.core.errors import InputError
 from twoviews.core.folders_before import read_summary
 from twoviews.core.progress import note, progress

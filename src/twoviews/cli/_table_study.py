@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from twoviews.cli._cluster import connect
 from twoviews.cli._table_options import NEIGHBOURS, Request
+from twoviews.core.cluster import connect
 from twoviews.core.errors import DataWarning, InputError, listing
 from twoviews.core.progress import note, progress
 from twoviews.linear import Stream

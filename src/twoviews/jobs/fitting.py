@@ -1,0 +1,76 @@
+"""The one fit behind tables, cells and frozen encoders: from rows and their nuisance to a model and a verdict."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from twoviews.core.errors import InputError
+from twoviews.diagnosis import Diagnosis, diagnose
+from twoviews.jobs.options import NEIGHBOURS, ModelOptions, amount
+from twoviews.linear import Gaussian, JointEmbedding, Mask, Reconstruction, Thinning
+
+_AUGMENTATIONS = {"mask": Mask, "gaussian": Gaussian, "thin": Thinning, "thinning": Thinning}
+
+
+@dataclass
+class Fitted:
+    model: Any
+    method: str
+    verdict: str
+    reasons: list[str]
+    diagnosis: Diagnosis | None = None
+
+    @property
+    def baseline(self) -> Any:
+        """PCA of the same rows, where it comes at no cost."""
+        return self.diagnosis.baseline if self.diagnosis else self.model if self.method == "pca" else None
+
+
+def fit_embedding(
+    X: Any, nuisance: dict[str, Any], options: ModelOptions, rank: int | None = None, y: Any = None
+) -> Fitted:
+    """`nuisance` holds the keywords of an estimator's `fit`, and `options.components` must be set.
+
+    With `options.diagnose`, held-out items choose the method and its settings, or the labels `y` do. Without it, "auto"
+    is the joint embedding, or PCA if nothing is known of the nuisance. `rank` bounds the k of a linear method.
+    """
+    k, method = options.components or 0, options.method
+    settings = {"augment": augmentations(options) or None, "random_state": options.seed}
+    settings |= {"alignment": options.alignment, "shrinkage": options.shrinkage, "match": matches(options, nuisance)}
+    diagnosis = None
+    if options.diagnose:
+        linear = {"n_components": k, "method": method} if method != "spectral" else {"n_components": min(k, rank or k)}
+        diagnosis = diagnose(X, y, **linear, **settings, **nuisance)
+
+    if method == "spectral":
+        from twoviews.theory.spectral import SpectralContrastive
+
+        model = SpectralContrastive(k, **settings, drop_first=True).fit(X, **nuisance)
+        reasons = [f"Among the linear methods: {diagnosis.verdict}"] if diagnosis else []
+        return Fitted(model, method, "Spectral contrastive embedding, as asked: a nonlinear map.", reasons, diagnosis)
+    if diagnosis:
+        return Fitted(diagnosis.estimator, diagnosis.method, diagnosis.verdict, diagnosis.reasons, diagnosis)
+    if method == "pca" or (method == "auto" and not (nuisance or options.augment)):
+        return Fitted(JointEmbedding(k, random_state=options.seed).fit(X), "pca", "The result is PCA.", [])
+    method = "joint-embedding" if method == "auto" else method
+    model = (Reconstruction if method == "reconstruction" else JointEmbedding)(k, **settings).fit(X, **nuisance)
+    return Fitted(model, method, f"This is {method.replace('-', ' ')}. The methods were not compared.", [])
+
+
+def matches(options: ModelOptions, nuisance: dict[str, Any]) -> int:
+    """Matched neighbours stand in for replicates, so they are the default only where there are none."""
+    default = NEIGHBOURS if "batch" in nuisance and "replicates" not in nuisance else 0
+    return default if options.match is None else options.match
+
+
+def augmentations(options: ModelOptions) -> list[Any]:
+    """Text such as mask:0.2 becomes its object."""
+    steps: list[Any] = list(options.augment)
+    for place, text in enumerate(steps):
+        if isinstance(text, str):
+            name, _, strength = text.lower().partition(":")
+            usage = f"--augment takes mask:SHARE, gaussian:VARIANCE or thin:SHARE, such as mask:0.2, not {text!r}."
+            if name not in _AUGMENTATIONS:
+                raise InputError(usage)
+            steps[place] = _AUGMENTATIONS[name](amount(strength, usage))
+            steps[place].check(1)
+    return steps

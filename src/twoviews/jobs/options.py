@@ -1,0 +1,203 @@
+"""The options of the jobs on tables. Each is declared once, for Python and for the command line, under one name.
+
+A job's options are a dataclass that inherits the groups it takes. Nothing heavy is imported here.
+"""
+
+import shlex
+from dataclasses import dataclass, field, fields
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Self
+
+from twoviews.core.errors import InputError, near_misses
+from twoviews.core.summary import plain
+
+METHODS = ("auto", "joint-embedding", "reconstruction", "pca", "spectral")
+NEIGHBOURS = 15  # matched across batches
+Names = tuple[str, ...]  # given as a list, or as one text with commas
+_ALIASES = {"k": "components", "n_components": "components", "layer": "sheet"}
+
+
+def option(default: Any, text: str, metavar: str | None = None, *flags: str, least: int | None = None) -> Any:
+    """A field with its help. `flags` replace the one that its name gives, and `least` makes it a whole number."""
+    return field(default=default, metadata={"help": text, "metavar": metavar, "flags": flags, "least": least})
+
+
+def flag(name: str) -> str:
+    return "-k" if name == "components" else f"--{name.replace('_', '-')}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    @classmethod
+    def of(cls, given: dict[str, Any]) -> Self:
+        """From a job's keyword arguments. None stands for the default."""
+        declared, values = {each.name: each for each in fields(cls)}, {}
+        for name, value in given.items():
+            name = _ALIASES.get(name, name)
+            if name not in declared:
+                raise InputError(f"There is no option {name!r} here. {near_misses(name, declared)}")
+            if value is None:
+                continue
+            least = declared[name].metadata["least"]
+            if least is not None and not (isinstance(value, Integral) and int(value) >= least):
+                raise InputError(f"{flag(name)} must be at least {least} and whole, not {value!r}.")
+            if declared[name].default == ():
+                parts = filter(None, map(str.strip, value.split(","))) if isinstance(value, str) else value
+                value = tuple(parts) if hasattr(parts, "__iter__") else (parts,)
+            values[name] = value
+        return cls(**values)
+
+    def __post_init__(self) -> None:
+        """Each group checks its own options, and calls this."""
+
+    def given(self, group: type["Options"] | None = None) -> dict[str, Any]:
+        """The options that are not at their defaults, of all or of one group."""
+        return {
+            each.name: value for each in fields(group or self) if (value := getattr(self, each.name)) != each.default
+        }
+
+    def config(self) -> dict[str, Any]:
+        """All of them in JSON's types. An object, such as an augmentation, is its repr."""
+        lists = {name: value for name, value in vars(self).items() if isinstance(value, tuple)}
+        return plain(vars(self) | {name: list(map(str, value)) for name, value in lists.items()})
+
+    def repeat(self, job: str, data: Any) -> list[str]:
+        """The command and the Python that run the job again."""
+        paths = data if isinstance(data, list | tuple) else [data]
+        stored = all(isinstance(path, str | Path) for path in paths)
+        given, words = plain(self.given()), ["twoviews", job, *(map(str, paths) if stored else ())]
+        for name, value in given.items():
+            if isinstance(value, bool):
+                words.append(flag(name if value else f"no_{name}"))
+            else:
+                words += [flag(name), ",".join(map(str, value)) if isinstance(value, list) else str(value)]
+        arguments = [repr(plain(data)) if stored else "data", *(f"{name}={value!r}" for name, value in given.items())]
+        python = f"import twoviews as tv\n\nrun = tv.{job}({', '.join(arguments)})"
+        return [shlex.join([*words, "--out", "again"]), python] if stored else [python]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileOptions(Options):
+    """File"""
+
+    metadata: Path | None = option(None, "A sample sheet, joined by id.", "SHEET")
+    transpose: bool | None = option(None, "The samples are in the columns.")
+    sheet: str | None = option(None, "The sheet, npz array or h5ad layer.", "NAME", "--sheet", "--layer")
+    header_row: int | None = option(None, "The row of column names; 0 if there is none.", "N", least=0)
+    decimal: str | None = option(None, "The decimal mark, where the file leaves it in doubt.", ".|,")
+    encoding: str = option("utf-8-sig", "Of a text file, if not UTF-8.", "NAME")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnOptions(Options):
+    """Columns"""
+
+    label: str | None = option(None, "A column to score the result on.", "COL")
+    ignore: Names = option((), "Columns that are not features.", "GLOB,GLOB")
+    features: str | None = option(None, "The range of feature columns.", "FIRST:LAST")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NuisanceOptions(Options):
+    """Nuisance"""
+
+    replicates: Names = option((), "Rows that agree in these measure one item.", "COL,COL")
+    replicates_pattern: str | None = option(None, "The part of an id that replicates share.", "REGEX")
+    batch_key: Names = option((), "Rows that agree in these are one batch.", "COL,COL")
+    background: str | None = option(None, "The rows that hold nuisance only.", "COL=VALUE")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.background is not None and "=" not in self.background:
+            raise InputError(f"--background takes COL=VALUE, such as type=blank, not {self.background!r}.")
+
+    def design_columns(self) -> list[str]:
+        named = [*self.replicates, *self.batch_key, (self.background or "").partition("=")[0]]
+        return [str(name).strip() for name in named if name != ""]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PreprocessOptions(Options):
+    """Preprocessing"""
+
+    preprocess: Names = option((), "For spectra: snv,savgol:15:2:1.", "STEPS")
+    standardize: bool | None = option(None, "Scale columns to variance 1. On, except for counts.")
+    counts: bool = option(False, "Normalise counts to the median depth, and take log1p.")
+    genes: int | None = option(None, "With --counts, keep the N most variable; 2,000 by default.", "N")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.genes is not None and not self.counts:
+            raise InputError("--genes selects among counts, so it needs --counts.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions(Options):
+    """Model"""
+
+    method: str = option("auto", f"{', '.join(METHODS)}. auto follows the diagnosis.", "NAME")
+    diagnose: bool | None = option(None, "Compare the methods on held-out items. On for tables, off for images.")
+    components: int | None = option(
+        None, "Dimensions: 8 by default, 64 for images.", "N", "-k", "--components", least=1
+    )
+    match: int | None = option(
+        None, f"Neighbours matched across batches: {NEIGHBOURS}, or 0 with replicates.", "N", least=0
+    )
+    augment: Names = option((), "mask:SHARE, gaussian:VARIANCE or thin:SHARE.", "NAME:X")
+    alignment: float | str = option("auto", "α, the weight of the nuisance. Chosen by default.", "X")
+    shrinkage: float | str = option("auto", "λ, isotropic noise. Chosen by default.", "X")
+    seed: int = option(0, "Seeds the folds and the sampled views.", "N", least=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.method not in METHODS:
+            raise InputError(f"There is no method {self.method!r}. {near_misses(str(self.method), METHODS)}")
+        for name in ("alignment", "shrinkage"):
+            if (text := getattr(self, name)) != "auto":
+                usage = f"--{name} is auto or a number of at least 0, not {text!r}."
+                object.__setattr__(self, name, amount(text, usage))
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackboneOptions(Options):
+    """Images"""
+
+    backbone: str | None = option(None, "Fit on this frozen network's features, such as resnet18.", "NAME")
+    pretrained: bool = option(False, "Download the backbone's public weights.")
+    init: Path | None = option(None, "Take the backbone's weights from this run or file.")
+    inject: str | None = option(None, "Pair each image with a noisy copy, such as fog:3.", "NOISE")
+    limit: int | None = option(None, "Use only so many images.", "N")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions(FileOptions, PreprocessOptions, NuisanceOptions, ColumnOptions):
+    """What it takes to read a table and make it ready for any closed form."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmbeddingOptions(TableOptions, ModelOptions):
+    """Model"""
+
+    scheduler: str | None = option(None, "A Dask scheduler whose workers share the fit.", "ADDRESS")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.match and not self.batch_key:
+            raise InputError("--match pairs rows across batches, so it needs --batch-key.")
+        if not self.counts and any(str(step).lower().startswith("thin") for step in self.augment):
+            raise InputError("Thinning draws from counts, so it needs --counts.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitOptions(BackboneOptions, EmbeddingOptions):
+    """Those of `fit`, for a table or for images."""
+
+
+def amount(text: Any, usage: str) -> float:
+    try:
+        if 0 <= (value := float(text)) < float("inf"):
+            return value
+    except (TypeError, ValueError):
+        pass
+    raise InputError(usage)

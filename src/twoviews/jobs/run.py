@@ -1,0 +1,84 @@
+"""What every job gives back."""
+
+import html
+import shutil
+from pathlib import Path
+from typing import Any
+
+from twoviews.core.errors import InputError
+from twoviews.core.folder import RunFolder, files_of
+from twoviews.core.summary import REPORT, SUMMARY, read_summary
+
+
+class Run:
+    """A job's result, in memory or in a folder. Each kind of run fills in what it can do."""
+
+    summary: dict[str, Any]
+    folder: Path | None = None  # where it is stored, if it is
+
+    def __init__(self, summary: dict[str, Any], folder: Path | None = None) -> None:
+        self.summary, self.folder = summary, folder and folder.resolve()
+
+    def transform(self, X: Any, /) -> Any:
+        """Apply what the run has learned to new data."""
+        raise self._no_model()
+
+    def embed(self, X: Any, /) -> Any:
+        """The frame that `twoviews embed` writes."""
+        raise self._no_model()
+
+    def evaluate(self, X: Any, /) -> dict[str, Any]:
+        """Scores on new data, as `twoviews evaluate --json` prints them."""
+        raise self._no_model()
+
+    def report(self) -> str:
+        """The HTML of report.html."""
+        return (self._stored() / REPORT).read_text(encoding="utf-8")
+
+    def save(self, path: str | Path, overwrite: bool = False) -> None:
+        """Write the whole run as a folder, or its model alone if `path` ends in .safetensors. `load` opens either."""
+        path = Path(path)
+        if path.suffix == ".safetensors":
+            return self._save_model(path)
+        if not (self.folder and path.resolve() == self._stored()):
+            with RunFolder(path, self.summary["kind"], overwrite=overwrite) as folder:
+                self._store(folder)
+
+    def _store(self, folder: RunFolder) -> None:
+        self._write(folder.new)
+        self.summary, self.folder = folder.finish(self.summary), folder.path.resolve()
+
+    def _write(self, folder: Path) -> None:
+        """Write all but the summary. A run that is only in memory overrides this; a stored one is copied."""
+        source = self._stored()
+        for name in files_of(source, self.summary) - {SUMMARY}:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source / name, folder / name)
+
+    def _save_model(self, path: Path) -> None:
+        raise self._no_model()
+
+    def _stored(self) -> Path:
+        if self.folder is None:
+            raise InputError("This is a model alone, without the report and the results of its run.")
+        if read_summary(self.folder) != self.summary:
+            raise InputError(f"{self.folder} now holds another run, so this one's report and results are gone.")
+        return self.folder
+
+    def _no_model(self) -> InputError:
+        kind = self.summary["kind"]
+        return InputError(f"{self.folder} holds results of kind {kind!r}, and no model for that. Open its {REPORT}.")
+
+    def _about(self) -> str:
+        return str(self.summary.get("method", self.summary["kind"]))
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self._about()}{f', in {self.folder}' if self.folder else ''}>"
+
+    def _repr_html_(self) -> str | None:
+        """The report, in a frame that keeps its styles and scripts from the notebook's."""
+        try:
+            page = html.escape(self.report())
+        except (InputError, FileNotFoundError):
+            return None
+        return f'<iframe sandbox="allow-scripts" srcdoc="{page}" style="width:100%;height:40rem;border:0"></iframe>'

@@ -17,6 +17,8 @@ from twoviews.core.files import SCRATCH, workplace, write_text
 from twoviews.core.summary import EMBEDDING, MODEL, REPORT, SUMMARY, read_summary
 
 _WORK, _JOURNAL = f"{SCRATCH}run", f"{SCRATCH}unfinished.json"
+SWEEP_MARK = "sweep.json"  # written first, as the journal is
+_COPY = ".twoviews.json"  # the summary of a copy of images. It is hidden, so that the folder shows only images
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 # What the runs of each kind hold, for summaries that do not list their files.
 _UNLISTED = {
@@ -25,6 +27,11 @@ _UNLISTED = {
     "deep": (MODEL, REPORT, "checkpoint.safetensors", "metrics.csv", "tensorboard/events.out.tfevents.*"),
     "advice": (REPORT,),
     "study": (REPORT,),
+}
+_PICTURES = [f"{a}_{b}.png" for a in ("gaps", "phases") for b in ("mnist", "fashion_mnist", "kmnist", "pbmc_facs")]
+_UNLISTED_BY_STUDY = {
+    "linear": ("gaps.csv", "thresholds.csv", "phases.csv", *_PICTURES),
+    "spectral": tuple(f"{name}.{end}" for name in ("graph", "training", "bound", "samples") for end in ("csv", "png")),
 }
 
 
@@ -51,13 +58,14 @@ class RunFolder:
     ) -> None:
         self.path, self.kind, self.overwrite, self.resume = Path(path), kind, overwrite, resume
         self._inputs = [Path(each).expanduser().resolve() for each in inputs if isinstance(each, str | Path)]
-        self._names = list(names)
+        self._names, self._summary = list(names), _COPY if kind == "copy" else SUMMARY
         self.summary: dict[str, Any] = {}  # of the finished run that is there
         self.files: set[str] = set()  # that run's, or an unfinished one's
 
     def __enter__(self) -> Self:
-        if self.path.exists() and not self.path.is_dir():
-            raise InputError(f"{self.path} exists, and is not an earlier run. Choose another --out.")
+        nearest = next(path for path in (self.path, *self.path.absolute().parents) if path.exists())
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise InputError(f"{nearest} is not a folder that you can write in. Choose another --out.")
         with ExitStack() as stack:
             for folder in reversed([self.path, *self.path.parents]):
                 if not folder.exists():
@@ -66,24 +74,32 @@ class RunFolder:
                 self.new = stack.enter_context(workplace(self.path / _WORK, wait=False))
             except Timeout:
                 raise InputError(f"Another twoviews is writing to {self.path}. Choose another --out.") from None
-            self._inspect()
+            self.inspect()
             self._release = stack.pop_all()
         return self
 
     def __exit__(self, *error: Any) -> None:
         self._release.close()
 
-    def _inspect(self) -> None:
-        kind, other = None, InputError(f"{self.path} exists, and is not an earlier run. Choose another --out.")
-        if (self.path / SUMMARY).exists():
+    def inspect(self) -> None:
+        """Read what is there, and refuse what entering would. Alone, as for a dry run, this claims nothing."""
+        if not self.path.exists():
+            return
+        earlier = {"advice": "earlier advice", "copy": "a copy that lists its files"}.get(self.kind, "an earlier run")
+        kind, other = None, InputError(f"{self.path} exists, and is not {earlier}. Choose another --out.")
+        if (self.path / self._summary).exists():
             try:
-                self.summary = read_summary(self.path)
+                self.summary = read_summary(self.path, self._summary)
             except InputError as error:
                 raise InputError(f"{other} ({error})") from error
             kind, self.files = self.summary["kind"], files_of(self.path, self.summary)
         if (self.path / _JOURNAL).exists():
             journal = json.loads((self.path / _JOURNAL).read_text(encoding="utf-8"))
             kind, self.files = kind or journal["kind"], self.files | _inside(self.path, journal["files"])
+        if kind in (None, "sweep") and (self.path / SWEEP_MARK).exists():
+            kind, self.files = read_summary(self.path, SWEEP_MARK)["kind"], self.files | {SWEEP_MARK}
+        if kind != self.kind and self.kind in ("advice", "copy") and self.files:  # these are no reason to lose a model
+            raise other
         if kind is None and any(not (name.startswith(SCRATCH) or name in _LITTER) for name in os.listdir(self.path)):
             raise other
         if kind not in (None, self.kind) and {kind, self.kind} & {"sweep"}:
@@ -119,15 +135,15 @@ class RunFolder:
         staged = sorted(path.relative_to(self.new).as_posix() for path in self.new.rglob("*") if path.is_file())
         keep = {name for name in keep if (self.path / name).exists()}
         text = json.dumps(summary | {"files": sorted({*staged, *keep})}, indent=2, allow_nan=False)
-        (self.new / SUMMARY).write_text(text + "\n", encoding="utf-8")
-        self._replace([*staged, SUMMARY], keep - set(staged))
+        (self.new / self._summary).write_text(text + "\n", encoding="utf-8")
+        self._replace([*staged, self._summary], keep - set(staged))
         (self.path / _JOURNAL).unlink()
-        self.summary, self.files = json.loads(text), {*staged, *keep, SUMMARY}
+        self.summary, self.files = json.loads(text), {*staged, *keep, self._summary}
         return self.summary
 
     def _replace(self, staged: list[str], keep: Iterable[str]) -> None:
         """The summary goes first and comes last, so no mixture looks finished. If a move fails, all are undone."""
-        old = sorted(self.files - set(keep), key=lambda name: name != SUMMARY)
+        old = sorted(self.files - set(keep), key=lambda name: name != self._summary)
         moves = [(self.path / name, self.new / SCRATCH / name) for name in old if (self.path / name).is_file()]
         moves += [(self.new / name, self.path / name) for name in staged]
         self.record(*staged)
@@ -143,9 +159,13 @@ class RunFolder:
 
 def files_of(folder: Path, summary: dict[str, Any]) -> set[str]:
     """The files of the finished run in `folder`."""
-    unlisted = () if "files" in summary else _UNLISTED.get(summary["kind"], ())
+    kind, unlisted = summary["kind"], tuple[str, ...]()
+    if "files" not in summary:
+        unlisted = _UNLISTED.get(kind, ()) + _UNLISTED_BY_STUDY.get(summary.get("study", ""), ())
+    elif kind == "sweep":  # whose list may hold only the tables and the figures
+        unlisted = (REPORT, SWEEP_MARK)
     found = [path.relative_to(folder).as_posix() for pattern in unlisted for path in folder.glob(pattern)]
-    return _inside(folder, [SUMMARY, *summary.get("files", ()), *found])
+    return _inside(folder, [_COPY if kind == "copy" else SUMMARY, *summary.get("files", ()), *found])
 
 
 def _inside(folder: Path, names: Iterable[str]) -> set[str]:

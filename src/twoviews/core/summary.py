@@ -10,7 +10,8 @@ from twoviews.core.errors import InputError
 from twoviews.core.files import refuse_newer
 
 SUMMARY, MODEL, REPORT, EMBEDDING = "summary.json", "model.safetensors", "report.html", "embedding.csv"
-VERSIONS = {"table": 1, "deep": 2, "frozen": 2, "advice": 1, "study": 1, "sweep": 1}  # the newest format of each kind
+# The newest format of each kind.
+VERSIONS = {"table": 1, "deep": 2, "frozen": 2, "advice": 1, "study": 1, "sweep": 1, "copy": 1}
 
 
 def describe_run(kind: str, content: dict[str, Any], *packages: str) -> dict[str, Any]:
@@ -20,8 +21,8 @@ def describe_run(kind: str, content: dict[str, Any], *packages: str) -> dict[str
     return plain({"format_version": VERSIONS[kind], "kind": kind, **content, "versions": versions})
 
 
-def read_summary(folder: Path) -> dict[str, Any]:
-    path = folder / SUMMARY
+def read_summary(folder: Path, name: str = SUMMARY) -> dict[str, Any]:
+    path = folder / name
     if not path.is_file():
         raise InputError(
             f"{folder} is not a finished run: it has no {SUMMARY}. Give the folder that `twoviews fit` or "

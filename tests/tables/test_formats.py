@@ -1,6 +1,8 @@
 """Every binary format reads back what its own library wrote, and what we write opens in that library."""
 
 import gzip
+import subprocess
+import sys
 
 import anndata
 import numpy as np
@@ -181,3 +183,26 @@ def test_a_failed_write_leaves_the_earlier_file(tmp_path):
     with pytest.raises(InputError, match="cut short"):
         write_frames(parts(), path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+CUT_SHORT = """
+import resource, sys, numpy as np, pandas as pd, anndata
+from twoviews import InputError, tables
+frame = pd.DataFrame(np.random.default_rng(0).random((120, 2)), columns=["z1", "z2"])
+frame.to_csv("in.csv")
+resource.setrlimit(resource.RLIMIT_FSIZE, (1500, 1500))
+for name in sys.argv[1:]:
+    try:
+        tables.read_table(name) if name == "in.csv" else tables.write_table(frame, name)
+    except InputError as error:
+        print(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="no limit on a file's size")
+def test_a_full_disk_is_named_and_leaves_no_file(tmp_path):
+    names = ["in.csv", "out.npy", "out.csv", "out.parquet", "out.h5ad"]
+    done = subprocess.run([sys.executable, "-c", CUT_SHORT, *names], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr, done.stdout.count("disk full")) == (0, "", len(names))
+    assert "TMPDIR" in done.stdout
+    assert [file.name for file in tmp_path.iterdir()] == ["in.csv"]

@@ -106,14 +106,14 @@ def test_a_word_like_total_is_data_where_the_data_use_it(read):
         (CLEAN.replace("3.75", "#DIV/0!"), "Row 4, column 'mass'"),
         (CLEAN.replace("3.75", "10²"), "Row 4, column 'mass'"),
         (CLEAN.replace("3.75", "inf"), "not a finite number"),
-        (CLEAN.replace("3.75", '"3,75"'), "'3,75'.*--decimal"),
+        (CLEAN.replace("3.75", '"3,75"'), "'3,75'.*`decimal`"),
         (CLEAN.replace("delta", "mass"), "more than one column named 'mass'"),
-        (CLEAN.partition("\n")[2], "--header-row 0"),
+        (CLEAN.partition("\n")[2], "`header_row=0`"),
         ('a,b\n"1,234",1\n"2,500",2\n', "could mean 1234 or 1.234"),
         ("a;b\n1.234;1\n2.500;2\n", "could mean 1.234 or 1234"),
         ("a,b\nx,y\nz,w\n", "no numeric columns"),
-        (CLEAN.replace(",a\n", ",é\n").encode("cp1252"), "--encoding"),
-        (CLEAN.encode("utf-16"), "--encoding"),
+        (CLEAN.replace(",a\n", ",é\n").encode("cp1252"), "`encoding`"),
+        (CLEAN.encode("utf-16"), "`encoding`"),
     ],
 )
 def test_a_fault_is_named(read, text, message):
@@ -137,7 +137,7 @@ def test_wavelengths_are_names_but_a_rising_spectrum_is_not(read):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.random((5, 12)), columns=np.arange(12) / 2 + 600)
     assert read(frame.to_csv(index=False)).features[:2] == ["600.0", "600.5"]
-    with pytest.raises(InputError, match="--header-row"):
+    with pytest.raises(InputError, match="`header_row=1`"):
         read(frame.cumsum(axis=1).to_csv(index=False, header=False))
 
 
@@ -162,7 +162,7 @@ def test_later_blocks_are_read_and_checked_like_the_first(read, monkeypatch):
     one, other = table.read(), table.read()
     assert [next(one)[0, 0], next(other)[0, 0], next(one)[0, 0]] == [0, 0, 7]
     assert table.matrix().tolist() == [[i, -i] for i in range(150)]
-    with pytest.raises(InputError, match=r"Row 152, column 'b'.*--decimal"):
+    with pytest.raises(InputError, match=r"Row 152, column 'b'.*`decimal`"):
         read("\n".join([*lines, 's,1,"1,234"']))
     monkeypatch.setattr(_source, "MAX_ROWS", 100)
     with pytest.raises(InputError, match="more than 100 rows"):
@@ -205,7 +205,7 @@ def test_a_workbook_with_notes_a_title_and_a_margin(tmp_path):
 
     book.copy_worksheet(sheet)["C4"] = 9
     book.save(path)
-    with pytest.raises(InputError, match=r"'Data', 'Data Copy'.*--sheet"):
+    with pytest.raises(InputError, match=r"'Data', 'Data Copy'.*`sheet`"):
         read_table(path)
     assert read_table(path, layout=Layout(sheet="Data Copy")).matrix()[0, 0] == 9
 

@@ -2,12 +2,11 @@
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterable, Iterator
 from itertools import chain, dropwhile, islice, pairwise
 from pathlib import Path
 
-from twoviews.core.errors import DataWarning, InputError
+from twoviews.core.errors import InputError, warn
 from twoviews.tables._numbers import MISSING
 from twoviews.tables._rows import Row, looks_numeric
 from twoviews.tables._source import Layout, check_names, check_shape, check_whole, unnamed
@@ -38,7 +37,7 @@ def find_table(path: Path, rows: Iterable[Row], layout: Layout, ragged: bool) ->
         if not layout.header_row:
             _refuse_data_as_header(path, number, names, head)
         if not layout.transpose and _is_units(head):
-            warnings.warn(f"Row {head.pop(0)[0]} of {path} looks like units, and is left out.", DataWarning, 2)
+            warn(f"Row {head.pop(0)[0]} of {path} looks like units, and is left out.")
         if ragged:
             names = names + [""] * (max(len(cells) for _, cells in head) - len(names))
         elif all(len(cells) == len(names) + 1 for _, cells in head) and any(cells[-1].strip() for _, cells in head):
@@ -134,7 +133,7 @@ def _without_totals(path: Path, rows: Iterable[Row]) -> Iterator[Row]:
             held = []
         yield row
     for row in held:
-        warnings.warn(f"Row {row[0]} of {path} ({_first_word(row)!r}) is a summary, and is left out.", DataWarning, 2)
+        warn(f"Row {row[0]} of {path} ({_first_word(row)!r}) is a summary, and is left out.")
 
 
 def _first_word(row: Row) -> str:

@@ -29,7 +29,7 @@ from twoviews.tables._source import (
 
 
 @dataclass
-class MatrixSource:
+class MatrixReader:
     path: Path | str
     rows: Callable[[slice], Chunk]
     names: list[str]
@@ -64,17 +64,17 @@ class MatrixSource:
         return self.others, read
 
 
-def open_npy(path: Path, layout: Layout) -> MatrixSource:
+def open_npy(path: Path, layout: Layout) -> MatrixReader:
     def mapped() -> np.ndarray:
         return _matrix(path, np.load(path, mmap_mode="r", allow_pickle=False), layout)
 
     with parsing(path, "an npy array of numbers"):
         n, d = mapped().shape
     # Mapped afresh for each chunk, so that pages already read do not stay in the process.
-    return MatrixSource(path, lambda rows: np.array(mapped()[rows]), unnamed(d), pd.DataFrame(index=range(n)), n * d)
+    return MatrixReader(path, lambda rows: np.array(mapped()[rows]), unnamed(d), pd.DataFrame(index=range(n)), n * d)
 
 
-def open_npz(path: Path, layout: Layout) -> MatrixSource:
+def open_npz(path: Path, layout: Layout) -> MatrixReader:
     """The one matrix in the file, dense or SciPy's sparse. Vectors with a value for each row become columns."""
     with parsing(path, "an npz file of numbers"), path.open("rb") as file:
         check_whole(path, sum(part.file_size for part in zipfile.ZipFile(file).infolist()))
@@ -92,17 +92,17 @@ def open_npz(path: Path, layout: Layout) -> MatrixSource:
     return in_memory(path, X, unnamed(X.shape[1]), pd.DataFrame(vectors, index=range(X.shape[0])))
 
 
-def open_idx(path: Path, layout: Layout) -> MatrixSource:
+def open_idx(path: Path, layout: Layout) -> MatrixReader:
     check_whole(path, path.stat().st_size)
     X = _matrix(path, read_idx(path), layout)
     return in_memory(path, X, unnamed(X.shape[1]), pd.DataFrame(index=range(len(X))))
 
 
-def open_h5ad(path: Path, layout: Layout) -> MatrixSource:
+def open_h5ad(path: Path, layout: Layout) -> MatrixReader:
     anndata, h5py = require("anndata", "cells"), require("h5py", "cells")
     _refuse_transpose(path, layout)
     with parsing(path, "h5ad"), h5py.File(path, "r") as file:
-        known = {name: f"layers/{name}" for name in file.get("layers", ())} | {"X": "X", "raw": "raw/X"}
+        known = {"raw": "raw/X"} | {name: f"layers/{name}" for name in file.get("layers", ())} | {"X": "X"}
         known = {name: key for name, key in known.items() if key in file}
         if (layer := layout.sheet or "X") not in known:
             raise InputError(f"{path} has no matrix {layer!r}; choose one with --layer. {near_misses(layer, known)}")
@@ -111,7 +111,7 @@ def open_h5ad(path: Path, layout: Layout) -> MatrixSource:
         dense = isinstance(stored, h5py.Dataset)
         check_shape(path, *(stored.shape if dense else stored.attrs["shape"]))
         others = _with_row_names(anndata.io.read_elem(file["obs"]))
-        names = gene_names(anndata.io.read_elem(file["raw/var" if layer == "raw" else "var"]).index)
+        names = gene_names(anndata.io.read_elem(file["raw/var" if key == "raw/X" else "var"]).index)
         n_values = int((stored if dense else stored["data"]).size)
         if stored.attrs.get("encoding-type") == "csc_matrix":
             check_whole(f"{path}, being stored by columns,", 12 * n_values)
@@ -121,24 +121,35 @@ def open_h5ad(path: Path, layout: Layout) -> MatrixSource:
         with h5py.File(path, "r") as file:
             return (file[key] if dense else anndata.io.sparse_dataset(file[key]))[span]
 
-    return MatrixSource(path, rows, names, others, n_values)
+    return MatrixReader(path, rows, names, others, n_values)
 
 
-def open_cell_ranger(path: Path, layout: Layout) -> MatrixSource:
+def open_cell_ranger(path: Path, layout: Layout) -> MatrixReader:
     """The gene expression in Cell Ranger's matrix folder or .h5 file."""
     scanpy = require("scanpy", "cells")
-    _refuse_transpose(path, layout)
     files = path.iterdir() if path.is_dir() else [path]
     check_whole(path, 4 * sum(file.stat().st_size for file in files))  # they unpack to about four times their size
     with parsing(path, "Cell Ranger's output"), warnings.catch_warnings(action="ignore"):  # about repeated gene names
         cells = scanpy.read_10x_mtx(path) if path.is_dir() else scanpy.read_10x_h5(path)
-    return in_memory(path, cells.X, gene_names(cells.var_names), _with_row_names(cells.obs))
+    return open_anndata(path, cells, layout)
 
 
-def in_memory(path: Path | str, X: Any, names: list[str], others: pd.DataFrame) -> MatrixSource:
+def open_anndata(path: Path, cells: Any, layout: Layout) -> MatrixReader:
+    _refuse_transpose(path, layout)
+    layer, holder = layout.sheet or "X", cells
+    if layer == "raw" and layer not in cells.layers and cells.raw is not None:
+        layer, holder = "X", cells.raw
+    if (X := holder.X if layer == "X" else cells.layers.get(layer)) is None:
+        raise InputError(
+            f"This needs the layer {layer!r}, which this AnnData lacks. {near_misses(layer, cells.layers)}"
+        )
+    return in_memory(path, X, gene_names(holder.var_names), _with_row_names(cells.obs))
+
+
+def in_memory(path: Path | str, X: Any, names: list[str], others: pd.DataFrame) -> MatrixReader:
     """Also takes the matrix of an AnnData that is backed by its file."""
     X = X.tocsr() if sparse.issparse(X) else X
-    return MatrixSource(path, X.__getitem__, names, others, getattr(X, "size", math.prod(X.shape)))
+    return MatrixReader(path, X.__getitem__, names, others, getattr(X, "size", math.prod(X.shape)))
 
 
 def gene_names(index: pd.Index) -> list[str]:

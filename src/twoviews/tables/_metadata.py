@@ -1,11 +1,10 @@
 """Join a sample sheet to a table's rows by id."""
 
-import warnings
 from collections.abc import Sequence
 
 import pandas as pd
 
-from twoviews.core.errors import DataWarning, InputError, listing
+from twoviews.core.errors import InputError, listing, warn
 from twoviews.tables.columns import match_columns
 
 
@@ -23,7 +22,7 @@ def join(others: pd.DataFrame, sheet: pd.DataFrame, keys: tuple[str, str] | None
                 f"The table has no ids, so the sample sheet needs one row for each of its {len(others):,} rows, in "
                 f"order. It has {len(sheet):,}."
             )
-        warnings.warn("The table has no ids, so the sample sheet is matched to it row by row.", DataWarning, 2)
+        warn("The table has no ids, so the sample sheet is matched to it row by row.")
         return _beside(others, sheet)
     sheet_key, table_key = keys
     sheet = sheet.dropna(subset=sheet_key).drop_duplicates().set_index(sheet_key)

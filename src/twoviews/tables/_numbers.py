@@ -1,14 +1,17 @@
 """Numbers as people type them: decimal commas, grouped thousands, typographic signs, words for "missing"."""
 
+from collections.abc import Collection, Iterable
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from twoviews.core.errors import InputError
+from twoviews.core.errors import InputError, listing, warn
 
 MISSING = ["", "-", "--", ".", "?", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none"]
 _PLAIN = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{marks}]\d{{3}})+([{decimal}]\d*)?$"
+_DECORATED = r"^\s*([(<>≤≥~$€£]\s*-?\d[\d.,]*\)?|-?\d+([.,]\d+\s*|\s+)[^\d\s]{1,10}|\d[\d.,]*[%-]|-?\d+[.,]\d+)\s*$"
 
 
 def matches(cells: pa.Array, pattern: str) -> np.ndarray:
@@ -57,6 +60,32 @@ def decimal_mark(cells: pa.Array, name: object, commas_likely: bool = False) -> 
             "Give the decimal mark: --decimal . or --decimal ,"
         )
     return None
+
+
+def numeric_columns(
+    cells: pa.Array, names: Iterable[str], decimal: str | None, unnamed: Collection[str] = ()
+) -> list[str]:
+    """Those of mostly numbers, less codes with leading zeros. `cells` holds these columns, row after row."""
+    names = list(names)
+    values, text = (array.reshape(-1, len(names) or 1) for array in parse(cells, decimal))
+    padded = matches(cells, r"^\s*0\d+\s*$").reshape(text.shape).any(axis=0)
+    numbers, fractions = (~np.isnan(values)).sum(axis=0), (values > np.floor(values)).any(axis=0)
+    found: list[str] = []
+    codes = []
+    for j, name in enumerate(names):
+        if numbers[j] < text[:, j].sum():
+            odd = cells.take(np.flatnonzero(text[:, j]) * len(names) + j)
+            if numbers[j] + matches(odd, _DECORATED).sum() > len(odd) / 4:
+                cause = f"Column {name!r} is left out as text, for cells such as {odd[0].as_py()!r}."
+                warn(f"{cause} If it is a measurement, write it as plain numbers.")
+        elif padded[j] and not fractions[j]:
+            codes += [name] if found else []  # before the first feature, ids are no surprise
+        elif numbers[j] or name not in unnamed:
+            found.append(name)
+    if codes:
+        cause = f"These columns are left out as codes, for their leading zeros: {listing(codes)}."
+        warn(f"{cause} If they are measurements, include them with --features FIRST:LAST.")
+    return found
 
 
 def _tidy(cells: pa.Array) -> pa.Array:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -12,8 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from twoviews.core.errors import InputError, listing
-from twoviews.tables._rows import Row
-from twoviews.tables._source import CHUNK_VALUES, Advance, Read, check_names, check_shape, parsing
+from twoviews.tables._source import CHUNK_VALUES, Advance, Read, check_names, check_shape, check_whole, parsing
 
 
 def parts(folder: Path) -> list[Path]:
@@ -28,7 +26,14 @@ def parts(folder: Path) -> list[Path]:
     return sorted(found, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
 
 
-class ParquetSource:
+def whole(path: Path) -> pd.DataFrame:
+    files = parts(path) if path.is_dir() else [path]
+    with parsing(path, "Parquet"):
+        check_whole(path, sum(8 * about.num_rows * about.num_columns for about in map(pq.read_metadata, files)))
+        return pd.concat(map(pd.read_parquet, files))
+
+
+class ParquetReader:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._files = parts(path) if path.is_dir() else [path]
@@ -74,14 +79,6 @@ class ParquetSource:
                     yield chunk.T
 
         return pd.concat([self._frame(file, others) for file in self._files], ignore_index=True), read
-
-    def rows(self) -> Iterator[Row]:
-        """The header and the rows as text, row names first."""
-        names = sorted(self._schema.names, key=lambda name: name not in self._row_names)
-        batches = (batch.select(names) for file in self._files for batch in self._batches(file, names))
-        records = chain.from_iterable(zip(*batch.to_pydict().values(), strict=True) for batch in batches)
-        for number, cells in enumerate(chain([names], records), 1):
-            yield number, ["" if cell is None else str(cell) for cell in cells]
 
     def _batches(self, file: Path, names: list[str]) -> Iterator[pa.RecordBatch]:
         # Unbuffered, a whole row group would be held: a million rows as pandas writes them.

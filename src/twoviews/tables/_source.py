@@ -33,7 +33,7 @@ class Layout:
     encoding: str = "utf-8-sig"
 
 
-class Source(Protocol):
+class Reader(Protocol):
     """An opened file of which only the beginning has been read."""
 
     columns: list[str]
@@ -87,3 +87,11 @@ def parsing(path: Path | str, kind: str) -> Iterator[None]:
             f"{path} cannot be read as {kind}: it is truncated, damaged or of another format ({error}). "
             "Copy or export it again."
         ) from error
+
+
+@contextmanager
+def writing(name: object) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, RuntimeError) as error:  # HDF5 raises both
+        raise InputError(f"{name} cannot be written. Is the disk full? ({str(error)[:300]})") from error

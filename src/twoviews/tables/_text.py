@@ -1,7 +1,6 @@
 """Text cells, from CSV or a workbook. They are parsed once; later passes read the numbers from a scratch file."""
 
 import tempfile
-import warnings
 import weakref
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
@@ -12,17 +11,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from twoviews.core.errors import DataWarning, InputError, listing
+from twoviews.core.errors import InputError
 from twoviews.tables._header import find_table
-from twoviews.tables._numbers import decimal_mark, matches, parse
+from twoviews.tables._numbers import decimal_mark, numeric_columns, parse
 from twoviews.tables._rows import Row
-from twoviews.tables._source import CHUNK_VALUES, Advance, Layout, Read, check_shape
+from twoviews.tables._source import CHUNK_VALUES, Advance, Layout, Read, check_shape, writing
 
 BLOCK_CELLS = 1_000_000
-_DECORATED = r"^\s*([(<>≤≥~$€£]\s*-?\d[\d.,]*\)?|-?\d+([.,]\d+\s*|\s+)[^\d\s]{1,10}|\d[\d.,]*[%-]|-?\d+[.,]\d+)\s*$"
 
 
-class TextSource:
+class TextReader:
     def __init__(self, path: Path, rows: Iterator[Row], layout: Layout, separator: str | None) -> None:
         self._path, self._layout, self._separator = path, layout, separator
         names, body = find_table(path, rows, layout, ragged=separator is None)
@@ -39,28 +37,10 @@ class TextSource:
         self.columns = list(self._places)
 
     def numeric(self, among: Sequence[str]) -> list[str]:
-        """Columns of mostly numbers, less row names and codes with leading zeros."""
         among = [name for name in among if name not in self._unnamed or self._places[name] > 0]
         cells = self._cells(self._first, among)
         self._find_decimal(cells)
-        values, text = (array.reshape(-1, len(among) or 1) for array in parse(cells, self.decimal))
-        padded = matches(cells, r"^\s*0\d+\s*$").reshape(text.shape).sum(axis=0)
-        numbers, fractions = (~np.isnan(values)).sum(axis=0), (values > np.floor(values)).any(axis=0)
-        found: list[str] = []
-        codes = []
-        for j, name in enumerate(among):
-            if numbers[j] >= text[:, j].sum():
-                if padded[j] and not fractions[j]:
-                    codes += [name] if found else []  # before the first feature, ids are no surprise
-                elif numbers[j] or name not in self._unnamed:
-                    found.append(name)
-            elif (odd := self._number_like(name, text[:, j], numbers[j])) is not None:
-                message = f"Column {name!r} is left out as text, for cells such as {odd!r}. If it is a measurement, "
-                warnings.warn(message + "write it as plain numbers.", DataWarning, stacklevel=2)
-        if codes:
-            message = f"These columns are left out as codes, for their leading zeros: {listing(codes)}. If they are "
-            warnings.warn(message + "measurements, include them with --features FIRST:LAST.", DataWarning, stacklevel=2)
-        return found
+        return numeric_columns(cells, among, self.decimal, self._unnamed)
 
     def load(self, features: list[str], advance: Advance) -> tuple[pd.DataFrame, Read]:
         chosen = set(features)
@@ -86,11 +66,6 @@ class TextSource:
 
     def _find_decimal(self, cells: pa.Array) -> None:
         self.decimal = self.decimal or decimal_mark(cells, self._path, commas_likely=self._separator == ";")
-
-    def _number_like(self, name: str, text: np.ndarray, n_numbers: int) -> str | None:
-        """A text cell of this column, if the column seems meant as numbers."""
-        cells = self._cells(self._first, [name]).filter(text)
-        return cells[0].as_py() if n_numbers + matches(cells, _DECORATED).sum() > len(cells) / 4 else None
 
     def _parse(self, block: tuple[list[int], pa.Array], features: list[str]) -> np.ndarray:
         cells = self._cells(block, features)
@@ -127,10 +102,12 @@ class _Spill:
     def __init__(self, width: int) -> None:
         self._width = width
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        weakref.finalize(self, self._file.raw.close)  # without the flush, which a full disk fails
 
     def append(self, values: np.ndarray) -> None:
-        values.tofile(self._file)
+        with writing(f"A scratch file in {tempfile.gettempdir()} (TMPDIR)"):
+            self._file.write(values.data)
+            self._file.flush()
 
     def read(self) -> Iterator[np.ndarray]:
         count = max(1, CHUNK_VALUES // self._width) * self._width

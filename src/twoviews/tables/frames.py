@@ -1,6 +1,7 @@
-"""A fitted run's features, taken by name from a frame or an AnnData that is already in memory."""
+"""A frame that is already in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,54 +9,63 @@ import pandas as pd
 import pyarrow as pa
 
 from twoviews.core.errors import InputError
-from twoviews.tables._matrices import gene_names, in_memory
-from twoviews.tables._numbers import decimal_mark, parse
-from twoviews.tables._source import Chunk, check_names
-from twoviews.tables.columns import match_columns
-from twoviews.tables.readers import fitted_features
+from twoviews.tables._numbers import decimal_mark, numeric_columns, parse
+from twoviews.tables._source import CHUNK_VALUES, Advance, Chunk, Layout, Read, check_names
+
+
+class FrameReader:
+    """Columns of text are read by the rules for a file's cells."""
+
+    def __init__(self, path: Path, frame: pd.DataFrame, layout: Layout) -> None:
+        if layout.transpose:
+            frame = _with_ids(frame)
+            frame = (frame if frame.dtypes.iloc[0].kind == "f" else frame.set_index(frame.columns[0])).T
+        self._path, self._index, self._frame, self.decimal = path, frame.index, _with_ids(frame), layout.decimal
+        self.columns = list(self._frame.columns)
+
+    def numeric(self, among: Sequence[str]) -> list[str]:
+        frame = self._frame.loc[:, self._frame.columns.isin(among)]
+        words = frame.select_dtypes([object, "string"]).head(10_000)
+        found = set(frame.select_dtypes(np.number, "timedelta"))
+        found.update(numeric_columns(self._cells(words), words, self.decimal))
+        return [name for name in frame.columns if name in found]
+
+    def load(self, features: list[str], advance: Advance) -> tuple[pd.DataFrame, Read]:
+        chosen, step = self._frame.columns.isin(features), max(1, CHUNK_VALUES // (len(features) or 1))
+        check_names(self._path, list(self._frame.columns[chosen]))
+        parts = [self._frame.iloc[start : start + step] for start in range(0, len(self._frame), step)]
+        return self._frame.loc[:, ~chosen], lambda: (self._numbers(part[features]) for part in parts)
+
+    def _cells(self, words: pd.DataFrame) -> pa.Array:
+        cells = pa.array(words.astype("string").fillna("").to_numpy(object).ravel(), pa.string())
+        self.decimal = self.decimal or decimal_mark(cells, self._path)
+        return cells
+
+    def _numbers(self, frame: pd.DataFrame) -> np.ndarray:
+        is_text = np.array([not pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes], bool)
+        values = np.empty(frame.shape, np.float32 if (frame.dtypes == np.float32).all() else np.float64)
+        values[:, ~is_text] = frame.loc[:, ~is_text].to_numpy(values.dtype, na_value=np.nan)
+        words = frame.loc[:, is_text]
+        values[:, is_text], text = (part.reshape(words.shape) for part in parse(self._cells(words), self.decimal))
+        for row, column in np.argwhere(text)[:1]:
+            raise InputError(
+                f"Row {self._index[words.index[row]]}, column {words.columns[column]!r} holds "
+                f"{words.iat[row, column]!r}, which is not a number. Correct it, or set it to NaN if it is missing."
+            )
+        return values
+
+
+def _with_ids(frame: pd.DataFrame) -> pd.DataFrame:
+    """Names as text, and the index as the first columns, unless it only numbers the rows."""
+    index, frame = frame.index, frame.reset_index(drop=True).rename(columns=lambda name: str(name).strip())
+    if index.name is None and index.dtype.kind in "iu":
+        return frame
+    names = [str(name or "").strip() or "id" for name in index.names]
+    ids = {name: index.get_level_values(i).astype("string") for i, name in enumerate(names) if name not in frame}
+    return pd.concat([pd.DataFrame(ids, dtype="category"), frame], axis=1)
 
 
 def frame_features(data: Any, features: list[str], absent_as_zero: bool, layer: str | None) -> Iterator[Chunk]:
-    if not len(data):
-        raise InputError("There are no rows to embed.")
-    if isinstance(data, pd.DataFrame):
-        frame = data.rename(columns=lambda name: str(name).strip())
-        used = frame.columns.isin(match_columns(features, frame.columns))
-        names, others = list(frame.columns[used]), frame.loc[:, ~used]
-        check_names("The frame", names)
-        X = _numbers(frame.loc[:, used])
-    else:
-        (X, genes), others = _layer(data, layer), pd.DataFrame(index=range(len(data)))
-        names = gene_names(genes)
-    return fitted_features(in_memory("X", X, names, others), "X", features, absent_as_zero)[1]()
+    from twoviews.tables.readers import read_table
 
-
-def _layer(adata: Any, layer: str | None) -> tuple[Any, pd.Index]:
-    if layer in (None, "X"):
-        return adata.X, adata.var_names
-    if layer == "raw" and adata.raw is not None:
-        return adata.raw.X, adata.raw.var_names
-    if layer not in adata.layers:
-        raise InputError(
-            f"The fit was on the layer {layer!r}, which this AnnData lacks. If X holds those values, set "
-            f"adata.layers[{layer!r}] = adata.X."
-        )
-    return adata.layers[layer], adata.var_names
-
-
-def _numbers(frame: pd.DataFrame) -> np.ndarray:
-    """Columns of text are read by the rules for a file's cells."""
-    is_text = np.array([not pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes], bool)
-    values = np.empty(frame.shape, np.float32 if (frame.dtypes == np.float32).all() else np.float64)
-    values[:, ~is_text] = frame.loc[:, ~is_text].to_numpy(np.float64, na_value=np.nan)
-    if is_text.any():
-        words = frame.loc[:, is_text].astype("string").fillna("")
-        cells = pa.array(words.to_numpy().ravel(), pa.string())
-        numbers, text = (part.reshape(words.shape) for part in parse(cells, decimal_mark(cells, "the frame")))
-        for row, column in np.argwhere(text)[:1]:
-            raise InputError(
-                f"Row {words.index[row]}, column {words.columns[column]!r} holds {words.iat[row, column]!r}, which is "
-                "not a number. Correct it, or set it to NaN to mark it as missing."
-            )
-        values[:, is_text] = numbers
-    return values
+    return read_table(data, features, layout=Layout(sheet=layer), absent_as_zero=absent_as_zero).read()

@@ -1,21 +1,22 @@
 """Open a table of any format as its features, read in chunks, and its other columns, held whole."""
 
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from twoviews.core.errors import DataWarning, InputError, listing
+from twoviews.core.errors import InputError, listing, warn
 from twoviews.tables import _matrices, _metadata, _parquet
 from twoviews.tables._rows import delimited_rows, workbook_rows
-from twoviews.tables._source import Advance, Chunk, Layout, Read, Source
-from twoviews.tables._text import TextSource
+from twoviews.tables._source import Advance, Chunk, Layout, Read, Reader
+from twoviews.tables._text import TextReader
 from twoviews.tables.columns import Columns, fitted_columns, match_columns
+from twoviews.tables.frames import FrameReader
 
 _FORMATS = {
     "text": r"\.(csv|tsv|tab|txt|dat)(\.gz)?$",
@@ -27,16 +28,18 @@ _FORMATS = {
     "h5ad": r"\.h5ad$",
     "cell_ranger": r"\.h5$",
 }
+_SHEETS = ("text", "xlsx", "parquet")
 
 
 @dataclass
 class Table:
-    path: Path
+    path: Path  # or what messages call a table in memory
     features: list[str]
     others: pd.DataFrame  # every row's non-feature columns, with those of the sample sheet
     read: Read  # starts a pass over the features: chunks of floats, dense or CSR, with NaN where a value is missing
     n_unnamed: int | None = None  # how many columns the file has, if it does not name them
     decimal: str | None = None  # a text file's decimal mark, where that is known
+    format: str | None = None  # as `file_format` names it, or else "frame" or "anndata"
 
     def __len__(self) -> int:
         return len(self.others)
@@ -53,25 +56,25 @@ class Table:
 
 
 def read_table(
-    path: str | Path,
+    path: Any,
     columns: Columns | Sequence[str] | None = None,
     *,
     layout: Layout | None = None,
-    metadata: str | Path | None = None,
+    metadata: str | Path | pd.DataFrame | None = None,
     absent_as_zero: bool = False,
     advance: Advance = lambda rows: None,
 ) -> Table:
-    """Open a file or folder. `columns` says how to choose the features, or lists those of a fitted run.
+    """Open a file, a folder, a frame or an AnnData. `columns` says how to choose the features, or lists a run's.
 
     With `absent_as_zero`, up to a fifth of the listed features may be absent, as genes never detected often are.
     """
-    path, layout, columns = Path(path), layout or Layout(), Columns() if columns is None else columns
-    source = _open(path, layout)
+    layout, columns = layout or Layout(), Columns() if columns is None else columns
+    path, kind, reader = _open(path, layout)
     sheet = None if metadata is None else read_sheet(metadata, Layout(encoding=layout.encoding))
-    matrix = source if isinstance(source, _matrices.MatrixSource) else None
-    bare, keys = file_format(path) in ("npy", "npz", "idx"), None
+    matrix = reader if isinstance(reader, _matrices.MatrixReader) else None
+    bare, keys = kind in ("npy", "npz", "idx"), None
     if sheet is not None:
-        ids = list(matrix.others.columns) if matrix else source.columns
+        ids = list(matrix.others.columns) if matrix else reader.columns
         keys = None if bare and not set(ids) & set(sheet.columns) else _metadata.join_keys(sheet, ids)
 
     if isinstance(columns, Columns):
@@ -83,16 +86,18 @@ def read_table(
                 "in a sample sheet, and give that with --metadata."
             )
         columns = replace(columns, named=[*columns.named, *(keys or ())[1:]])
-        features = columns.choose(source, [] if sheet is None else list(sheet.columns))
+        features = columns.choose(reader, [] if sheet is None else list(sheet.columns))
         if not features:
             raise InputError(
-                f"{path} has no numeric columns to use as features; its columns are {listing(source.columns)}. "
+                f"{path} has no numeric columns to use as features; its columns are {listing(reader.columns)}. "
                 "If the samples are in the columns, add --transpose."
             )
-        others, read = source.load(features, advance)
+        others, read = reader.load(features, advance)
     else:
         features = list(columns)
-        others, read = fitted_features(source, path, features, absent_as_zero, advance)
+        present = _present(features, reader.columns, path) if absent_as_zero else features
+        others, read = reader.load(fitted_columns(present, reader.columns, path), advance)
+        read = read if present == features else _padded(read, present, features)
 
     if not len(others):
         raise InputError(f"{path} has no rows of data.")
@@ -100,29 +105,19 @@ def read_table(
         if keys and keys[1] not in others:
             raise InputError(f"The sample sheet shares no id column with {path}. Give the two id columns one name.")
         others = _metadata.join(others, sheet, keys)
-    table = Table(path, features, others, _finite(read, features, path))
+    table = Table(path, features, others, _finite(read, features, path), format=kind)
     if matrix and bare:
         table.n_unnamed = len(matrix.names)
-    elif isinstance(source, TextSource):
-        table.n_unnamed, table.decimal = len(source.columns) if layout.header_row == 0 else None, source.decimal
+    elif isinstance(reader, TextReader):
+        table.n_unnamed, table.decimal = len(reader.columns) if layout.header_row == 0 else None, reader.decimal
     return table
 
 
-def fitted_features(
-    source: Source, name: object, features: list[str], absent_as_zero: bool, advance: Advance = lambda rows: None
-) -> tuple[pd.DataFrame, Read]:
-    """Load the columns that stand for a fitted run's features, in its order."""
-    present = _present(features, source.columns, name) if absent_as_zero else features
-    others, read = source.load(fitted_columns(present, source.columns, name), advance)
-    return others, read if present == features else _padded(read, present, features)
-
-
-def read_sheet(path: str | Path, layout: Layout | None = None) -> pd.DataFrame:
+def read_sheet(path: str | Path | pd.DataFrame, layout: Layout | None = None) -> pd.DataFrame:
     """A sample sheet (CSV, xlsx or Parquet) as a frame of text. Ids stay as written, and empty cells are missing."""
-    path = Path(path)
-    if file_format(path) not in ("text", "xlsx", "parquet") and path.exists():
+    if isinstance(path, str | Path) and Path(path).exists() and file_format(Path(path)) not in _SHEETS:
         raise InputError(f"{path} cannot be a sample sheet. Give a CSV, xlsx or Parquet file.")
-    return _open(path, layout or Layout()).load([], lambda rows: None)[0].astype("string")
+    return _open(path, layout or Layout())[2].load([], lambda rows: None)[0].astype("string")
 
 
 def file_format(path: Path) -> str | None:
@@ -136,7 +131,15 @@ def is_table(path: str | Path) -> bool:
     return file_format(Path(path)) is not None
 
 
-def _open(path: Path, layout: Layout) -> Source:
+def _open(data: Any, layout: Layout) -> tuple[Path, str | None, Reader]:
+    if isinstance(data, pd.DataFrame):
+        return Path("the frame"), "frame", FrameReader(Path("the frame"), data, layout)
+    if hasattr(data, "var_names"):
+        return Path("the AnnData"), "anndata", _matrices.open_anndata(Path("the AnnData"), data, layout)
+    return Path(data), file_format(Path(data)), _open_file(Path(data), layout)
+
+
+def _open_file(path: Path, layout: Layout) -> Reader:
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if path.is_file() and not path.stat().st_size:
@@ -149,13 +152,13 @@ def _open(path: Path, layout: Layout) -> Source:
     match kind:
         case "text":
             rows, separator = delimited_rows(path, layout)
-            return TextSource(path, rows, layout, separator)
+            return TextReader(path, rows, layout, separator)
         case "xlsx":
-            return TextSource(path, workbook_rows(path, layout), layout, None)
+            return TextReader(path, workbook_rows(path, layout), layout, None)
         case "parquet" if layout.transpose:
-            return TextSource(path, _parquet.ParquetSource(path).rows(), replace(layout, header_row=1), None)
+            return FrameReader(path, _parquet.whole(path), layout)
         case "parquet":
-            return _parquet.ParquetSource(path)
+            return _parquet.ParquetReader(path)
         case None:
             raise InputError(
                 f"{path} is not a table that twoviews reads. Give a .csv or .tsv (plain or .gz), .xlsx, .parquet, "
@@ -170,7 +173,7 @@ def _present(features: list[str], known: list[str], path: object) -> list[str]:
     if not 0.8 * len(features) <= len(present) < len(features):
         return features
     absent = sorted(set(features) - set(present))
-    warnings.warn(f"{path} lacks {len(absent):,} of the run's genes, taken as zero: {listing(absent)}.", DataWarning, 2)
+    warn(f"{path} lacks {len(absent):,} of the run's genes, taken as zero: {listing(absent)}.")
     return present
 
 

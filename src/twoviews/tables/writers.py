@@ -4,6 +4,7 @@ import csv
 import io
 import shutil
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ import pyarrow.parquet as pq
 
 from twoviews.core.errors import InputError, require
 from twoviews.core.files import atomic
+from twoviews.tables._source import writing
 
 OBSM_KEY = "X_twoviews"
 _EXTENSIONS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".npy", ".h5ad")
@@ -40,7 +42,7 @@ def write_frames(frames: Iterable[pd.DataFrame], path: str | Path, values: list[
     first = next(frames)
     frames = chain([first], frames)
     values = values or list(first.filter(regex=r"^z\d+$").columns) or list(first.select_dtypes("floating").columns)
-    with atomic(path) as new:
+    with writing(path), atomic(path) as new:
         if extension == ".parquet":
             _write_parquet(frames, new)
         elif extension == ".npy":
@@ -63,20 +65,28 @@ def write_h5ad(
     obs.index = obs.index.astype(str).astype(object)
     obs.columns = [str(name).replace("/", "_") for name in obs.columns]  # HDF5 would read a slash as a path
     var = None if names is None else pd.DataFrame(index=pd.Index(names, dtype=object))
-    with atomic(path) as new:
-        anndata.AnnData(X, obs=obs, var=var, obsm=None if obsm is None else {OBSM_KEY: obsm}).write_h5ad(new)
+    cells = anndata.AnnData(X, obs=obs, var=var, obsm=None if obsm is None else {OBSM_KEY: obsm})
+    with writing(path), atomic(path) as new, _hdf5(new, "w") as file:
+        anndata.io.write_elem(file, "/", cells)
 
 
 def copy_h5ad(source: Path, path: Path, obsm: dict[str, np.ndarray]) -> None:
     """A copy of an h5ad file with more entries in `obsm`. Nothing else in it is read or changed."""
-    anndata, h5py = require("anndata", "cells"), require("h5py", "cells")
-    with atomic(path) as new:
+    anndata = require("anndata", "cells")
+    with writing(path), atomic(path) as new:
         shutil.copyfile(source, new)
-        with h5py.File(new, "r+") as file:
+        with _hdf5(new, "r+") as file:
             if "obsm" not in file:
                 anndata.io.write_elem(file, "obsm", {})
             for key, array in obsm.items():
                 anndata.io.write_elem(file["obsm"], key, array)
+
+
+@contextmanager
+def _hdf5(path: Path, mode: str) -> Iterator[Any]:
+    """Through a file of Python's, as HDF5 crashes the process once a write of its own has failed."""
+    with path.open(f"{mode[0]}+b") as raw, require("h5py", "cells").File(raw, mode) as file:
+        yield file
 
 
 def _plain(column: pd.Series) -> Any:
@@ -106,7 +116,7 @@ def _write_npy(arrays: Iterator[np.ndarray], path: Path) -> None:
         np.lib.format.write_array_header_1_0(file, header)  # which leaves room for the number of rows to grow
         n_rows = 0
         for array in chain([first], arrays):
-            array.astype(first.dtype, copy=False).tofile(file)
+            file.write(np.ascontiguousarray(array, first.dtype).data)  # `tofile` hides a full disk
             n_rows += len(array)
         file.seek(0)
         np.lib.format.write_array_header_1_0(file, header | {"shape": (n_rows, first.shape[1])})

@@ -137,7 +137,7 @@ def test_minutes_become_steps(photos, monkeypatch):
 
     assert 600 - 8 <= within(10) * 0.5 + 14 * 5 <= 600
     assert halving.plan(8, within(1000))[-1].step == 200 * trials.per_epoch
-    with pytest.raises(InputError, match="--minutes 7 "):
+    with pytest.raises(InputError, match="minutes=7`"):
         within(2)
 
 

@@ -20,7 +20,7 @@ def folder(tmp_path):
 
 
 def files(folder):
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*.*")}
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("[!.]*.*")}
 
 
 def test_the_copy_is_what_the_library_gives(cli, folder, tmp_path):

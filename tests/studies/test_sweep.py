@@ -13,8 +13,9 @@ pytest.importorskip("torch")
 
 from twoviews import deep
 from twoviews.core.errors import DataWarning
-from twoviews.studies.sweep import folder, report, work
+from twoviews.studies.sweep import report, work
 from twoviews.studies.sweep.cells import cells_of
+from twoviews.studies.sweep.run import sweep
 from twoviews.studies.sweep.study import read_study
 
 FORMAT_1 = Path(__file__).parent.parent / "formats" / "sweep-1"
@@ -199,7 +200,7 @@ def test_an_interrupted_sweep_gives_the_table_of_one_left_alone(cli, study, tmp_
 
     deaths = []
     trained.clear()
-    monkeypatch.setattr("twoviews.cli._sweep_run.progress", progress)
+    monkeypatch.setattr(work, "progress", progress)
     with pytest.raises(Killed):
         cli("sweep", path, "--out", out)
     assert cli("sweep", path, "--out", out).status == 128 + signal.SIGTERM
@@ -277,7 +278,7 @@ def test_format_1_is_read_and_a_newer_one_refused(cells, tmp_path):
     shutil.copytree(out / "cell", cell.folder)
     assert work.stored_scores(cell)["accuracy"] == 0.75
     with pytest.raises(ValueError, match="such as simclr_fog-5_seed-0_0123456789"):
-        folder.check(out, "twoviews sweep", [cell], overwrite=False)
+        sweep(tmp_path / "study.toml", out)
 
     (cell.folder / "summary.json").write_text("trained again")
     assert work.stored_scores(cell) is None
@@ -286,4 +287,4 @@ def test_format_1_is_read_and_a_newer_one_refused(cells, tmp_path):
     with pytest.raises(ValueError, match="Upgrade"):
         work.stored_scores(cell)
     with pytest.raises(ValueError, match="Upgrade"):
-        folder.check(out, "twoviews sweep", [cell], overwrite=True)
+        sweep(tmp_path / "study.toml", out, overwrite=True)

@@ -4,7 +4,8 @@ advice = diagnose_images("photos", noise="fog", minutes=10)
 print(advice.verdict, advice.command)
 """
 
-from twoviews.advice.diagnosis import diagnose_images
 from twoviews.advice.result import Advice, load_advice
+from twoviews.core.names import offered
 
 __all__ = ["Advice", "diagnose_images", "load_advice"]
+__getattr__ = offered(__name__, diagnose_images="jobs.advise")

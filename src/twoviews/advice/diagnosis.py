@@ -1,7 +1,5 @@
-"""`diagnose_images`: from images and a budget to advice."""
+"""From images and a budget to advice."""
 
-import importlib.metadata
-import json
 import math
 import time
 from collections import Counter
@@ -13,17 +11,18 @@ from typing import Any
 import numpy as np
 import torch
 
-from twoviews.advice import halving, result, scores, verdict
+from twoviews.advice import halving, scores, verdict
 from twoviews.advice.candidates import Candidate, Names, candidates_for
 from twoviews.advice.command import train_command
 from twoviews.advice.halving import Ranking, Round
 from twoviews.advice.result import Advice
 from twoviews.advice.trials import Trial, Trials
 from twoviews.core.errors import InputError, listing, near_misses
-from twoviews.core.progress import Advance, Progress, no_progress
+from twoviews.core.progress import Advance, Progress, note, progress
+from twoviews.core.summary import describe_run
 from twoviews.deep.device import choose_device
 from twoviews.deep.training.config import Config, flatten
-from twoviews.images.readers import Source
+from twoviews.images.readers import ImageSource
 
 MINUTES = 10.0
 MOST_LABELS = 2000
@@ -32,9 +31,8 @@ _NOT_SETTINGS = {"method": "--method", "inject": "--noise"}
 _NOT_SETTINGS |= dict.fromkeys(("epochs", "steps", "minutes"), "--minutes or --steps")
 
 
-def diagnose_images(
-    images: Source,
-    out: str | Path | None = None,
+def try_candidates(
+    images: ImageSource,
     *,
     method: Names = None,
     noise: Names = None,
@@ -42,25 +40,20 @@ def diagnose_images(
     steps: int | None = None,
     max_labels: int = MOST_LABELS,
     device: str = "auto",
-    overwrite: bool = False,
-    report: Callable[[Advice], str] | None = None,
-    progress: Progress = no_progress,
-    note: Callable[[str], None] = lambda _: None,
+    progress: Progress = progress,
+    note: Callable[[str], None] = note,
     **settings: Any,
 ) -> Advice:
     """Try each method with each injection in short runs, and say which to train with.
 
     `noise` is what you suspect: "fog" at several strengths, "fog:2" at one, "from:FOLDER", or a list. The budget is
     `minutes` or `steps`, for all trials together. `settings` are those of `train`, and hold for every trial.
-    With `out`, the folder gets summary.json, and report.html from `report`, such as `report.advice.advice_report`.
     """
     began = time.monotonic()
     settings = {name: value for name, value in flatten(settings).items() if value is not None}
     check_settings(settings)
     _check_budget(minutes, steps, max_labels)
     candidates, place = candidates_for(method, noise), choose_device(device)
-    if out is not None:
-        result.check_out(Path(out), overwrite)
 
     with torch.random.fork_rng([place.index] if place.type == "cuda" else []):
         trials = Trials(images, candidates, settings, place)
@@ -83,32 +76,29 @@ def diagnose_images(
     table = [row for row in verdict.standings(rankings, rounds) if row.candidate not in failed] if score else []
     said = verdict.judge(table, score, len(labelled)) if score else verdict.unranked()
     best, source = table[0].candidate if table else None, str(images) if isinstance(images, str | Path) else None
-    advice = Advice(
-        verdict=said.text,
-        reasons=[*said.reasons, census] + [f"These diverged or collapsed: {listing(failed)}."] * bool(failed),
-        confident=said.confident,
-        method=best.method if best else None,
-        inject=best.inject if best else None,
-        command=train_command(source, best, settings) if best else None,
-        ranked_by=score,
-        labels=len(labelled),
-        ranking=[
+    content = {
+        "verdict": said.text,
+        "reasons": [*said.reasons, census] + [f"These diverged or collapsed: {listing(failed)}."] * bool(failed),
+        "confident": said.confident,
+        "method": best.method if best else None,
+        "inject": best.inject if best else None,
+        "command": train_command(source, best, settings) if best else None,
+        "ranked_by": score,
+        "labels": len(labelled),
+        "ranking": [
             row.candidate._asdict() | {name: getattr(row, name) for name in ("step", "score", "behind", "error")}
             for row in table
         ],
-        trials=records,
-        rounds=[stage._asdict() for stage in rounds],
-        steps=steps,
-        seconds=time.monotonic() - began,
-        source=source,
-        settings=json.loads(json.dumps(settings)),
-        data=trials.about,
-        device=place.type,
-        versions={name: importlib.metadata.version(name) for name in ("twoviews", "torch", "numpy")},
-    )
-    if out is not None:
-        result.save(advice, Path(out), report(advice) if report else None)
-    return advice
+        "trials": records,
+        "rounds": [stage._asdict() for stage in rounds],
+        "steps": steps,
+        "seconds": time.monotonic() - began,
+        "source": source,
+        "settings": settings,
+        "data": trials.about,
+        "device": place.type,
+    }
+    return Advice.of(describe_run("advice", content, "torch"))
 
 
 def check_settings(settings: dict[str, Any]) -> None:

@@ -20,7 +20,7 @@ from twoviews.deep.training.batches import Batches
 from twoviews.deep.training.loop import Trainer
 from twoviews.deep.training.session import prepare
 from twoviews.images import View
-from twoviews.images.readers import Source
+from twoviews.images.readers import ImageSource
 
 LEAST_ITEMS = 16
 _SAMPLE, _VIEWS, _AT_ONCE = 1024, 3, 128
@@ -37,19 +37,17 @@ class Trial:
     done: int = 0
 
     def train_until(self, step: int, advance: Advance = lambda _: None) -> None:
-        loss = torch.zeros(())
         for batch in itertools.islice(self.trainer.batches.steps(self.done, self.length), step - self.done):
-            loss = self.trainer.step(batch, self.done, self.length)
+            self.trainer.step(batch, self.done, self.length)
             self.done += 1
             advance(1)
-        loss.item()  # waits for a GPU, so that the caller's clock is right
 
 
 class Trials:
     """Starts and measures trials. They share the images, and those of one method start from the same weights."""
 
     def __init__(
-        self, images: Source, candidates: Sequence[Candidate], settings: Mapping[str, Any], device: torch.device
+        self, images: ImageSource, candidates: Sequence[Candidate], settings: Mapping[str, Any], device: torch.device
     ) -> None:
         gpu = device.type == "cuda"
         configs = {method: presets.resolve({**settings, "method": method}, gpu)[0] for method, _ in candidates}
@@ -107,17 +105,12 @@ class Trials:
 
     def timings(self, labelled: np.ndarray) -> tuple[float, float]:
         """The seconds that a step takes, on average over the candidates, and those of a measurement."""
-        self.start(next(iter(self._drawing)), 100).train_until(3)  # so that corrupting these images is not timed
-        steps = []
-        for candidate in self._drawing:
-            trial = self.start(candidate, 100)
-            trial.train_until(1)
-            began = time.perf_counter()
-            trial.train_until(3)
-            steps.append((time.perf_counter() - began) / 2)
+        trial = self.start(next(iter(self._drawing)), 1)
+        trial.trainer.seconds_a_step(0)  # so that corrupting these images is not timed
+        a_step = np.mean([self.start(candidate, 1).trainer.seconds_a_step(0) for candidate in self._drawing])
         began = time.perf_counter()
         self.measure(trial, labelled)
-        return float(np.mean(steps)), time.perf_counter() - began
+        return float(a_step), time.perf_counter() - began
 
     def _batches(self, candidate: Candidate, encoder: Any = None) -> Batches:
         untrained = self.untrained[candidate.method]

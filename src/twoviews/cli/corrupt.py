@@ -4,9 +4,6 @@ from typing import Annotated
 import typer
 
 from twoviews.cli._console import Json, Overwrite, print_json
-from twoviews.core.errors import InputError
-from twoviews.core.folders_before import atomic, refuse_existing
-from twoviews.core.progress import progress
 
 
 def corrupt(
@@ -30,39 +27,13 @@ def corrupt(
     json: Json = False,
 ) -> None:
     """Write a corrupted copy of a folder of images, or a contact sheet of every corruption."""
-    from twoviews.images import CORRUPTIONS, Corruption, contact_sheet, read_images
-    from twoviews.images.copies import CorruptedCopy, refuse_other_files
+    options = {name: value for name, value in locals().items() if name != "json"}
+    from twoviews.jobs.corrupt import corrupt
 
-    source, target = Path(images).expanduser().resolve(), out.resolve()
-    if source.is_relative_to(target) or (target.is_relative_to(source) and not sheet):
-        raise InputError(f"{out} and {images} overlap, so the copy would mix with the originals. Choose another --out.")
-    refuse_existing(out, overwrite)
-    result: dict[str, object] = {"out": str(out), "seed": seed}
-
-    if sheet:
-        if out.suffix.lower() not in (".png", ".jpg", ".jpeg", ".pdf"):
-            raise InputError(f"A contact sheet is one picture, so --out must end in .png, .jpg or .pdf: {out}.")
-        names = [Corruption.parse(f"{corruption.partition(':')[0]}:1").name] if corruption else CORRUPTIONS
-        some = read_images(images, size=size, max_side=224, value_range=value_range, limit=8)
-        with atomic(out) as new:
-            contact_sheet(some[0][0], names, seed=seed, resolution=resolution).save(new)
-        result["image"] = some.names[0]
-        message = f"Wrote the contact sheet of {some.names[0]} to {out}"
-    elif corruption is None:
-        raise InputError(f"Give --corruption NAME:SEVERITY, or --sheet to see them all: {', '.join(CORRUPTIONS)}.")
-    else:
-        if out.is_file():
-            raise InputError(f"{out} is a file, and the copy is a folder. Choose another --out.")
-        refuse_other_files(out)
-        copy, count = CorruptedCopy(images, Corruption.parse(corruption, resolution), seed, size, value_range), 0
-        with atomic(out) as new, progress(str(copy.corruption), len(copy.rows)) as advance:
-            for added in copy.write(new, keep_format):
-                count += added
-                advance(added)
-        result |= {"corruption": str(copy.corruption), "images": count, "skipped": copy.skipped}
-        message = f"Wrote {count:,} image{'s' * (count != 1)} with {copy.corruption} to {out}"
-
+    made = corrupt(**options)
     if json:
-        print_json(result)
+        print_json(made)
+    elif sheet:
+        print(f"Wrote the contact sheet of {made['image']} to {out}")
     else:
-        print(message)
+        print(f"Wrote {made['images']:,} image{'s' * (made['images'] != 1)} with {made['corruption']} to {out}")

@@ -9,7 +9,6 @@ import typer
 from twoviews.cli import _table_options as o
 from twoviews.cli._console import Json, print_json
 from twoviews.core.errors import InputError
-from twoviews.core.progress import note, progress
 
 _LEAST_IMAGES = 16  # beside which a Parquet file is their sample sheet, and not the data
 _FOR_BOTH = ("data", "metadata", "label", "replicates", "seed")
@@ -109,23 +108,8 @@ def _holds_images(data: Path) -> bool:
 
 
 def _diagnose_images(request: o.Request, given: dict[str, Any], json: bool) -> None:
-    import pandas as pd
+    from twoviews.jobs.advise import advise
 
-    from twoviews.advice.diagnosis import check_settings, diagnose_images
-    from twoviews.deep.training.config import parse_assignment, parse_size
-    from twoviews.report.advice import advice_report, ranking, score_table
-
-    out = given.pop("out", Path("advice"))
-    settings = {name: value for text in given.pop("assignments", ()) for name, value in parse_assignment(text).items()}
-    check_settings(settings)
-    if "size" in given:
-        given["size"] = parse_size(given["size"])
-    shared = {"metadata": request.metadata, "label": request.label, "replicates": ",".join(request.replicates)}
-    settings |= given | {name: value for name, value in (shared | {"seed": request.seed}).items() if value}
-    advice = diagnose_images(request.data, out, report=advice_report, progress=progress, note=note, **settings)
-    if json:
-        return print_json(advice.to_dict())
-    header, *rows = ranking(advice) if advice.ranking else score_table(advice)
-    table = pd.DataFrame(rows, columns=header)  # print_table would cut the names short to fit so many columns
-    print(table.to_string(index=False, float_format="{:.3f}".format), advice, sep="\n\n")
-    note(f"Wrote {out / 'report.html'}.")
+    shared = {"metadata": request.metadata, "label": request.label, "replicates": request.replicates}
+    run = advise(request.data, **given, **shared, seed=request.seed)
+    print_json(run.summary) if json else print(run.text())

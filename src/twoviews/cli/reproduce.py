@@ -2,18 +2,15 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from twoviews.cli._console import Json, Overwrite, print_json, print_table
-from twoviews.cli._sweep_options import PANEL, Assignments, Cells, Device, DryRun, Options, Scheduler
-from twoviews.core.errors import InputError
-from twoviews.core.folders_before import is_other_work, refuse_existing
-from twoviews.core.progress import note, progress
+from twoviews.cli._console import Json, Overwrite
+from twoviews.cli._sweep_options import PANEL, Assignments, Cells, Device, DryRun, Scheduler, call
 
 
-class Study(StrEnum):
+class Experiment(StrEnum):
     linear = "linear"
     spectral = "spectral"
     sensitivity = "sensitivity"
@@ -27,7 +24,7 @@ class Scale(StrEnum):
 
 
 def reproduce(
-    study: Annotated[Study, typer.Argument(help="The experiment to run.")],
+    study: Annotated[Experiment, typer.Argument(help="The experiment to run.")],
     out: Annotated[Path, typer.Option(help="The folder for the figures, the CSV files and report.html.")],
     data: Annotated[Path, typer.Option(envvar="TWOVIEWS_DATA", help="The folder that holds the datasets.")] = Path(
         "data"
@@ -48,7 +45,7 @@ def reproduce(
         typer.Option(help="small (the default) suits a laptop; paper is as published.", rich_help_panel=PANEL),
     ] = None,
     cells: Cells = None,
-    assignments: Assignments = None,
+    set: Assignments = None,
     scheduler: Scheduler = None,
     device: Device = "auto",
     dry_run: DryRun = False,
@@ -69,50 +66,7 @@ def reproduce(
 
     The last three are sweeps of training runs, so the same command resumes them.
     """
-    if study not in (Study.linear, Study.spectral):
-        given = {"--datasets": datasets, "--draws": draws, "--seed": seed}
-        _refuse(study, given, "To change its settings use --set, as in --set 'seed=[0,1]'.")
-        from twoviews.cli._sweep_run import run_experiment
+    options = dict(locals())
+    from twoviews.studies.reproduce import reproduce
 
-        options = Options(out, cells, assignments, scheduler, device, dry_run, overwrite, json)
-        return run_experiment(study.value, (scale or Scale.small).value, data, options)
-
-    training = {
-        "--scale": scale,
-        "--cells": cells,
-        "--set": assignments,
-        "--scheduler": scheduler,
-        "--dry-run": dry_run,
-    }
-    training["--device"] = device != "auto"
-    _refuse(study, {flag: value or None for flag, value in training.items()}, "Leave it out.")
-    draws, seed = draws or 20, seed or 0
-    refuse_existing(out, overwrite)
-    if is_other_work(out):
-        raise InputError(f"{out} holds a sweep or other files, so it will not be replaced. Choose another --out.")
-
-    with progress(f"Reproducing {study}", total=1) as advance:
-        if study is Study.linear:
-            from twoviews.studies import linear
-
-            names = [name.strip() for name in datasets.split(",")] if datasets else None
-            result = linear.run(data, names, draws=draws, seed=seed, advance=advance)
-        else:
-            from twoviews.studies import spectral
-
-            result = spectral.run(draws=draws, seed=seed, advance=advance)
-        result.write(out)
-
-    if json:
-        print_json(result.summary())
-    else:
-        header, *rows = result.headline_rows()
-        print(result.headline_text)
-        print_table(header, rows)
-    note(f"Wrote {out / 'report.html'}, with the figures and CSV files beside it.")
-
-
-def _refuse(study: Study, flags: dict[str, Any], remedy: str) -> None:
-    for flag, value in flags.items():
-        if value is not None:
-            raise InputError(f"{flag} does not apply to {study}. {remedy}")
+    call(reproduce, **options)

@@ -6,14 +6,14 @@ from typing import Annotated
 import typer
 
 from twoviews.cli._console import Json
-from twoviews.cli._sweep_options import Assignments, Cells, Device, DryRun, Options, Scheduler
+from twoviews.cli._sweep_options import Assignments, Cells, Device, DryRun, Scheduler, call
 
 
 def sweep(
     study: Annotated[Path, typer.Argument(help="A TOML file of data and train's settings. A list is an axis.")],
     out: Annotated[Path, typer.Option(help="The folder for results.csv, report.html and the runs.")],
     cells: Cells = None,
-    assignments: Assignments = None,
+    set: Assignments = None,
     scheduler: Scheduler = None,
     device: Device = "auto",
     dry_run: DryRun = False,
@@ -26,6 +26,7 @@ def sweep(
 
     The same command resumes a sweep that was stopped, and a larger grid reuses the finished runs.
     """
-    from twoviews.cli._sweep_run import run_sweep
+    options = dict(locals())
+    from twoviews.studies.sweep.run import sweep
 
-    run_sweep(study, Options(out, cells, assignments, scheduler, device, dry_run, overwrite, json))
+    call(sweep, **options)

@@ -14,11 +14,10 @@ from filelock import Timeout
 
 from twoviews.core.errors import InputError, listing
 from twoviews.core.files import SCRATCH, workplace, write_text
-from twoviews.core.summary import EMBEDDING, MODEL, REPORT, SUMMARY, read_summary
+from twoviews.core.summary import COPY_SUMMARY, EMBEDDING, MODEL, REPORT, SUMMARY, read_summary
 
 _WORK, _JOURNAL = f"{SCRATCH}run", f"{SCRATCH}unfinished.json"
 SWEEP_MARK = "sweep.json"  # written first, as the journal is
-_COPY = ".twoviews.json"  # the summary of a copy of images. It is hidden, so that the folder shows only images
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 # What the runs of each kind hold, for summaries that do not list their files.
 _UNLISTED = {
@@ -58,7 +57,7 @@ class RunFolder:
     ) -> None:
         self.path, self.kind, self.overwrite, self.resume = Path(path), kind, overwrite, resume
         self._inputs = [Path(each).expanduser().resolve() for each in inputs if isinstance(each, str | Path)]
-        self._names, self._summary = list(names), _COPY if kind == "copy" else SUMMARY
+        self._names, self._summary = list(names), COPY_SUMMARY if kind == "copy" else SUMMARY
         self.summary: dict[str, Any] = {}  # of the finished run that is there
         self.files: set[str] = set()  # that run's, or an unfinished one's
 
@@ -132,6 +131,7 @@ class RunFolder:
 
     def finish(self, summary: dict[str, Any], keep: Iterable[str] = ()) -> dict[str, Any]:
         """Put the files under `new` in place of the run's, except those to `keep`. Returns the summary as stored."""
+        (self.new / self._summary).unlink(missing_ok=True)
         staged = sorted(path.relative_to(self.new).as_posix() for path in self.new.rglob("*") if path.is_file())
         keep = {name for name in keep if (self.path / name).exists()}
         text = json.dumps(summary | {"files": sorted({*staged, *keep})}, indent=2, allow_nan=False)
@@ -165,7 +165,7 @@ def files_of(folder: Path, summary: dict[str, Any]) -> set[str]:
     elif kind == "sweep":  # whose list may hold only the tables and the figures
         unlisted = (REPORT, SWEEP_MARK)
     found = [path.relative_to(folder).as_posix() for pattern in unlisted for path in folder.glob(pattern)]
-    return _inside(folder, [_COPY if kind == "copy" else SUMMARY, *summary.get("files", ()), *found])
+    return _inside(folder, [COPY_SUMMARY if kind == "copy" else SUMMARY, *summary.get("files", ()), *found])
 
 
 def _inside(folder: Path, names: Iterable[str]) -> set[str]:

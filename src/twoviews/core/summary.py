@@ -10,6 +10,7 @@ from twoviews.core.errors import InputError
 from twoviews.core.files import refuse_newer
 
 SUMMARY, MODEL, REPORT, EMBEDDING = "summary.json", "model.safetensors", "report.html", "embedding.csv"
+COPY_SUMMARY = ".twoviews.json"  # of a copy of images. It is hidden, so that the folder shows only images
 # The newest format of each kind.
 VERSIONS = {"table": 1, "deep": 2, "frozen": 2, "advice": 1, "study": 1, "sweep": 1, "copy": 1}
 
@@ -22,7 +23,7 @@ def describe_run(kind: str, content: dict[str, Any], *packages: str) -> dict[str
 
 
 def read_summary(folder: Path, name: str = SUMMARY) -> dict[str, Any]:
-    path = folder / name
+    path = next(filter(Path.is_file, [folder / name, folder / COPY_SUMMARY]), folder / name)
     if not path.is_file():
         raise InputError(
             f"{folder} is not a finished run: it has no {SUMMARY}. Give the folder that `twoviews fit` or "

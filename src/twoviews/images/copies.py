@@ -14,11 +14,11 @@ from PIL import Image
 from torch import Tensor
 
 from twoviews.core.errors import InputError
+from twoviews.core.progress import Advance
 from twoviews.images.corruptions import Corruption
 from twoviews.images.corruptions._layouts import to_pillow
 from twoviews.images.readers import report_scale, report_skipped
 from twoviews.images.readers._decode import decode
-from twoviews.images.readers._folders import SUFFIXES
 from twoviews.images.readers._format import Range, choose_format, to_bytes
 from twoviews.images.readers._pixels import Pixels, each_readable, headers_of
 from twoviews.images.readers._sources import catalogue_of
@@ -48,8 +48,8 @@ class CorruptedCopy:
         side = size or statistics.median_low(min(header.height, header.width) for header in headers.values())
         self.corruption = replace(corruption, resolution=corruption.resolution or side)
 
-    def write(self, folder: Path, keep_format: bool = False) -> Iterator[int]:
-        """Write the files, yielding how many each step added. They are PNG, or TIFF if neither grey nor RGB."""
+    def write(self, folder: Path, keep_format: bool, advance: Advance) -> int:
+        """Write the files, and count them. They are PNG, or TIFF if neither grey nor RGB."""
         stems = Counter(str(PurePosixPath(name).with_suffix("")).casefold() for name in self.catalogue.names)
         stems.update(name.casefold() for name in self.catalogue.names if PurePosixPath(name).suffix)
         written = 0
@@ -65,8 +65,9 @@ class CorruptedCopy:
                     )
                 _save(image, folder / name)
             written += len(rows)
-            yield len(rows)
+            advance(len(rows))
         report_skipped(self.skipped, written, self.source)
+        return written
 
     def _sample(self) -> list[Tensor]:
         rows = self.rows[:: -(-len(self.rows) // 16)]
@@ -94,17 +95,6 @@ class CorruptedCopy:
         if name.suffix or label < 0:
             return name
         return name.parent / (re.sub(r"[^\w -]", "_", self.catalogue.classes[label]) or "_") / name.name
-
-
-def refuse_other_files(folder: Path) -> None:
-    """A copy holds only images, so a folder with anything else is somebody's work, and is never replaced."""
-    for path in folder.rglob("*"):
-        litter = path.name in (".DS_Store", "Thumbs.db", "desktop.ini")
-        if not (path.is_dir() or litter or path.suffix.lower() in SUFFIXES):
-            raise InputError(
-                f"{folder} holds {path.relative_to(folder)}, so it is not an earlier copy and will not be replaced. "
-                "Choose another --out."
-            )
 
 
 def _save(image: Tensor, path: Path) -> None:

@@ -31,7 +31,7 @@ _COMMAND = "The trials were short, and a full run may rank close candidates othe
 
 
 def advice_report(advice: Advice) -> str:
-    """One self-contained HTML page. Pass this function as `report` to `diagnose_images`."""
+    """One self-contained HTML page."""
     sections = []
     if advice.command:
         title = "Train it" if advice.confident else "Train the best guess"

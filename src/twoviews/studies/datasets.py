@@ -1,6 +1,5 @@
 """The four datasets of the linear study: where to get them, and their principal components."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.decomposition import PCA
 
-from twoviews.core.errors import DataWarning, InputError, near_misses
+from twoviews.core.errors import InputError, near_misses, warn
 from twoviews.core.idx import read_idx
 from twoviews.tables import read_table
 from twoviews.tables.preprocess import Preprocess
@@ -23,30 +22,30 @@ _IDX = ("train-images-idx3-ubyte.gz", "train-images-idx3-ubyte", "train-images.i
 
 
 @dataclass(frozen=True)
-class Source:
+class Dataset:
     title: str
     folders: tuple[str, ...]  # the first folder and file are the ones that messages name
     files: tuple[str, ...]
     where: str
 
 
-SOURCES = {
-    "mnist": Source(
+DATASETS = {
+    "mnist": Dataset(
         "MNIST", ("mnist", "MNIST/raw"), _IDX, "with its labels from https://ossci-datasets.s3.amazonaws.com/mnist/"
     ),
-    "fashion_mnist": Source(
+    "fashion_mnist": Dataset(
         "Fashion-MNIST",
         ("fashion_mnist", "fashion-mnist", "FashionMNIST/raw"),
         _IDX,
         "with its labels from https://github.com/zalandoresearch/fashion-mnist",
     ),
-    "kmnist": Source(
+    "kmnist": Dataset(
         "Kuzushiji-MNIST",
         ("kmnist", "KMNIST/raw"),
         ("kmnist-train-imgs.npz", *_IDX, "kmnist-test-imgs.npz"),
         "or kmnist-test-imgs.npz, with its labels, from http://codh.rois.ac.jp/kmnist/",
     ),
-    "pbmc_facs": Source(
+    "pbmc_facs": Dataset(
         "Blood cells",
         ("singlecell", "."),
         ("pbmc_facs_zheng2017.h5ad", "pbmc_facs.h5ad"),
@@ -59,19 +58,19 @@ SOURCES = {
 def find(folder: Path, names: Sequence[str] | None = None) -> dict[str, Path]:
     """The file of each named dataset. Without names, those that are there, and a warning for each of the others."""
     found, missing = {}, []
-    for name in names or SOURCES:
-        if name not in SOURCES:
-            raise InputError(f"There is no dataset {name!r}. {near_misses(name, SOURCES)}")
-        source = SOURCES[name]
-        places = [folder / inner / file for inner in source.folders for file in source.files]
+    for name in names or DATASETS:
+        if name not in DATASETS:
+            raise InputError(f"There is no dataset {name!r}. {near_misses(name, DATASETS)}")
+        dataset = DATASETS[name]
+        places = [folder / inner / file for inner in dataset.folders for file in dataset.files]
         if path := next(filter(Path.is_file, places), None):
             found[name] = path
         else:
-            missing.append(f"{name} is missing. Get {places[0]} {source.where}")
+            missing.append(f"{name} is missing. Get {places[0]} {dataset.where}")
     if missing and (names or not found):
         raise InputError("\n".join(missing))
     for message in missing:
-        warnings.warn(message, DataWarning, stacklevel=2)
+        warn(message)
     return found
 
 

@@ -1,10 +1,14 @@
 """Three embeddings of scikit-learn's digits, as two simulated instruments would record them."""
 
+from pathlib import Path
+
 import numpy as np
 from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter
 from sklearn.datasets import load_digits
 
+from twoviews.core.errors import InputError
+from twoviews.core.files import atomic, refuse_existing
 from twoviews.evaluate.probe import linear_probe
 from twoviews.evaluate.scores import within_share
 from twoviews.linear import JointEmbedding, Reconstruction
@@ -15,6 +19,19 @@ DESCRIPTION = (
     "Handwritten digits, each recorded on two simulated instruments that add their own uneven, drifting background.\n"
     "The 8 components are fitted without labels, and scored on digits that the fit never saw."
 )
+
+
+def demo(out: str | Path, overwrite: bool = False) -> dict[str, dict[str, float]]:
+    """Draw the picture `out`, and return each method's scores."""
+    out = Path(out)
+    if out.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise InputError(f"--out is {out}. It must end in .png, .pdf or .svg.")
+    scores, figure = compare()
+    with atomic(out) as new:
+        figure.savefig(new, dpi=110)
+        if out.is_file() and out.read_bytes() != new.read_bytes():  # drawing the same picture again loses nothing
+            refuse_existing(out, overwrite)
+    return scores
 
 
 def compare() -> tuple[dict[str, dict[str, float]], Figure]:

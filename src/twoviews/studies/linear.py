@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from twoviews.core.progress import Advance
 from twoviews.linear import solve
 from twoviews.linear.problem import embed
 from twoviews.linear.views import Views
 from twoviews.studies import datasets, linear_figures
-from twoviews.studies.result import Advance, Result, Topic
+from twoviews.studies.result import Result, Topic
 from twoviews.theory.thresholds import thresholds
 
 THETA_MAX = 1e4
@@ -132,14 +133,8 @@ def headline(around: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["dataset", "noise", "alpha_je", "alpha_rc", "drop_je", "drop_rc"])
 
 
-def run(
-    data: Path,
-    names: Sequence[str] | None = None,
-    *,
-    draws: int = 20,
-    seed: int = 0,
-    advance: Advance = lambda share: None,
-) -> Result:
+def run(data: Path, names: Sequence[str], *, draws: int, seed: int, advance: Advance) -> Result:
+    """`advance` is called with each share of the whole study that has been finished."""
     files, sizes = datasets.find(data, names), {}
     rows: dict[str, list[dict[str, Any]]] = {"gaps": [], "thresholds": [], "phases": []}
     for name, path in files.items():
@@ -156,7 +151,7 @@ def run(
 
     def figures(name: str, draw: Any) -> dict[str, Any]:
         by_dataset = tables[name].groupby("dataset", sort=False)
-        return {f"{name}_{dataset}": draw(table, datasets.SOURCES[dataset].title) for dataset, table in by_dataset}
+        return {f"{name}_{dataset}": draw(table, datasets.DATASETS[dataset].title) for dataset, table in by_dataset}
 
     return Result(
         name="linear",

@@ -1,23 +1,19 @@
 """What a study found, and the folder that holds it."""
 
-import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from twoviews.core.folders_before import atomic
+from twoviews.core.files import write_text
+from twoviews.core.folder import RunFolder
+from twoviews.core.summary import REPORT, describe_run
+from twoviews.jobs.results import ResultsRun
 from twoviews.report.page import Section, render
-
-FORMAT_VERSION = 1
-
-Advance = Callable[[float], None]
-"""Called with the share of the whole study that has just been finished."""
+from twoviews.tables import write_table
 
 
 @dataclass
@@ -41,16 +37,6 @@ class Result:
     topics: list[Topic]
     reasons: Sequence[str] = ()  # what to know before trusting the claim
 
-    def summary(self) -> dict[str, Any]:
-        return {
-            "format_version": FORMAT_VERSION,
-            "kind": "study",
-            "study": self.name,
-            "settings": self.settings,
-            "versions": {package: version(package) for package in ("twoviews", "numpy", "scipy", "scikit-learn")},
-            "headline": json.loads(self.headline.to_json(orient="records")),  # NaN and infinity become null
-        }
-
     def headline_rows(self) -> list[list[str]]:
         """The headline as text, header first."""
         cells = self.headline.map(_text)
@@ -61,17 +47,26 @@ class Result:
         sections += [Section(each.title, each.text, list(each.figures.values()), each.table) for each in self.topics]
         return render(title, self.claim, self.reasons, sections)
 
-    def write(self, folder: str | Path) -> None:
-        """A PNG a figure, a CSV a table, summary.json and report.html."""
-        with atomic(folder) as new:
-            new.mkdir()
-            for name, table in self.tables.items():
-                table.to_csv(new / f"{name}.csv", index=False)
-            for topic in self.topics:
-                for name, figure in topic.figures.items():
-                    figure.savefig(new / f"{name}.png", dpi=110)
-            (new / "summary.json").write_text(json.dumps(self.summary(), indent=2), encoding="utf-8")
-            (new / "report.html").write_text(self.page(f"twoviews reproduce {self.name}"), encoding="utf-8")
+    def store(
+        self, folder: RunFolder, title: str, more: dict[str, Any] | None = None, keep: Sequence[str] = ()
+    ) -> "StudyRun":
+        """A PNG a figure, a CSV a table, the report, and the summary with `more` in it."""
+        for name, table in self.tables.items():
+            write_table(table, folder.new / f"{name}.csv")
+        for topic in self.topics:
+            for name, figure in topic.figures.items():
+                figure.savefig(folder.new / f"{name}.png", dpi=110)
+        write_text(folder.new / REPORT, self.page(title))
+        content = {"study": self.name, "settings": self.settings, "headline": self.headline.to_dict("records")}
+        run = StudyRun(folder.finish(describe_run(folder.kind, content | (more or {})), keep), folder.path)
+        run.result = self
+        return run
+
+
+class StudyRun(ResultsRun):
+    """A sweep or an experiment that has just ended. `result` has its tables as frames, and its figures."""
+
+    result: Result
 
 
 def _text(cell: object) -> str:

@@ -11,8 +11,9 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import make_moons
 
 from twoviews.core.errors import require
+from twoviews.core.progress import Advance
 from twoviews.studies import spectral_figures as figures
-from twoviews.studies.result import Advance, Result, Topic
+from twoviews.studies.result import Result, Topic
 from twoviews.theory.graph import AugmentationGraph
 
 POINTS, K, REACH = 160, 4, 0.45
@@ -20,7 +21,8 @@ REACHES = np.geomspace(0.04, 3, 40)
 SAMPLE_SIZES = (10, 20, 40, 80, 160, 320, 640, 1280, 2560, 5120)
 
 
-def run(*, draws: int = 20, seed: int = 0, advance: Advance = lambda share: None) -> Result:
+def run(*, draws: int, seed: int, advance: Advance) -> Result:
+    """`advance` is called with each share of the whole study that has been finished."""
     rng = np.random.default_rng(seed)
     points, labels = make_moons(POINTS, noise=0.06, random_state=int(rng.integers(2**32)))
     graph = AugmentationGraph(nearby(points, REACH))

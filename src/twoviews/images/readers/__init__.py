@@ -6,7 +6,6 @@ images = train.batch([0, 5, 7])  # uint8, 3 × C × H × W
 foggy = corrupt(images, "fog", 3, seed=0, index=train.index[[0, 5, 7]])
 """
 
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -16,14 +15,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from twoviews.core.errors import DataWarning, InputError, listing
+from twoviews.core.errors import InputError, listing, warn
 from twoviews.images.readers._catalogue import SPLITS, Catalogue
 from twoviews.images.readers._decode import Header
 from twoviews.images.readers._format import Format, Range, choose_format
 from twoviews.images.readers._pixels import Pixels, each_readable, headers_of
-from twoviews.images.readers._sources import Source, catalogue_of
+from twoviews.images.readers._sources import ImageSource, catalogue_of
 
 Rows = Sequence[int] | np.ndarray | Tensor | slice
+Source = ImageSource
 
 
 @dataclass(eq=False, repr=False)
@@ -87,7 +87,7 @@ class ImageSet(torch.utils.data.Dataset):
 
 
 def read_images(
-    source: Source,
+    source: ImageSource,
     *,
     split: str | None = None,
     size: int | Sequence[int] | None = None,
@@ -153,18 +153,15 @@ def report_scale(sample: Tensor, value_range: Range, given: bool, headers: Itera
     highest = max((header.extremes[1] for header in headers if header.extremes), default=-np.inf)
     span = f"{value_range[0]:g} to {value_range[1]:g}"
     if not given and np.mean(sample.numpy() >= 16) < 1e-3:
-        message = (
+        warn(
             f"The images in {where} come out nearly black, because a few bright pixels set their range to {span}. "
             "Remove those pixels, or give a narrower value_range."
         )
     elif highest > value_range[1] and (white := np.mean(sample.numpy() == 255)) > 0.05:
-        message = (
+        warn(
             f"The images in {where} reach {highest:g}, but are read with the range {span}, which clips about "
             f"{white:.0%} of their values to white. Rescale them, or give a wider value_range."
         )
-    else:
-        return
-    warnings.warn(message, DataWarning, stacklevel=3)
 
 
 def report_skipped(skipped: dict[str, str], left: int, where: str) -> None:
@@ -172,8 +169,7 @@ def report_skipped(skipped: dict[str, str], left: int, where: str) -> None:
     if not left:
         raise InputError(f"None of the images in {where} can be read: {reasons}.")
     if skipped:
-        message = f"Skipped {len(skipped):,} of the {len(skipped) + left:,} files in {where}: {reasons}."
-        warnings.warn(message, DataWarning, stacklevel=3)
+        warn(f"Skipped {len(skipped):,} of the {len(skipped) + left:,} files in {where}: {reasons}.")
 
 
 def _rows_of(catalogue: Catalogue, split: str | None, splits: tuple[str, ...], where: str) -> np.ndarray:

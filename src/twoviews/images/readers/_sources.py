@@ -1,19 +1,18 @@
 """From what the user gave to the reader that understands it."""
 
-import warnings
 from pathlib import Path
 
 import numpy as np
 from torch import Tensor
 
-from twoviews.core.errors import DataWarning, InputError, listing
+from twoviews.core.errors import InputError, listing, warn
 from twoviews.images.readers import _arrays, _folders, _named
 from twoviews.images.readers._catalogue import Catalogue
 
-Source = str | Path | np.ndarray | Tensor
+ImageSource = str | Path | np.ndarray | Tensor
 
 
-def catalogue_of(source: Source) -> Catalogue:
+def catalogue_of(source: ImageSource) -> Catalogue:
     if isinstance(source, np.ndarray | Tensor):
         return _arrays.list_array(source.numpy(force=True) if isinstance(source, Tensor) else source)
     if str(source).startswith(_named.PREFIX):
@@ -37,8 +36,7 @@ def catalogue_of(source: Source) -> Catalogue:
     if len(names) > max(len(alone), 1) or (names and not arrays):
         if arrays:
             left = listing((array.name for array in arrays), most=4)
-            message = f"Reading the image files in {source}, and not {left}. To read an array, give its own path."
-            warnings.warn(message, DataWarning, stacklevel=3)
+            warn(f"Reading the image files in {source}, and not {left}. To read an array, give its own path.")
         return _folders.list_files(path, names)
     if arrays:
         return _arrays.list_arrays(arrays)

@@ -1,7 +1,7 @@
 """The deep experiments of Van Assel et al. (2025): for each, two study files and a module that reads the table."""
 
 import importlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from twoviews.studies.experiments.claims import RULE, Accuracies
 from twoviews.studies.result import Result, Topic
 from twoviews.studies.sweep import report
 from twoviews.studies.sweep.cells import Cell
-from twoviews.studies.sweep.study import Study, located, read_study
+from twoviews.studies.sweep.study import Changes, Study, located, read_study
 from twoviews.studies.sweep.table import means_frame
 
 _AXES = ("method", "corruption", "severity", "inject", "seed")
@@ -27,15 +27,15 @@ def study_file(name: str, scale: str) -> Path:
     return Path(__file__).with_name(f"{name}-{scale}.toml")
 
 
-def read_experiment(name: str, scale: str, data: Path, changes: Mapping[str, Any]) -> Study:
+def read_experiment(name: str, scale: str, data: Path, changes: Changes) -> Study:
     """A shipped study, whose datasets are in the folder `data`."""
-    for key, value in changes.items():
+    study = read_study(study_file(name, scale), changes, base=data)
+    for key, value in study.changes.items():
         if key not in _AXES and isinstance(value, tuple) and len(value) > 1:
             raise InputError(
                 f"This report has no axis for {key}. Give one value, or run `twoviews sweep` on a copy of "
                 f"{study_file(name, scale)}."
             )
-    study = read_study(study_file(name, scale), changes, base=data)
     recipes: dict[str, dict[str, Any]] = {}
     for settings in study.combinations:
         recipe = {key: value for key, value in settings.items() if key not in _AXES}

@@ -88,10 +88,10 @@ def _no_gain(found: Accuracies) -> Claim:
     return Claim(claim, f"mean gain {gain}" if gain else "–", "no injection is best", (Estimate(1) - gain).verdict())
 
 
-Setting = tuple[Estimate, list[Estimate]]  # the accuracy without injection, and with each
+Comparison = tuple[Estimate, list[Estimate]]  # the accuracy without injection, and with each
 
 
-def _settings(found: Accuracies, method: str, score: str, names: Sequence[str] | None = None) -> list[Setting]:
+def _settings(found: Accuracies, method: str, score: str, names: Sequence[str] | None = None) -> list[Comparison]:
     settings = []
     for name in found.corruptions if names is None else names:
         for severity in range(1, 6):
@@ -101,9 +101,9 @@ def _settings(found: Accuracies, method: str, score: str, names: Sequence[str] |
     return settings
 
 
-def _helped(setting: Setting) -> bool:
+def _helped(setting: Comparison) -> bool:
     return any(each.value > setting[0].value for each in setting[1])
 
 
-def _mean_gain(settings: Sequence[Setting]) -> Estimate:
+def _mean_gain(settings: Sequence[Comparison]) -> Estimate:
     return mean([mean(injected) - without for without, injected in settings])

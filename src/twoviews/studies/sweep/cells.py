@@ -11,22 +11,27 @@ from twoviews.core.errors import InputError
 from twoviews.deep.methods import find_method
 from twoviews.deep.training.presets import resolve
 from twoviews.images import Corruption
-from twoviews.studies.sweep.sources import Survey, file_digest, survey
-from twoviews.studies.sweep.study import FRAMES, Settings, Study, located
+from twoviews.studies.sweep.study import FRAMES, Keywords, Study, located
+from twoviews.studies.sweep.survey import Survey, file_digest, survey
 
 
 @dataclass(frozen=True)
 class Cell:
     folder: Path
-    written: Settings  # as the study has them, with the method and the seed filled in
+    written: Keywords  # as the study has them, with the method and the seed filled in
     data: str
-    settings: Settings  # keywords of `train`, with absolute paths
-    scoring: Settings  # the study's keywords of `evaluate`
+    settings: Keywords  # of `train`, with absolute paths
+    scoring: Keywords  # the study's, of `evaluate`
     images: Survey
 
     @property
     def name(self) -> str:
         return self.folder.name
+
+    @property
+    def key(self) -> str:
+        """The path of its scores among the cells. It names one result."""
+        return f"{self.name}/scores-{short_hash(self.scoring)}.json" if self.scoring else f"{self.name}/scores.json"
 
 
 def cells_of(study: Study, folder: Path) -> list[Cell]:
@@ -71,7 +76,7 @@ def _canonical(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _words(config: Settings) -> str:
+def _words(config: Keywords) -> str:
     inject = "frames" if (config["inject"] or "").startswith(FRAMES) else config["inject"]
     words = [config["method"], config["corruption"] or "clean", inject and f"inject-{inject}", f"seed-{config['seed']}"]
     return "_".join(word.replace(":", "-").replace("_", "-") for word in words if word)

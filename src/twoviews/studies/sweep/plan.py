@@ -13,8 +13,10 @@ from twoviews.studies.sweep.workers import Workers
 _MOST_LINES = 60
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Plan:
+    """What a dry run gives: it prints as a table, and `summary` is the same for programs."""
+
     study: str
     cells: list[Cell]
     states: dict[str, str]  # "finished", "begun" or "new", by the cell's name
@@ -29,7 +31,8 @@ class Plan:
     def total(self) -> float:
         return max([sum(self.seconds.values()) / self.workers, *self.seconds.values()])
 
-    def record(self) -> dict[str, Any]:
+    @property
+    def summary(self) -> dict[str, Any]:
         cells = [
             {"cell": cell.name, "state": self.states[cell.name], "seconds": self.seconds.get(cell.name)}
             | {"settings": cell.written}
@@ -37,7 +40,7 @@ class Plan:
         ]
         return {"study": self.study, "expected_seconds": self.total, "workers": self.workers, "cells": cells}
 
-    def text(self) -> str:
+    def __repr__(self) -> str:
         frame = settings_frame(self.cells)
         others = [name for name in varied(frame) if name not in ("method", "corruption", "severity", "inject")]
         lines = [

@@ -1,5 +1,6 @@
 """What any sweep found: means and spreads over seeds, and the cells that went wrong."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from twoviews.core.errors import listing
 from twoviews.report.deep_figures import BLUE, ORANGE
 from twoviews.report.page import panel
 from twoviews.studies.result import Result, Topic
+from twoviews.studies.sweep.cells import Cell
 from twoviews.studies.sweep.table import axes, means_frame, varied
 
 MEANS = (
@@ -25,7 +27,7 @@ _CONDITIONS = ("data", "corruption", "severity")  # what is given, rather than c
 _MOST_ROWS = 40
 
 
-def sweep_result(name: str, results: pd.DataFrame, settings: dict[str, Any]) -> Result:
+def sweep_result(name: str, results: pd.DataFrame, cells: Sequence[Cell], settings: dict[str, Any]) -> Result:
     means, done = means_frame(results), int((results["status"] == "finished").sum())
     labelled = results["accuracy"].notna().any()
     verdict = f"Cells finished: {done:,} of {len(results):,}."

@@ -3,14 +3,14 @@
 import itertools
 import math
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from twoviews.core.errors import InputError, near_misses
 from twoviews.core.files import refuse_newer
-from twoviews.deep.training.config import LENGTHS, flatten, parse_size
+from twoviews.deep.training.config import LENGTHS, flatten, parse_assignment, parse_size
 from twoviews.deep.training.presets import resolve
 from twoviews.images import Corruption
 
@@ -18,7 +18,8 @@ FORMAT_VERSION = 1
 MOST_CELLS = 20_000
 FRAMES = "from:"
 
-Settings = dict[str, Any]
+Keywords = dict[str, Any]
+Changes = Mapping[str, Any] | Sequence[str] | None  # values by name, or texts as for --set
 
 _SCORING = ("corruption", "limit", "probe_on")
 _ELSEWHERE = {
@@ -33,11 +34,12 @@ _ELSEWHERE = {
 class Study:
     name: str
     base: Path  # to which its paths are relative
-    combinations: list[Settings]  # each has "data", and settings that `train` accepts
-    scoring: Settings  # keywords of `evaluate`
+    combinations: list[Keywords]  # each has "data", and settings that `train` accepts
+    scoring: Keywords  # of `evaluate`
+    changes: Keywords  # to the file
 
 
-def read_study(path: Path, changes: Mapping[str, Any] | None = None, base: Path | None = None) -> Study:
+def read_study(path: Path, changes: Changes = None, base: Path | None = None) -> Study:
     """Read and check a study. `changes` replace its values in every grid, with paths from the current folder."""
     try:
         content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
@@ -49,15 +51,19 @@ def read_study(path: Path, changes: Mapping[str, Any] | None = None, base: Path 
     if type(version) is not int:
         raise InputError(f"{path}: format_version is {version!r}. Write {FORMAT_VERSION}, or leave it out.")
     refuse_newer(path, version, FORMAT_VERSION)
+    if not isinstance(changes, Mapping):
+        texts = [changes] if isinstance(changes, str) else changes or ()
+        changes = {name: value for text in texts for name, value in parse_assignment(text).items()}
+    changes = flatten(changes)
     try:
-        grids, scoring = _grids(content, located(flatten(changes or {}), Path.cwd()))
+        grids, scoring = _grids(content, located(changes, Path.cwd()))
         combinations = [combination for grid in grids for combination in _combinations(grid)]
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    return Study(path.stem, (base or path.parent).absolute(), combinations, scoring)
+    return Study(path.stem, (base or path.parent).absolute(), combinations, scoring, changes)
 
 
-def located(settings: Mapping[str, Any], base: Path) -> Settings:
+def located(settings: Mapping[str, Any], base: Path) -> Keywords:
     """The same settings with absolute paths."""
 
     def place(name: str, value: Any) -> Any:
@@ -72,7 +78,7 @@ def located(settings: Mapping[str, Any], base: Path) -> Settings:
     return {name: place(name, value) for name, value in settings.items()}
 
 
-def _grids(content: Settings, changes: Settings) -> tuple[list[Settings], Settings]:
+def _grids(content: Keywords, changes: Keywords) -> tuple[list[Keywords], Keywords]:
     """Each [[grid]] laid over the top of the file, and the settings of the scoring."""
     blocks = content.pop("grid", [{}])
     if not (isinstance(blocks, list) and blocks and all(isinstance(block, dict) for block in blocks)):
@@ -88,13 +94,13 @@ def _grids(content: Settings, changes: Settings) -> tuple[list[Settings], Settin
     return grids, _checked_scoring(scoring)
 
 
-def _over(below: Settings, above: Settings) -> Settings:
+def _over(below: Keywords, above: Keywords) -> Keywords:
     """A length replaces another, in whichever unit."""
     replaced = LENGTHS if above.keys() & set(LENGTHS) else ()
     return {name: value for name, value in below.items() if name not in replaced} | above
 
 
-def _checked_scoring(scoring: Settings) -> Settings:
+def _checked_scoring(scoring: Keywords) -> Keywords:
     for name, value in scoring.items():
         if name not in _SCORING:
             raise InputError(f"There is no setting 'evaluate.{name}'. {near_misses(name, _SCORING)}")
@@ -110,7 +116,7 @@ def _checked_scoring(scoring: Settings) -> Settings:
     return scoring
 
 
-def _combinations(grid: Settings) -> Iterator[Settings]:
+def _combinations(grid: Keywords) -> Iterator[Keywords]:
     axes = {name: value if isinstance(value, tuple) else (value,) for name, value in grid.items()}
     for name, values in axes.items():
         if name in _ELSEWHERE:
@@ -133,7 +139,7 @@ def _combinations(grid: Settings) -> Iterator[Settings]:
         yield {"data": data, **settings}
 
 
-def _remedy(message: str, grid: Settings) -> str:
+def _remedy(message: str, grid: Keywords) -> str:
     """What a study adds to `train`'s own advice."""
     for name, value in grid.items():
         if message.startswith(f"{name} must be a list") and isinstance(value, tuple) and not isinstance(value[0], list):
@@ -143,7 +149,7 @@ def _remedy(message: str, grid: Settings) -> str:
     return ""
 
 
-def _with_noise(settings: Settings) -> Settings:
+def _with_noise(settings: Keywords) -> Keywords:
     """Turn corruption, severity and inject into `train`'s corruption and inject. Those that are none are left out."""
     given, severity, inject = settings.get("corruption"), settings.get("severity"), settings.get("inject", "none")
     kind = corruption = None

@@ -1,27 +1,25 @@
 """How long cells will take, from a few real steps of each recipe. These also find the mistakes that only data show."""
 
 import contextlib
-import statistics
-import tempfile
 import time
 import warnings
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, replace
 
 import pandas as pd
+import torch
 
 from twoviews.core.errors import InputError
-from twoviews.core.folders_before import SUMMARY
-from twoviews.deep import train
+from twoviews.core.summary import SUMMARY
 from twoviews.deep.device import choose_device
-from twoviews.deep.training.config import LENGTHS
+from twoviews.deep.training.config import LENGTHS, Config
+from twoviews.deep.training.length import steps_of
+from twoviews.deep.training.loop import Trainer
 from twoviews.deep.training.presets import resolve
+from twoviews.deep.training.session import prepare
 from twoviews.studies.sweep.cells import Cell, short_hash
 from twoviews.studies.sweep.work import ONE_AT_A_TIME
 
 _NO_COST = ("seed", "corruption", "inject", "lr", "weight_decay", "warmup", "schedule", *LENGTHS)
-_STEPS = 5  # of which the first two only warm up
 _SMALL_BATCH = 8
 _SLOW = 5.0  # seconds a step, past which the small batch's time is scaled up instead of trying the real one
 _SCORING = 0.4  # the time to score an image, as a share of the time to train on it once
@@ -43,17 +41,18 @@ def recipe(cell: Cell) -> str:
 
 def pace_of(cell: Cell, device: str) -> Pace | None:
     """None if the trial broke for a reason that is no mistake of the user's. The cell then fails or not by itself."""
-    config = resolve(cell.settings, choose_device(device).type == "cuda")[0]
+    place = choose_device(device)
+    gpu = place.type == "cuda"
+    config = resolve(cell.settings | {"lr": 1e-6}, gpu)[0]  # a rate that cannot diverge
     batch = min(config.batch_size, _images(cell))
-    settings = {name: value for name, value in cell.settings.items() if name not in LENGTHS}
     try:
-        with ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):
+        with ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"), torch.random.fork_rng([place.index] * gpu):
             if not _has_length(cell) and config.epochs is None:  # the length follows from all the images
-                clock = _trial(cell.data, settings, device)
-                return Pace(clock.step(), batch, clock.total)
+                trainer = prepare(cell.data, config, place, gpu)[0]
+                return Pace(trainer.seconds_a_step(0), batch, steps_of(trainer, gpu, time.monotonic()))
             for size in sorted({min(_SMALL_BATCH, batch), batch}):
-                step = _short_trial(cell, settings, size, device).step() * batch / size
-                if step > _SLOW and choose_device(device).type == "cpu":
+                step = _short_trainer(cell, config, size, place).seconds_a_step(0) * batch / size
+                if step > _SLOW and place.type == "cpu":
                     break
     except InputError as error:
         raise InputError(f"Cell {cell.name}: {error} In a study, a flag is a key, without its dashes.") from error
@@ -93,44 +92,10 @@ def _images(cell: Cell) -> int:
     return min(cell.images.train, cell.settings.get("limit", cell.images.train))
 
 
-class _Enough(Exception):
-    """Ends a trial."""
-
-
-@dataclass
-class _Clock:
-    total: int = 0
-    times: list[float] = field(default_factory=list)
-
-    @contextlib.contextmanager
-    def progress(self, description: str, total: float) -> Iterator[Callable[[float], None]]:
-        self.total = int(total)
-        yield self._tick
-
-    def _tick(self, _: float) -> None:
-        self.times.append(time.perf_counter())
-        if len(self.times) == _STEPS:
-            raise _Enough
-
-    def step(self) -> float:
-        return statistics.median(after - before for before, after in zip(self.times[1:], self.times[2:], strict=False))
-
-
-def _short_trial(cell: Cell, settings: dict[str, Any], size: int, device: str) -> _Clock:
-    settings = settings | {"batch_size": max(2, size), "steps": 1000}
+def _short_trainer(cell: Cell, config: Config, size: int, device: torch.device) -> Trainer:
+    """With batches of this size, on as few images as will do."""
+    config, gpu = replace(config, batch_size=max(2, size)), device.type == "cuda"
     try:
-        return _trial(cell.data, settings | {"limit": min(2 * size, _images(cell))}, device)
+        return prepare(cell.data, replace(config, limit=min(2 * size, _images(cell))), device, gpu)[0]
     except InputError:  # perhaps only because so few images hold too few labels or items
-        return _trial(cell.data, settings, device)
-
-
-def _trial(data: str, settings: dict[str, Any], device: str) -> _Clock:
-    clock, settings = _Clock(), settings | {"lr": 1e-6}  # a rate that cannot diverge
-    with tempfile.TemporaryDirectory(prefix="twoviews-") as scratch, contextlib.suppress(_Enough):
-        try:
-            train(data, scratch, device=device, progress=clock.progress, **settings)
-        except InputError as error:
-            if clock.total:  # it had begun, so the settings were sound
-                raise RuntimeError(str(error)) from error
-            raise
-    return clock
+        return prepare(cell.data, config, device, gpu)[0]

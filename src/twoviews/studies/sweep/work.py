@@ -3,17 +3,17 @@
 import hashlib
 import json
 import threading
-from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
 from twoviews.core.errors import InputError
-from twoviews.core.folders_before import SUMMARY, atomic, read_summary, refuse_newer
-from twoviews.core.progress import Progress, no_progress
+from twoviews.core.files import refuse_newer, write_text
+from twoviews.core.progress import progress
+from twoviews.core.summary import SUMMARY, read_summary
 from twoviews.deep import evaluate, train
 from twoviews.report.deep import deep_report
-from twoviews.studies.sweep.cells import Cell, short_hash
+from twoviews.studies.sweep.cells import Cell
 
 FORMAT_VERSION = 1
 
@@ -22,7 +22,7 @@ ONE_AT_A_TIME = threading.Lock()  # PyTorch's random state belongs to the proces
 Scores = dict[str, Any]
 
 
-def attempt(cell: Cell, device: str, progress: Progress = no_progress) -> str | None:
+def attempt(cell: Cell, device: str) -> str | None:
     """Do what is left of a cell. Returns why it failed, or None."""
     try:
         locks = cell.folder.parent / ".locks"
@@ -31,7 +31,9 @@ def attempt(cell: Cell, device: str, progress: Progress = no_progress) -> str | 
             if not (cell.folder / SUMMARY).exists():
                 train(cell.data, cell.folder, device=device, report=deep_report, progress=progress, **cell.settings)
             if stored_scores(cell) is None:
-                _store(cell, _score(cell, device, progress))
+                about = {"format_version": FORMAT_VERSION, "kind": "scores", "run": _run_digest(cell)}
+                stored = about | {"evaluate": cell.scoring, "scores": _score(cell, device)}
+                write_text(cell.folder.parent / cell.key, json.dumps(stored, indent=2) + "\n")
     except Exception as error:
         return reason(error)
     return None
@@ -46,15 +48,12 @@ def reason(error: BaseException) -> str:
     return text if isinstance(error, InputError) else f"{type(error).__name__}: {text}"
 
 
-def scores_path(cell: Cell) -> Path:
-    return cell.folder / (f"scores-{short_hash(cell.scoring)}.json" if cell.scoring else "scores.json")
-
-
 def stored_scores(cell: Cell) -> Scores | None:
     """None unless the cell is trained, and these are the scores of that very run."""
+    path = cell.folder.parent / cell.key
     try:
-        stored = json.loads(scores_path(cell).read_text(encoding="utf-8"))
-        refuse_newer(scores_path(cell), stored["format_version"], FORMAT_VERSION)
+        stored = json.loads(path.read_text(encoding="utf-8"))
+        refuse_newer(path, stored["format_version"], FORMAT_VERSION)
         return dict(stored["scores"]) if stored["run"] == _run_digest(cell) else None
     except InputError:
         raise
@@ -62,7 +61,7 @@ def stored_scores(cell: Cell) -> Scores | None:
         return None
 
 
-def _score(cell: Cell, device: str, progress: Progress) -> Scores:
+def _score(cell: Cell, device: str) -> Scores:
     summary = read_summary(cell.folder)
     scores = {name: summary["scores"].get(name) for name in ("rankme", "lidar")}
     scores |= {name: summary[name] for name in ("loss", "collapsed", "views_seen", "sized_for_gpu")}
@@ -78,12 +77,6 @@ def _score(cell: Cell, device: str, progress: Progress) -> Scores:
     own = result["scores"].get("corrupted", clean)
     scores |= {"accuracy": own["linear"], "accuracy_clean": clean["linear"], "knn": own["knn"]}
     return scores | {"knn_clean": clean["knn"], "test_images": result["test_images"]}
-
-
-def _store(cell: Cell, scores: Scores) -> None:
-    stored = {"format_version": FORMAT_VERSION, "kind": "scores", "run": _run_digest(cell), "evaluate": cell.scoring}
-    with atomic(scores_path(cell)) as new:
-        new.write_text(json.dumps(stored | {"scores": scores}, indent=2) + "\n", encoding="utf-8")
 
 
 def _run_digest(cell: Cell) -> str:

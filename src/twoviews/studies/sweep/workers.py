@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from twoviews.core.errors import InputError, listing
-from twoviews.core.progress import Progress, no_progress
 from twoviews.studies.sweep.cells import Cell
 from twoviews.studies.sweep.timing import Pace, pace_of
 from twoviews.studies.sweep.work import attempt, reason
@@ -19,9 +18,10 @@ _POLL = 0.2  # seconds
 
 
 @dataclass
-class Local:
+class Workers:
+    """This process alone."""
+
     device: str
-    progress: Progress = no_progress
 
     def count(self) -> int:
         return 1
@@ -34,14 +34,13 @@ class Local:
 
     def run(self, cells: Sequence[Cell]) -> Outcomes:
         for cell in cells:
-            yield cell, attempt(cell, self.device, self.progress)
+            yield cell, attempt(cell, self.device)
 
 
 @dataclass
-class Cluster:
+class Cluster(Workers):
     """Each worker gets one cell at a time, however many threads it has. Workers may come and go."""
 
-    device: str
     client: Any
 
     def count(self) -> int:
@@ -79,6 +78,3 @@ class Cluster:
 
     def _submit(self, function: Callable[[Cell, str], Any], cell: Cell, **where: Any) -> Any:
         return self.client.submit(function, cell, self.device, pure=False, **where)
-
-
-Workers = Local | Cluster

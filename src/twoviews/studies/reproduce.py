@@ -1,0 +1,50 @@
+"""`twoviews reproduce`: an experiment of the two papers, as figures, tables and a report."""
+
+import functools
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from twoviews.core.errors import InputError, near_misses
+from twoviews.core.folder import RunFolder
+from twoviews.core.progress import note, progress
+from twoviews.core.summary import REPORT
+from twoviews.jobs.options import flag
+from twoviews.studies import linear, spectral
+from twoviews.studies.options import CLOSED_FORM, SWEEPS, DrawOptions, ReproduceOptions, TrainingOptions
+from twoviews.studies.result import StudyRun
+
+if TYPE_CHECKING:
+    from twoviews.studies.sweep.plan import Plan
+
+
+def reproduce(study: str, out: str | Path, *, overwrite: bool = False, **options: Any) -> "StudyRun | Plan":
+    """Repeat linear, spectral, sensitivity, injection or paradigms. The last three are sweeps, and resume.
+
+    reproduce("spectral", "spectral", draws=5).summary["headline"]
+    """
+    if study not in CLOSED_FORM + SWEEPS:
+        raise InputError(f"There is no experiment {study!r}. {near_misses(study, CLOSED_FORM + SWEEPS)}")
+    chosen, out, title = ReproduceOptions.of(options), Path(out), f"twoviews reproduce {study}"
+    data = Path(chosen.data or os.environ.get("TWOVIEWS_DATA") or "data")
+    if study in SWEEPS:
+        for name in chosen.given(DrawOptions):
+            remedy = "To change its settings use `--set`, as in `--set 'seed=[0,1]'`."
+            raise InputError(f"{flag(name)} does not apply to {study}. {remedy}")
+        from twoviews.studies import experiments  # these need the deep extra, and linear does not
+        from twoviews.studies.sweep.run import carry_out
+
+        scale = chosen.scale or "small"
+        conclude = functools.partial(experiments.experiment_result, study, scale)
+        grid = experiments.read_experiment(study, scale, data, chosen.set)
+        return carry_out(grid, title, conclude, out, chosen, overwrite)
+
+    for name in ["scale"] if chosen.scale else chosen.given(TrainingOptions):
+        raise InputError(f"{flag(name)} does not apply to {study}. Leave it out.")
+    run = functools.partial(linear.run, data, chosen.datasets) if study == "linear" else spectral.run
+    with RunFolder(out, "study", overwrite=overwrite, names=[REPORT]) as folder:
+        with progress(f"Reproducing {study}", total=1) as advance:
+            result = run(draws=chosen.draws or 20, seed=chosen.seed or 0, advance=advance)
+        stored = result.store(folder, title)
+    note(f"Wrote {out / REPORT}, with the figures and CSV files beside it.")
+    return stored

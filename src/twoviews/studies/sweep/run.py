@@ -1,0 +1,111 @@
+"""`twoviews sweep`: from a study file to trained cells, their tables and a report."""
+
+import functools
+import time
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from twoviews.core.cluster import connect
+from twoviews.core.errors import InputError
+from twoviews.core.folder import SWEEP_MARK, RunFolder
+from twoviews.core.progress import note, progress
+from twoviews.core.summary import REPORT, read_summary
+from twoviews.studies.options import TrainingOptions
+from twoviews.studies.result import Result, StudyRun
+from twoviews.studies.sweep.cells import Cell, cells_of
+from twoviews.studies.sweep.folder import mark, refuse_losses
+from twoviews.studies.sweep.plan import Plan, make_plan
+from twoviews.studies.sweep.report import sweep_result
+from twoviews.studies.sweep.study import Study, read_study
+from twoviews.studies.sweep.table import results_frame
+from twoviews.studies.sweep.timing import duration
+from twoviews.studies.sweep.workers import Cluster, Workers
+
+Conclude = Callable[[pd.DataFrame, Sequence[Cell], dict[str, Any]], Result]
+
+
+def sweep(study: str | Path, out: str | Path, *, overwrite: bool = False, **options: Any) -> StudyRun | Plan:
+    """Train and score an encoder for every combination of a study's settings. The same call resumes.
+
+    The options are `cells`, `set`, `scheduler`, `device` and `dry_run`, which returns the plan and writes nothing.
+    A cell that fails does not stop the rest, and is in `summary["failed"]`.
+
+        sweep("study.toml", "fog", set={"seed": [0, 1]}).summary["means"]
+    """
+    chosen = TrainingOptions.of(options)
+    grid = read_study(Path(study), chosen.set)
+    return carry_out(grid, "twoviews sweep", functools.partial(sweep_result, grid.name), Path(out), chosen, overwrite)
+
+
+def carry_out(
+    study: Study, title: str, conclude: Conclude, out: Path, options: TrainingOptions, overwrite: bool
+) -> StudyRun | Plan:
+    """`conclude` reads the table of results, for a plain sweep or for one of the paper's experiments."""
+    store = Path(options.cells or out / "cells")
+    if store.exists() and not store.is_dir():
+        raise InputError(f"{store} is a file. Give a folder for the runs with --cells.")
+    cells = cells_of(study, store)
+    _refuse_inside_data(cells, out, store)
+    folder = RunFolder(out, "sweep", overwrite=overwrite, resume=True, names=[REPORT, "results.csv", "means.csv"])
+    with (
+        nullcontext(folder.inspect()) if options.dry_run else folder,  # a plan may be asked for while the sweep runs
+        connect(options.scheduler) if options.scheduler else nullcontext() as client,
+    ):
+        refuse_losses(folder, title, cells)
+        workers = Cluster(options.device, client) if client else Workers(options.device)
+        with progress("Timing a few steps"):
+            plan = make_plan(study.name, cells, workers)
+        if options.dry_run:
+            return plan
+        note(str(plan))
+        mark(folder)
+        store.mkdir(parents=True, exist_ok=True)
+        workers.check_shared(store.resolve())
+        results = results_frame(cells, _work(plan, workers))
+
+        failed = {cell.name: error for cell, error in zip(cells, results["error"], strict=True) if error}
+        finished = [cell for cell in cells if cell.name not in failed]
+        settings = {
+            "data": sorted({cell.data for cell in cells}),
+            "cells": str(store.resolve()),
+            "changes": study.changes,
+            "evaluate": study.scoring,
+            "backbones": sorted({read_summary(cell.folder)["config"]["backbone"] for cell in finished}),
+        }
+        result = conclude(results, cells, settings)
+        more = {"title": title, "verdict": result.claim, "means": result.tables["means"].to_dict("records")}
+        more |= {"finished": [cell.key for cell in finished], "failed": failed}
+        stored = result.store(folder, title, more, keep=[SWEEP_MARK])
+    note(f"Wrote {out / REPORT}, with results.csv beside it.")
+    if failed:
+        note(f"Cells that failed: {len(failed):,} of {len(cells):,}. The same command tries them again.")
+    return stored
+
+
+def _refuse_inside_data(cells: Sequence[Cell], *outputs: Path) -> None:
+    """The report's pictures would become images of the data."""
+    for data in {cell.data for cell in cells}:
+        for output in outputs:
+            if output.resolve().is_relative_to(data):
+                raise InputError(f"{output} is inside the folder of images, {data}. Choose a folder outside it.")
+
+
+def _work(plan: Plan, workers: Workers) -> dict[str, str]:
+    """Why each failed cell failed. The time left is corrected by how long the cells so far really took."""
+    failures, left, began, spent = {}, plan.left, time.monotonic(), 0.0
+    ahead = sum(plan.seconds.values())
+    for number, (cell, failure) in enumerate(workers.run(left), 1):
+        expected = plan.seconds.get(cell.name, 0.0)
+        ahead -= expected
+        if failure:
+            failures[cell.name] = failure
+            note(f"[{number}/{len(left)}] {cell.name} failed: {failure}")
+            continue
+        spent += expected
+        rest = f" About {duration(ahead * (time.monotonic() - began) / spent)} left." if spent and ahead > 1 else ""
+        note(f"[{number}/{len(left)}] {cell.name} finished.{rest}")
+    return failures

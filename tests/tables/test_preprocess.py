@@ -24,7 +24,7 @@ def test_filling_and_scaling_equal_scikit_learn_however_the_rows_are_split(size)
     rng = np.random.default_rng(1)
     X = rng.normal(size=(50, 5)) * [1, 1e-6, 1, 0, 5] + [0, 0, 1e9, 0.1, 3]
     X[rng.random(X.shape) < 0.2] = np.nan
-    ours = tv.Preprocess().fit_chunks(lambda: (X[i : i + size] for i in range(0, 50, size)))
+    ours = tv.Preprocess(fill="mean").fit_chunks(lambda: (X[i : i + size] for i in range(0, 50, size)))
     expected = make_pipeline(SimpleImputer(), StandardScaler()).fit_transform(X)
     np.testing.assert_allclose(ours.transform(X), expected, atol=1e-6)
     known = ~np.isnan(X)
@@ -74,7 +74,7 @@ def test_kept_genes_keep_their_names_and_an_empty_cell_stays_zero():
         ({"counts": True}, 0 * COUNTS, "Every count is zero"),
         ({"counts": True, "steps": "snv"}, COUNTS, "for spectra"),
         ({"counts": True, "n_genes": 0}, COUNTS, "at least 1"),
-        ({"steps": "msc"}, COUNTS, "not a preprocessing step"),
+        ({"steps": "mcs"}, COUNTS, "not a preprocessing step"),
         ({"steps": "savgol:4"}, COUNTS, "odd WINDOW"),
         ({"steps": "savgol:41"}, COUNTS, "wider than the 40 features"),
     ],

@@ -60,7 +60,7 @@ def open_study(request: Request) -> Study:
         ",".join(request.preprocess) or None,
         standardize="auto" if request.standardize is None else request.standardize,
         counts=request.counts,
-        n_genes=2000 if request.genes is None else request.genes,
+        n_genes="auto" if request.genes is None else request.genes,
     )
     preprocess.check_settings()
     named = [request.label, *request.replicates, *request.batch_key, (request.background or "").partition("=")[0]]

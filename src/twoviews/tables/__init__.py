@@ -4,6 +4,7 @@ from twoviews.tables._source import Layout
 from twoviews.tables.columns import Columns
 from twoviews.tables.groups import group_ids, rows_where
 from twoviews.tables.readers import Table, is_table, read_sheet, read_table
+from twoviews.tables.several import open_tables
 from twoviews.tables.writers import write_table
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "Table",
     "group_ids",
     "is_table",
+    "open_tables",
     "read_sheet",
     "read_table",
     "rows_where",

@@ -1,7 +1,6 @@
-"""All that the command line does to a table before the embedding, as one scikit-learn transformer."""
+"""All that is done to a table before the embedding, as one scikit-learn transformer."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, Self
 
@@ -11,37 +10,61 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from twoviews.core.errors import InputError
+from twoviews.core.errors import InputError, near_misses, warn
 from twoviews.core.storage import Storable
+from twoviews.tables._column_moments import RowSample, column_moments, is_round_off
+from twoviews.tables._missing import estimate, fit_factors
 from twoviews.tables._source import CHUNK_VALUES, Chunk, Read, as_floats
+from twoviews.tables._steps import FOR_INTENSITIES, HALVING, LOW, parse_steps
+from twoviews.tables.axis import axis_of
+from twoviews.tables.scale import looks_logged
 
+FILLS = ("estimate", "low", "mean")
+LARGEST_LOG = 20  # no logarithm of normalised counts is larger
 _CHECKS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
 
 
 class Preprocess(Storable, TransformerMixin, BaseEstimator):
-    """Fill missing values with the column's mean, apply the steps for spectra, then standardise. Or normalise counts.
+    """Apply steps to each row, fill missing values, then standardise. Or normalise counts.
 
     Parameters
     ----------
     steps : str or list of str
-        Steps along each row, in order, as in `"snv,savgol:15:2:1"`. `snv` scales a row to mean 0 and standard
-        deviation 1. `savgol:WINDOW:ORDER:DERIVATIVE` is a Savitzky–Golay filter.
+        Steps along each row, in order, as in `"snv,savgol:15:2:1"`. For intensities: `log2`, `log10`,
+        `arcsinh:COFACTOR`, `median` and `pqn`. For spectra: `snv`, `msc`, `emsc:ORDER`, `baseline:STIFFNESS` and
+        `savgol:WINDOW:ORDER:DERIVATIVE`. Missing values are filled before the first step for spectra, or else last.
     standardize : bool or "auto"
         Scale each column to mean 0 and variance 1. "auto" does so unless `counts`. Fitted on sparse rows, it scales
         without centring, so that they stay sparse.
     counts : bool
-        Scale each row to the median total of the training rows, take log1p, and keep the `n_genes` columns of highest
-        variance. Data that are not counts are refused.
-    n_genes : int or None
-        With `counts`, how many columns to keep. None keeps all.
+        Scale each row to the median total of the training rows, and take log1p. Data that are not counts are refused.
+    n_genes : int, None or "auto"
+        Keep this many columns, those of highest variance. None keeps all. "auto" is 2,000 with `counts`, else None.
+    fill : "estimate", "low" or "mean"
+        A missing value is estimated from the other cells of its row; or is a non-detect, and becomes half its column's
+        lowest value; or becomes its column's mean.
 
     Attributes
     ----------
-    fill_, mean_, scale_ : the value of a missing cell, and what is subtracted and divided by. None where not used.
+    fill_, floor_ : each column's mean where missing values are filled, and the value of a non-detect there.
+    mean_, scale_ : what is subtracted and divided by. None where not used.
     depth_ : the median total, with `counts`.
     kept_ : the indices of the columns that `transform` returns.
     n_missing_ : the number of missing training values in each column.
+
+    Examples
+    --------
+    >>> Preprocess("log2", standardize=False, fill="low").fit_transform([[8.0], [32.0], [np.nan]]).ravel()
+    array([3., 5., 2.])
     """
+
+    # A model from format 1 lacks these, so it fills with means and takes every grid for even, as it did when fitted.
+    axis_: np.ndarray | None = None
+    floor_: np.ndarray | None = None
+    factors_: tuple[np.ndarray, np.ndarray] | None = None
+    references_: Sequence[Any] = ()
+    logged_: bool = False
+    largest_: float | None = None
 
     def __init__(
         self,
@@ -49,72 +72,74 @@ class Preprocess(Storable, TransformerMixin, BaseEstimator):
         *,
         standardize: bool | str = "auto",
         counts: bool = False,
-        n_genes: int | None = 2000,
+        n_genes: int | str | None = "auto",
+        fill: str = "estimate",
     ) -> None:
         self.steps = steps
         self.standardize = standardize
         self.counts = counts
         self.n_genes = n_genes
+        self.fill = fill
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, features: Sequence[str] | None = None) -> Self:
+        """`features` are the headers, if X is no frame. Where they are wavelengths, the steps follow their spacing."""
+        features = getattr(X, "columns", None) if features is None else features
         X = validate_data(self, X, **_CHECKS)
         step = max(1, CHUNK_VALUES * X.shape[0] // max(X.size, 1))
-        return self.fit_chunks(lambda: (X[start : start + step] for start in range(0, X.shape[0], step)))
+        return self.fit_chunks(lambda: (X[start : start + step] for start in range(0, X.shape[0], step)), features)
 
-    def fit_chunks(self, read: Read) -> Self:
+    def fit_chunks(self, read: Read, features: Sequence[str] | None = None) -> Self:
         """Fit on data larger than memory. Each call of `read()` starts a pass over chunks of rows, dense or CSR."""
         self.check_settings()
         first = next(read())
         self.n_features_in_ = first.shape[1]
-        self.kept_ = np.arange(self.n_features_in_)
         self.n_missing_ = np.zeros(self.n_features_in_, np.int64)
+        self.axis_ = axis_of(list(features)) if self.steps and features is not None else None
         self.depth_: float | None = None
         self.fill_: np.ndarray | None = None
         self.mean_: np.ndarray | None = None
         self.scale_: np.ndarray | None = None
+        self.floor_ = self.factors_ = self.largest_ = None
+        self.references_, self.logged_ = [], False
 
-        if self.counts:
-            depths = np.concatenate([_depths(_as_counts(chunk)) for chunk in read()])
-            if not depths.any():
-                raise InputError("Every count is zero.")
-            self.depth_ = float(np.median(depths[depths > 0]))
-            mean, variance, _ = _column_moments(map(self._log_normalised, read()))
-            self.kept_ = np.sort(np.argsort(-variance, kind="stable")[: self.n_genes])
-        else:
-            mean, variance, self.n_missing_ = _column_moments(read())
-            self.fill_ = mean
-            if self.steps:
-                mean, variance, _ = _column_moments(map(self._unscaled, read()))
+        stays_sparse = sparse.issparse(first) and not self.steps and self.fill != "low"
+        mean, variance = self._fit_counts(read) if self.counts else self._fit_values(read, stays_sparse)
+        n_kept: Any = (2000 if self.counts else None) if self.n_genes == "auto" else self.n_genes
+        self.kept_ = np.sort(np.argsort(-variance, kind="stable")[:n_kept])
 
         if self.standardize is True or (self.standardize == "auto" and not self.counts):
             mean, spread = mean[self.kept_], np.sqrt(variance[self.kept_])
-            # A constant column's spread is rounding error, which scaling would turn into a feature.
-            self.scale_ = np.where(spread > 1e-14 * np.abs(mean), spread, 1.0)
-            self.mean_ = None if sparse.issparse(first) and not self.steps else mean
+            self.scale_ = np.where(is_round_off(mean, spread), 1.0, spread)  # or rounding would become a feature
+            self.mean_ = None if stays_sparse else mean
         return self
 
     def check_settings(self) -> None:
         """Refuse settings that cannot work, before any data is read."""
-        if _parse_steps(self.steps) and self.counts:
-            raise InputError("The steps snv and savgol are for spectra, and cannot be combined with counts.")
+        if parse_steps(self.steps) and self.counts:
+            raise InputError("The steps of --preprocess are for spectra and intensities, and do not go with --counts.")
         if self.standardize not in (True, False, "auto"):
             raise InputError(f"standardize is True, False or 'auto', not {self.standardize!r}.")
-        if self.n_genes is not None and (not isinstance(self.n_genes, Integral) or self.n_genes < 1):
+        if self.n_genes not in (None, "auto") and (not isinstance(self.n_genes, Integral) or self.n_genes < 1):
             raise InputError(f"The number of genes must be a whole number of at least 1, not {self.n_genes!r}.")
+        if self.fill not in FILLS:
+            raise InputError(f"--fill cannot be {self.fill!r}. {near_misses(str(self.fill), FILLS)}")
 
     def transform(self, X: Any) -> Any:
         check_is_fitted(self)
         return self.transform_chunk(validate_data(self, X, reset=False, **_CHECKS), strict=True)
 
     def transform_chunk(self, X: Chunk, strict: bool = False) -> Chunk:
-        """`transform` for a chunk known to be valid. Only if `strict` are counts checked to be whole numbers."""
+        """`transform` for a chunk known to be valid. Only if `strict` is it checked to be on the training scale."""
         X = as_floats(X)
+        if strict:
+            self._check_scale(X)
         if self.counts:
-            return self._scaled(self._log_normalised(_as_counts(X) if strict else X, self.kept_))
-        return self._scaled(self._unscaled(X))
+            return self._scaled(self._log_normalised(X, self.kept_))
+        X = self._unscaled(X)
+        return self._scaled(X if len(self.kept_) == X.shape[1] else X[:, self.kept_])
 
     def inverse_transform(self, X: Any) -> np.ndarray:
-        """Undo the standardising, and for counts the logarithm. Steps for spectra and the depth are not undone."""
+        """Undo the standardising, and for counts the logarithm. The steps and the depth are not undone."""
         check_is_fitted(self)
         X = check_array(X, **_CHECKS)
         X = X.toarray() if sparse.issparse(X) else X
@@ -131,6 +156,78 @@ class Preprocess(Storable, TransformerMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
+    def _fit_counts(self, read: Read) -> tuple[np.ndarray, np.ndarray]:
+        parts, largest, fraction = [], 0.0, None
+        for X in read():
+            parts.append(_depths(X))
+            largest, fraction = max(largest, _values(X).max(initial=0)), _fraction_in_counts(X) or fraction
+        if fraction and largest <= LARGEST_LOG:
+            raise _not_counts(fraction)
+        if not (depths := np.concatenate(parts)).any():
+            raise InputError("Every count is zero.")
+        self.depth_ = float(np.median(depths[depths > 0]))
+        return column_moments(map(self._log_normalised, read()))[:2]
+
+    def _fit_values(self, read: Read, stays_sparse: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The steps' references and the model of missing cells come from a sample of the rows; all else from all."""
+        sample, largest = RowSample(self.n_features_in_), [0.0]
+
+        def seen(X: Chunk) -> Chunk:
+            largest.append(np.fmax.reduce(_values(X), None, initial=0))
+            return X if stays_sparse else sample.add(X)
+
+        mean, variance, self.n_missing_ = column_moments(map(seen, read()))
+        self.fill_, self.largest_ = mean, float(max(largest))
+        if stays_sparse:
+            return mean, variance
+
+        names, n_early = [step.name for step in parse_steps(self.steps)], self._n_early()
+        if (n_early or self.fill == "low") and not set(HALVING) & set(names) and self.axis_ is None:
+            self.logged_ = looks_logged(sample.rows)
+        rows = self._stepped(self._marked(sample.rows), 0, n_early, learn=True)
+        if n_early or self.fill == "low":
+            self._fit_floor(read, [HALVING[name] for name in names[:n_early] if name in HALVING])
+        if self.fill == "estimate":
+            self.factors_ = fit_factors(self._floored(rows), self.fill_)
+        if names[n_early:]:
+            self._stepped(self._filled(rows), n_early, None, learn=True)
+        if names or self.n_missing_.any():
+            mean, variance, _ = column_moments(map(self._unscaled, read()))
+        return mean, variance
+
+    def _fit_floor(self, read: Read, halvings: list[float]) -> None:
+        """After the steps for intensities: each column's mean, and half its lowest value."""
+        lowest = np.full(self.n_features_in_, np.nan)
+
+        def measured(X: Chunk) -> np.ndarray:
+            X = self._stepped(self._marked(X), 0, self._n_early())
+            X = np.where(X == LOW, np.nan, X)
+            np.fmin(lowest, np.fmin.reduce(X), out=lowest)
+            return X
+
+        self.fill_ = column_moments(map(measured, read()))[0]
+        lowest = np.nan_to_num(lowest)
+        if halvings or self.logged_:
+            self.floor_ = lowest - (halvings or [np.log(2)])[-1]
+        else:
+            self.floor_ = np.minimum(lowest, lowest / 2)
+
+    def _check_scale(self, X: Chunk) -> None:
+        values = _values(X)
+        largest = np.fmax.reduce(values, None, initial=0)
+        if self.counts:
+            if (fraction := _fraction_in_counts(X)) and largest <= LARGEST_LOG:
+                raise _not_counts(fraction)
+        elif self.largest_ and self.largest_ <= 50:
+            beyond = np.mean(values > 1.5 * self.largest_) if values.size else 0
+            raw = largest > 3 * self.largest_ and beyond > 0.001 and not (values < 0).any()
+            if raw and (beyond > 0.5 or (values == np.rint(values)).all()):
+                warn(
+                    f"The new values are far above the training values, whose largest was {self.largest_:.3g}. They "
+                    "look like raw counts or intensities given to a model of logarithms, or like other units, so the "
+                    "result will be far off. Normalise them as the training values were."
+                )
+
     def _log_normalised(self, X: Chunk, columns: np.ndarray | None = None) -> Chunk:
         depths = _depths(X)
         factors = (self.depth_ / np.where(depths > 0, depths, 1)).astype(X.dtype)
@@ -141,14 +238,41 @@ class Preprocess(Storable, TransformerMixin, BaseEstimator):
 
     def _unscaled(self, X: Chunk) -> Chunk:
         assert self.fill_ is not None
-        if sparse.issparse(X) and not self.steps:
+        if sparse.issparse(X) and not self.steps and self.fill != "low":
             return _with_values(X, np.where(np.isnan(X.data), self.fill_.astype(X.dtype)[X.indices], X.data))
-        X = X.toarray() if sparse.issparse(X) else X
-        if (missing := np.isnan(X)).any():
-            X = np.where(missing, self.fill_.astype(X.dtype), X)
-        for step in _parse_steps(self.steps):
-            X = step(X)
+        n_early = self._n_early()
+        return self._stepped(self._filled(self._stepped(self._marked(X), 0, n_early)), n_early, None)
+
+    def _n_early(self) -> int:
+        """How many steps come before the filling."""
+        steps = parse_steps(self.steps)
+        return next((i for i, step in enumerate(steps) if step.name not in FOR_INTENSITIES), len(steps))
+
+    def _marked(self, X: Chunk) -> np.ndarray:
+        X = as_floats(X.toarray() if sparse.issparse(X) else X)
+        return np.where(np.isnan(X), LOW, X) if self.fill == "low" else X
+
+    def _stepped(self, X: np.ndarray, start: int, stop: int | None, learn: bool = False) -> np.ndarray:
+        steps = parse_steps(self.steps)
+        for i, step in list(enumerate(steps))[start:stop]:
+            if learn:
+                self.references_ = [*self.references_, step.learn(X)]
+            logged = self.logged_ or any(earlier.name in HALVING for earlier in steps[:i])
+            reference = self.references_[i] if self.references_ else None
+            X = step.apply(X, reference, self.axis_, logged).astype(X.dtype, copy=False)
         return X
+
+    def _floored(self, X: np.ndarray) -> np.ndarray:
+        return X if self.floor_ is None else np.where(X == LOW, self.floor_.astype(X.dtype), X)
+
+    def _filled(self, X: np.ndarray) -> np.ndarray:
+        assert self.fill_ is not None
+        X = self._floored(X)
+        if not (missing := np.isnan(X)).any():
+            return X
+        if self.factors_ is None:
+            return np.where(missing, self.fill_.astype(X.dtype), X)
+        return estimate(X, self.fill_, *self.factors_)
 
     def _scaled(self, X: Chunk) -> Chunk:
         if self.scale_ is None:
@@ -162,44 +286,29 @@ class Preprocess(Storable, TransformerMixin, BaseEstimator):
         return X
 
 
-def _parse_steps(steps: str | Sequence[str] | None) -> list[Callable[[np.ndarray], np.ndarray]]:
-    parsed: list[Callable[[np.ndarray], np.ndarray]] = []
-    for step in filter(None, steps.split(",") if isinstance(steps, str) else steps or ()):
-        name, *numbers = step.strip().lower().split(":")
-        if name == "snv" and not numbers:
-            parsed.append(_snv)
-        elif name == "savgol" and len(numbers) <= 3 and all(map(str.isdecimal, numbers)):
-            window, order, derivative = [*map(int, numbers), *(15, 2, 0)[len(numbers) :]]
-            if window % 2 == 0 or not derivative <= order < window:
-                raise InputError(f"{step!r} needs an odd WINDOW, and DERIVATIVE ≤ ORDER < WINDOW, as in savgol:15:2:1.")
-            parsed.append(partial(_savgol, window=window, order=order, derivative=derivative))
-        else:
-            raise InputError(f"{step!r} is not a preprocessing step. There are snv and savgol:WINDOW:ORDER:DERIVATIVE.")
-    return parsed
+def _fraction_in_counts(X: Chunk) -> float | None:
+    """A value that is not whole, as estimated counts have. A negative or missing one is refused."""
+    values = _values(X)
+    if (wrong := ~(values >= 0)).any():
+        raise _not_counts(values[wrong][0])
+    fractions = values[values != np.rint(values)]
+    return float(fractions[0]) if len(fractions) else None
 
 
-def _snv(X: np.ndarray) -> np.ndarray:
-    mean, spread = X.mean(axis=1, keepdims=True), X.std(axis=1, keepdims=True)
-    return (X - mean) / np.where(spread > 10 * np.finfo(X.dtype).eps * np.abs(mean), spread, 1)
+def _not_counts(value: float) -> InputError:
+    fault = (
+        f"and nothing above {LARGEST_LOG}, as logarithms do"
+        if value > 0
+        else "and counts are never negative or missing"
+    )
+    return InputError(
+        f"The data are not counts: they hold {value:g}, {fault}. Give the raw counts (in an h5ad file, perhaps "
+        "--layer counts or --layer raw). For values that are already normalised, fit without --counts (counts=False)."
+    )
 
 
-def _savgol(X: np.ndarray, window: int, order: int, derivative: int) -> np.ndarray:
-    from scipy.signal import savgol_filter
-
-    if window > X.shape[1]:
-        raise InputError(f"The savgol window of {window} is wider than the {X.shape[1]} features. Make it smaller.")
-    return savgol_filter(X, window, order, deriv=derivative, axis=1)
-
-
-def _as_counts(X: Chunk) -> Chunk:
-    values = X.data if sparse.issparse(X) else X
-    if (wrong := (values < 0) | (values != np.rint(values))).any():
-        raise InputError(
-            f"The data are not counts: they hold {values[wrong][0]:g}, and counts are whole numbers from 0 up, with "
-            "none missing. Give the raw counts (in an h5ad file, perhaps --layer counts or --layer raw). For values "
-            "that are already normalised, fit without --counts (counts=False)."
-        )
-    return X
+def _values(X: Chunk) -> np.ndarray:
+    return X.data if sparse.issparse(X) else X
 
 
 def _depths(X: Chunk) -> np.ndarray:
@@ -208,42 +317,3 @@ def _depths(X: Chunk) -> np.ndarray:
 
 def _with_values(X: Chunk, values: np.ndarray) -> Chunk:
     return type(X)((values, X.indices, X.indptr), shape=X.shape)
-
-
-def _column_moments(chunks: Iterable[Chunk]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each column's mean, its variance once missing values are set to that mean, and how many are missing."""
-    n_rows = 0
-    count = mean = squares = np.zeros(1)
-    for size, new_count, new_mean, new_squares in _chunk_moments(chunks):
-        share = new_count / np.maximum(count + new_count, 1)
-        squares = squares + new_squares + (new_mean - mean) ** 2 * count * share
-        mean = mean + (new_mean - mean) * share
-        n_rows, count = n_rows + size, count + new_count
-    return mean, squares / n_rows, (n_rows - count).astype(np.int64)
-
-
-def _chunk_moments(chunks: Iterable[Chunk]) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
-    """Rows; then for each column the values present, their mean, and their squares about it."""
-    for X in chunks:
-        n, d = X.shape
-        if sparse.issparse(X):
-            missing = np.isnan(X.data)
-            columns, values = (X.indices[~missing], X.data[~missing]) if missing.any() else (X.indices, X.data)
-            columns = columns.astype(np.intp)
-            count = n - np.bincount(X.indices[missing], minlength=d)
-            mean = np.bincount(columns, values, d) / np.maximum(count, 1)
-            zeros = count - np.bincount(columns, minlength=d)
-            yield n, count, mean, np.bincount(columns, (values - mean[columns]) ** 2, d) + zeros * mean**2
-            continue
-        # About the first row, so that a constant column has exactly no variance.
-        origin = np.nan_to_num(X[0]).astype(np.float64)
-        shifted = X - origin
-        count, missing = np.full(d, n), None
-        if np.isnan(total := shifted.sum(axis=0)).any():
-            missing = np.isnan(shifted)
-            shifted[missing] = 0
-            count, total = n - missing.sum(axis=0), shifted.sum(axis=0)
-        shifted -= (offset := total / np.maximum(count, 1))
-        if missing is not None:
-            shifted[missing] = 0
-        yield n, count, origin + offset, np.einsum("ij,ij->j", shifted, shifted)

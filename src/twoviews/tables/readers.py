@@ -11,10 +11,12 @@ import pandas as pd
 from scipy import sparse
 
 from twoviews.core.errors import InputError, listing, warn
-from twoviews.tables import _matrices, _metadata, _parquet
+from twoviews.core.progress import note
+from twoviews.tables import _matrices, _metadata, _parquet, _spectra
 from twoviews.tables._rows import delimited_rows, workbook_rows
 from twoviews.tables._source import Advance, Chunk, Layout, Read, Reader
 from twoviews.tables._text import TextReader
+from twoviews.tables.axis import resampling
 from twoviews.tables.columns import Columns, fitted_columns, match_columns
 from twoviews.tables.frames import FrameReader
 
@@ -93,6 +95,11 @@ def read_table(
                 "If the samples are in the columns, add --transpose."
             )
         others, read = reader.load(features, advance)
+    elif not absent_as_zero and (plan := resampling(columns, reader.columns, path)):
+        if plan.interpolates:
+            note(f"{path} is resampled on to the run's grid.")
+        others, read = reader.load(plan.columns, advance)
+        features, read = list(columns), plan.apply(read)
     else:
         features = list(columns)
         present = _present(features, reader.columns, path) if absent_as_zero else features
@@ -121,6 +128,8 @@ def read_sheet(path: str | Path | pd.DataFrame, layout: Layout | None = None) ->
 
 
 def file_format(path: Path) -> str | None:
+    if _spectra.is_spectra(path):
+        return "spectra"
     if path.is_dir():
         return "cell_ranger" if any(path.glob("matrix.mtx*")) else "parquet" if _parquet.parts(path) else None
     return next((name for name, pattern in _FORMATS.items() if re.search(pattern, path.name.lower())), None)
@@ -159,11 +168,13 @@ def _open_file(path: Path, layout: Layout) -> Reader:
             return FrameReader(path, _parquet.whole(path), layout)
         case "parquet":
             return _parquet.ParquetReader(path)
+        case "spectra":
+            return _spectra.open_spectra(path, layout)
         case None:
             raise InputError(
                 f"{path} is not a table that twoviews reads. Give a .csv or .tsv (plain or .gz), .xlsx, .parquet, "
-                ".npy, .npz, IDX or .h5ad file, a folder of Parquet files, or Cell Ranger's matrix folder or .h5. "
-                "For images, use `twoviews train`, or `twoviews fit` with --backbone."
+                ".npy, .npz, IDX or .h5ad file, a folder of Parquet files, Cell Ranger's matrix folder or .h5, or "
+                "JCAMP-DX, SPC or OPUS spectra. For images, use `twoviews train`, or `twoviews fit` with --backbone."
             )
     return getattr(_matrices, f"open_{kind}")(path, layout)
 

@@ -1,0 +1,34 @@
+"""What kind of numbers a table holds: raw intensities, or their logarithms."""
+
+import numpy as np
+
+from twoviews.tables._source import Chunk
+
+
+def looks_raw(X: Chunk) -> bool:
+    """Whether these dense rows are intensities that want a logarithm.
+
+    Those are never much below zero, reach beyond any logarithm, and vary by a share of their level, so that they are
+    skewed upwards within each feature or across the features. Zeros and NaN count as not measured.
+    """
+    values = X[np.isfinite(X) & (X != 0)]
+    if len(values) < 20 or np.mean(values < 0) > 0.01:
+        return False
+    positive = np.ma.masked_array(X, ~(np.isfinite(X) & (X > 0)), float)
+    logs = np.ma.log(positive)
+    low, middle, high = np.quantile(values, [0.05, 0.5, 0.95])
+    across = high - middle > 3 * (middle - low) and middle > 20
+    within = np.ma.median(_skew(positive) - np.abs(_skew(logs))) > 0.3 and np.ma.median(logs.std(axis=0)) > 0.25
+    return bool(across or within)
+
+
+def looks_logged(X: Chunk) -> bool:
+    """Whether these dense rows are logarithms of intensities, or of their ratios."""
+    values = X[np.isfinite(X) & (X != 0)]
+    if not len(values) or np.abs(values).max() > 50 or looks_raw(X):
+        return False
+    return bool(np.median(values) > 3 or np.mean(values < 0) > 0.25)
+
+
+def _skew(X: np.ma.MaskedArray) -> np.ma.MaskedArray:
+    return (((X - X.mean(axis=0)) / X.std(axis=0)) ** 3).mean(axis=0)

@@ -1,0 +1,181 @@
+"""Several files as one table, on one axis, with a column that says which file a row came from."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from fnmatch import fnmatchcase
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from twoviews.core.errors import InputError, listing, warn
+from twoviews.core.progress import note
+from twoviews.tables._source import Chunk, Layout, Read, Reader
+from twoviews.tables._spectra import warn_of_mixed_units
+from twoviews.tables.axis import axis_of, common_grid, describe, header_values, is_axis, resampling
+from twoviews.tables.columns import Columns, find_column, fitted_columns, match_columns
+from twoviews.tables.readers import Table, file_format, read_sheet, read_table
+
+FILE = "file"
+
+
+def open_tables(
+    paths: str | Path | Sequence[str | Path], columns: Columns | Sequence[str] | None = None, **options: Any
+) -> Table:
+    """`read_table` for one file or several, whose rows follow each other in the order given.
+
+    Several files gain the column `file`, and so does a single one if `columns` names it. Spectra on different grids
+    are resampled on to the coarsest, over the range that all cover. Other features are matched by name.
+    """
+    files = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
+    names = _file_names(files)
+    columns = Columns() if columns is None else columns
+    named = list(columns.named) if isinstance(columns, Columns) else []
+    alone = len(files) == 1
+    if isinstance(columns, Columns):
+        choice = {field.name: getattr(columns, field.name) for field in fields(Columns)}
+        columns = _Choice(**choice, optional=(FILE,) if alone else (*named, *columns.ignore))
+    sheet = _sheet_of_files(options.get("metadata"), options.get("layout") or Layout(), names)
+    tables = [read_table(file, columns, **options | ({} if sheet is None else {"metadata": None})) for file in files]
+    if alone and sheet is None and (FILE not in named or FILE in tables[0].others):
+        return tables[0]
+
+    features = _shared_features(tables, names)
+    others = _stacked([table.others for table in tables], names, on_axis=axis_of(features) is not None)
+    if sheet is not None:
+        others = others.join(sheet.set_axis(names), on=FILE, rsuffix="_sheet")
+    if isinstance(columns, Columns):
+        for name in columns.ignore:
+            if not any(fnmatchcase(known, name) for table in tables for known in table.others.columns):
+                named.append(name)
+        for name in named:
+            find_column(name, others.columns)
+    if all(file_format(file) == "spectra" for file in files):
+        warn_of_mixed_units([table.others["units"].iloc[0] for table in tables], names)
+    reads = [_read_of(table, features) for table in tables]
+    return replace(tables[0], features=features, others=others, read=lambda: (X for read in reads for X in read()))
+
+
+@dataclass(frozen=True)
+class _Choice(Columns):
+    """For one file among several: it may lack the `optional` columns, and a span of numbers is a range of its axis."""
+
+    optional: Sequence[str] = ()
+
+    def choose(self, reader: Reader, sheet_columns: Sequence[str] = ()) -> list[str]:
+        known = [*reader.columns, *sheet_columns]
+
+        def present(name: str) -> bool:
+            if name not in self.optional:
+                return True
+            return any(match_columns([name], known)) or any(fnmatchcase(column, name) for column in known)
+
+        named, ignore = list(filter(present, self.named)), list(filter(present, self.ignore))
+        here = replace(self, named=named, ignore=ignore, span=self._span_in(reader.columns))
+        return Columns.choose(here, reader, sheet_columns)
+
+    def _span_in(self, columns: list[str]) -> str | None:
+        if self.span is None or len(ends := header_values(self.span.split(":"))) != 2 or np.isnan(ends).any():
+            return self.span
+        values = header_values(columns)
+        inside = np.flatnonzero((ends.min() <= values) & (values <= ends.max()))
+        if not len(inside) or not is_axis(values[~np.isnan(values)]):
+            return self.span
+        return f"{columns[inside[0]]}:{columns[inside[-1]]}"
+
+
+def _file_names(files: list[Path]) -> list[str]:
+    """As short as tells them apart."""
+    if not files:
+        raise InputError("There is no table to read. Give one file or more.")
+    whole = [Path(os.path.abspath(file)) for file in files]
+    if repeated := [file for file, count in Counter(whole).items() if count > 1]:
+        raise InputError(f"{repeated[0]} is given twice. Give each file once.")
+    names = [file.name for file in whole]
+    if len(set(names)) == len(names):
+        return names
+    root = os.path.commonpath(whole)
+    return [file.relative_to(root).as_posix() for file in whole]
+
+
+def _sheet_of_files(metadata: Any, layout: Layout, names: list[str]) -> pd.DataFrame | None:
+    """A row for each file, if the sample sheet describes the files and not the samples in them."""
+    if metadata is None or len(names) == 1:
+        return None
+    sheet = read_sheet(metadata, Layout(encoding=layout.encoding))
+    if FILE not in sheet or (sheet := sheet.dropna(subset=FILE).drop_duplicates())[FILE].duplicated().any():
+        return None
+    sheet = sheet.set_index(FILE)
+    keys = [name if name in sheet.index else Path(name).stem for name in names]
+    if not (absent := [name for name, key in zip(names, keys, strict=True) if key not in sheet.index]):
+        return sheet.loc[keys]
+    if len(absent) < len(names):
+        raise InputError(f"The sample sheet's column {FILE!r} lacks {listing(absent)}. Add a row for each file.")
+    return None
+
+
+def _shared_features(tables: list[Table], names: list[str]) -> list[str]:
+    first = tables[0].features
+    if all(table.features == first for table in tables):
+        return first
+    values = [header_values(table.features) for table in tables]
+    grids = [value[~np.isnan(value)] for value in values]
+    lists, on_axis = [table.features for table in tables], []
+    if all(map(is_axis, grids)):
+        chosen, shared = common_grid(grids, names)
+        on_axis = [lists[chosen][j] for j in np.flatnonzero(~np.isnan(values[chosen]))[shared]]
+        note(
+            f"The spectra are put on the grid of {names[chosen]}, where all cover it: {describe(grids[chosen][shared])}."
+        )
+        lists = [list(compress(features, np.isnan(value))) for features, value in zip(lists, values, strict=True)]
+    everywhere = lists[0]
+    for features in lists[1:]:
+        if resampling(everywhere, features, "") is None:
+            everywhere = list(compress(everywhere, match_columns(everywhere, features)))
+    if not everywhere and not on_axis:
+        has = "; ".join(f"{name} has {listing(table.features, 4)}" for name, table in zip(names, tables, strict=True))
+        raise InputError(f"The files share no feature, and features are matched by name: {has}. Rename them.")
+    longer = [features for features in lists if len(features) > len(everywhere)]
+    lost = {name: None for known in longer for name in known}
+    for known in longer:
+        for name in match_columns(everywhere, known):
+            lost.pop(str(name), None)
+    if lost:
+        warn(f"{len(lost):,} features are not in every file, and are left out: {listing(lost)}.")
+    return [*everywhere, *on_axis]
+
+
+def _read_of(table: Table, features: list[str]) -> Read:
+    if table.features == features:
+        return table.read
+    if plan := resampling(features, table.features, table.path):
+        columns = plan.columns
+    else:
+        columns = fitted_columns(features, table.features, table.path)
+    places = pd.Index(table.features).get_indexer(columns)
+
+    def read() -> Iterator[Chunk]:
+        return (X[:, places] for X in table.read())
+
+    return plan.apply(read) if plan else read
+
+
+def _stacked(frames: list[pd.DataFrame], names: list[str], on_axis: bool) -> pd.DataFrame:
+    """Under the spellings of the first file that has each column. Wavelengths that were not chosen are dropped."""
+    known: list[str] = []
+    parts = []
+    for frame, name in zip(frames, names, strict=True):
+        frame = frame.loc[:, np.isnan(header_values(frame.columns))] if on_axis else frame
+        frame = frame.rename(columns={FILE: f"{FILE}_input"})
+        frame = frame.rename(columns=dict(zip(match_columns(known, frame.columns), known, strict=True)))
+        known += [column for column in frame.columns if column not in known]
+        parts.append(frame.assign(**{FILE: name}))
+    # A format with types may hold as a number the id that another holds as text.
+    mixed = [name for name in known if len({is_numeric_dtype(part[name]) for part in parts if name in part}) > 1]
+    parts = [part.astype({name: "string" for name in mixed if name in part}) for part in parts]
+    return pd.concat(parts, ignore_index=True)[[*known, FILE]]

@@ -34,6 +34,7 @@ _OPUS_BLOCKS = {
 }
 _UNITS = {"1/cm": "cm-1", "wn": "cm-1", "xwaven": "cm-1", "xramans": "cm-1", "nanometers": "nm", "xnmetr": "nm"}
 _UNITS |= {"yabsrb": "absorbance", "ytrans": "transmittance", "yreflec": "reflectance", "yarb": "arbitrary units"}
+_UNITS |= {"ykmonk": "kubelka-munk", "xmunits": "m/z"}
 
 logging.getLogger("spc_io").addHandler(logging.NullHandler())  # it logs every blank date
 
@@ -47,7 +48,9 @@ class Spectrum:
 
     @property
     def units(self) -> str:
-        return " against ".join(_UNITS.get(str(unit).lower(), str(unit).lower()) for unit in (self.y_unit, self.x_unit))
+        y, x = (_UNITS.get(str(unit).lower(), str(unit).lower()) for unit in (self.y_unit, self.x_unit))
+        percent = y in ("transmittance", "reflectance") and np.median(self.y) > 2
+        return f"{'% ' if percent else ''}{y} against {x}"
 
 
 def is_spectra(path: Path) -> bool:
@@ -55,7 +58,7 @@ def is_spectra(path: Path) -> bool:
 
 
 def open_spectra(path: Path, layout: Layout) -> MatrixReader:
-    """A row for each spectrum. `id` is its file's name, and `name` is that without the extension."""
+    """A row for each spectrum. `id` is its file's name, and `stem` is that without the extension."""
     if layout.transpose:
         raise InputError(f"The format of {path} says which axis is the samples. Leave out --transpose.")
     files = sorted(filter(_kind, path.iterdir())) if path.is_dir() else [path]
@@ -68,7 +71,7 @@ def open_spectra(path: Path, layout: Layout) -> MatrixReader:
         spectra += found
         for number, spectrum in enumerate(found, 1):
             part = f":{number}" if len(found) > 1 else ""
-            rows.append({"id": file.name + part, "name": file.stem + part, "units": spectrum.units})
+            rows.append({"id": file.name + part, "stem": file.stem + part, "units": spectrum.units})
     others = pd.DataFrame(rows)
     warn_of_mixed_units(others["units"], others["id"])
     x, X = _on_one_axis(path, spectra, list(others["id"]))
@@ -126,7 +129,7 @@ def _jcamp(path: Path) -> Iterator[Spectrum]:
 
 def _spc(path: Path) -> Iterator[Spectrum]:
     spc_io, content = require("spc_io", "spectra"), path.read_bytes()
-    if variant := {b"\x4c": "big-endian", b"\x4d": "old (before 1996)"}.get(content[1:2]):
+    if variant := {b"\x4c": "big-endian", b"\x4d": "old"}.get(content[1:2]):
         raise InputError(
             f"{path} is in the {variant} variant of SPC, which the reader spc-io does not open. Save it again in the "
             "current SPC format, or as JCAMP-DX or CSV."

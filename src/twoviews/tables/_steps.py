@@ -70,8 +70,9 @@ def parse_steps(steps: str | Sequence[str] | None) -> list[Step]:
             or not all(re.fullmatch(number, n) for n in given)
         ):
             raise InputError(
-                f"{text!r} is not a preprocessing step. For intensities there are log2, log10, arcsinh:COFACTOR, median "
-                "and pqn; for spectra snv, msc, emsc:ORDER, baseline:STIFFNESS and savgol:WINDOW:ORDER:DERIVATIVE."
+                f"{text!r} is not a preprocessing step. For intensities there are log2, log10, arcsinh:COFACTOR, "
+                "median and pqn; for spectra snv, msc, emsc:ORDER, baseline:STIFFNESS and "
+                "savgol:WINDOW:ORDER:DERIVATIVE."
             )
         numbers = (*map(float, given), *_DEFAULTS[name][len(given) :])
         if name == "savgol" and (numbers[0] % 2 == 0 or not numbers[2] <= numbers[1] < numbers[0]):

@@ -135,12 +135,10 @@ def resampling(features: Sequence[str], known: Sequence[str], name: object) -> R
 def _refuse_extrapolation(target: np.ndarray, grid: np.ndarray, name: object) -> None:
     if (inside := covered(target, grid)).all():
         return
-    outside, kept = target[~inside], target[inside]
+    outside = target[~inside]
     remedy = "Check its units."
-    if len(kept) >= FEWEST:
-        gap = ((kept.min() < outside) & (outside < kept.max())).any()
-        option = "--ignore" if gap else f"--features {kept.min():g}:{kept.max():g}"
-        remedy = f"Fit again without those points ({option}), or give this file to the fit too."
+    if inside.sum() >= FEWEST:
+        remedy = "Fit again without those points (--features or --ignore), or give this file to the fit too."
     raise InputError(
         f"{name} has {describe(grid)}, and the run needs {describe(target)}. It does not cover {len(outside):,} of "
         f"those, between {outside.min():g} and {outside.max():g}, and spectra are not extrapolated. {remedy}"

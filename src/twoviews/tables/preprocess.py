@@ -50,6 +50,7 @@ class Preprocess(Storable, TransformerMixin, BaseEstimator):
     mean_, scale_ : what is subtracted and divided by. None where not used.
     depth_ : the median total, with `counts`.
     kept_ : the indices of the columns that `transform` returns.
+    largest_ : the largest training value, if they could be logarithms. New values far above it get a warning.
     n_missing_ : the number of missing training values in each column.
 
     Examples
@@ -177,7 +178,9 @@ class Preprocess(Storable, TransformerMixin, BaseEstimator):
             return X if stays_sparse else sample.add(X)
 
         mean, variance, self.n_missing_ = column_moments(map(seen, read()))
-        self.fill_, self.largest_ = mean, float(max(largest))
+        self.fill_ = mean
+        if max(largest) <= 50 and (_values(next(read())) % 1 > 0).any():
+            self.largest_ = float(max(largest))
         if stays_sparse:
             return mean, variance
 
@@ -218,10 +221,9 @@ class Preprocess(Storable, TransformerMixin, BaseEstimator):
         if self.counts:
             if (fraction := _fraction_in_counts(X)) and largest <= LARGEST_LOG:
                 raise _not_counts(fraction)
-        elif self.largest_ and self.largest_ <= 50:
-            beyond = np.mean(values > 1.5 * self.largest_) if values.size else 0
-            raw = largest > 3 * self.largest_ and beyond > 0.001 and not (values < 0).any()
-            if raw and (beyond > 0.5 or (values == np.rint(values)).all()):
+        elif self.largest_ and largest > 3 * self.largest_ and not (values < 0).any():
+            beyond = np.count_nonzero(values > 2 * self.largest_)
+            if not (values % 1 > 0).any() or beyond > 3 + 0.02 * np.count_nonzero(values):  # not just a spike
                 warn(
                     f"The new values are far above the training values, whose largest was {self.largest_:.3g}. They "
                     "look like raw counts or intensities given to a model of logarithms, or like other units, so the "

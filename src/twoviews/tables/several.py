@@ -129,9 +129,7 @@ def _shared_features(tables: list[Table], names: list[str]) -> list[str]:
     if all(map(is_axis, grids)):
         chosen, shared = common_grid(grids, names)
         on_axis = [lists[chosen][j] for j in np.flatnonzero(~np.isnan(values[chosen]))[shared]]
-        note(
-            f"The spectra are put on the grid of {names[chosen]}, where all cover it: {describe(grids[chosen][shared])}."
-        )
+        note(f"All spectra take the grid of {names[chosen]}, as far as all reach: {describe(grids[chosen][shared])}.")
         lists = [list(compress(features, np.isnan(value))) for features, value in zip(lists, values, strict=True)]
     everywhere = lists[0]
     for features in lists[1:]:

@@ -1,0 +1,40 @@
+"""Whether taking out the batch effect would take out the label too."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+LARGELY, WHOLLY = 0.5, 0.9
+
+
+def share_between_batches(labels: Any, batch: Any) -> float:
+    """The share of the label's variance that the batches explain, less what they would by chance.
+
+    For classes, that is the variance of their indicators. Labels are a quantity if they are over 20 distinct numbers.
+    """
+    rows = pd.DataFrame({"label": np.asarray(labels, object), "batch": np.asarray(batch, object)}).dropna()
+    sizes, numbers = rows.groupby("batch", sort=False).size(), pd.to_numeric(rows["label"], errors="coerce")
+    n, n_batches = len(rows), len(sizes)
+    if n_batches < 2 or n_batches == n or rows["label"].nunique() < 2:
+        return 0.0
+    if numbers.notna().all() and numbers.nunique() > 20:
+        total = numbers.var(ddof=0) * n
+        within = ((numbers - numbers.groupby(rows["batch"], sort=False).transform("mean")) ** 2).sum()
+    else:
+        squares = (rows.groupby(["batch", "label"], sort=False).size() ** 2).groupby("batch", sort=False).sum()
+        total = n - (rows["label"].value_counts() ** 2).sum() / n
+        within = n - (squares / sizes).sum()
+    return max(0.0, float(1 - within / (n - n_batches) / (total / (n - 1))))
+
+
+def confounding(labels: Any, batch: Any, label: str = "the label") -> str | None:
+    """The sentences that open the verdict, if the batches tell much of the label."""
+    if (share := share_between_batches(labels, batch)) < LARGELY:
+        return None
+    extent, loss = ("coincide", "all") if share >= WHOLLY else ("largely coincide", "much")
+    return (
+        f"The batches {extent} with {label}: they explain {share:.0%} of it. Taking out the batch effect can take out "
+        f"{loss} that differs with {label} too, and these data cannot tell the two apart. To study {label}, leave out "
+        "the batches, or measure some samples in several of them."
+    )

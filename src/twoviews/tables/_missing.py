@@ -13,7 +13,7 @@ from twoviews.tables._column_moments import is_round_off
 from twoviews.tables._source import CHUNK_VALUES
 
 MOST_FACTORS = 40
-ROUNDS = 6
+MOST_ROUNDS = 40
 
 
 def fit_factors(X: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -24,13 +24,17 @@ def fit_factors(X: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray
     rank, V = min(MOST_FACTORS, (n - 1) // 3, d // 2), np.zeros((d, 0))
     if rank < 1 or not spread.any():
         return spread, V
-    for _ in range(ROUNDS if missing.any() else 1):
+    noise = np.inf
+    for _ in range(MOST_ROUNDS if missing.any() else 1):
         Y = _standardised(estimate(X, mean, spread, V), mean, spread)
         U, s, Wt = randomized_svd(Y, rank, n_iter=2, random_state=0)
+        before = noise
         noise = np.mean((Y - (U * s) @ Wt)[~missing] ** 2) * n * d / ((n - rank) * (d - rank))
         # Noise alone gives singular values of up to σ (√n + √d). Factors no stronger than that count for nothing.
         edge = max(noise, 1e-9) * (np.sqrt(n) + np.sqrt(d)) ** 2
         V = Wt[s**2 > edge].T * np.sqrt(1 - edge / s[s**2 > edge] ** 2)
+        if noise > 0.97 * before or noise < 1e-9:
+            break
     return spread, V
 
 

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -150,6 +152,18 @@ def test_the_sample_of_rows_does_not_depend_on_the_chunks(monkeypatch):
     X = blanked(COUNTS + 1, 0.1)
     parts = tv.Preprocess("pqn,log2,msc").fit_chunks(lambda: iter(np.array_split(X, 7)))
     np.testing.assert_allclose(parts.transform(X), tv.Preprocess("pqn,log2,msc").fit_transform(X), atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("version", "steps", "fill"), [(1, "snv,savgol:5:2:1", "mean"), (2, "log2,pqn,msc", "estimate")]
+)
+def test_stored_formats_keep_their_filling(version, steps, fill):
+    X = np.exp(np.outer(np.sin(np.arange(30)), np.cos(np.arange(12)))) + np.sin(np.arange(360) ** 2).reshape(30, 12) / 9
+    stored = tv.load(Path(__file__).parents[1] / "formats" / f"preprocess-{version}.safetensors")
+    holed = np.where(np.eye(30, 12), np.nan, X)
+    np.testing.assert_allclose(
+        stored.transform(holed), tv.Preprocess(steps, fill=fill).fit(X).transform(holed), atol=1e-6
+    )
 
 
 def test_round_off_is_constant_but_small_units_are_not():

@@ -16,7 +16,7 @@ import twoviews
 from twoviews.core.errors import InputError
 from twoviews.core.files import atomic, refuse_newer
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _CLASSES: dict[str, type] = {}
 
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from twoviews.linear import Stream as Stream
     from twoviews.linear import Thinning as Thinning
     from twoviews.runs import load as load
-    from twoviews.studies.sweep.run import sweep as sweep
+    from twoviews.studies.sweep import sweep as sweep
     from twoviews.tables.preprocess import Preprocess as Preprocess
     from twoviews.theory.graph import AugmentationGraph as AugmentationGraph
     from twoviews.theory.spectral import SpectralContrastive as SpectralContrastive
@@ -44,7 +44,7 @@ _HOMES = {
     "Thinning": "linear",
     "diagnose": "diagnosis",
     "load": "runs",
-    "sweep": "studies.sweep.run",
+    "sweep": "studies.sweep",
     "thresholds": "theory.thresholds",
 }
 __all__ = list(_HOMES)

@@ -13,9 +13,8 @@ pytest.importorskip("torch")
 
 from twoviews import deep
 from twoviews.core.errors import DataWarning
-from twoviews.studies.sweep import report, work
+from twoviews.studies.sweep import report, sweep, work
 from twoviews.studies.sweep.cells import cells_of
-from twoviews.studies.sweep.run import sweep
 from twoviews.studies.sweep.study import read_study
 
 FORMAT_1 = Path(__file__).parent.parent / "formats" / "sweep-1"

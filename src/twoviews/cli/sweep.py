@@ -27,6 +27,6 @@ def sweep(
     The same command resumes a sweep that was stopped, and a larger grid reuses the finished runs.
     """
     options = dict(locals())
-    from twoviews.studies.sweep.run import sweep
+    from twoviews.studies.sweep import sweep
 
     call(sweep, **options)

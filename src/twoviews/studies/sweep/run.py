@@ -1,6 +1,5 @@
-"""`twoviews sweep`: from a study file to trained cells, their tables and a report."""
+"""From a study to trained cells, their tables and a report."""
 
-import functools
 import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -19,26 +18,12 @@ from twoviews.studies.result import Result, StudyRun
 from twoviews.studies.sweep.cells import Cell, cells_of
 from twoviews.studies.sweep.folder import mark, refuse_losses
 from twoviews.studies.sweep.plan import Plan, make_plan
-from twoviews.studies.sweep.report import sweep_result
-from twoviews.studies.sweep.study import Study, read_study
+from twoviews.studies.sweep.study import Study
 from twoviews.studies.sweep.table import results_frame
 from twoviews.studies.sweep.timing import duration
 from twoviews.studies.sweep.workers import Cluster, Workers
 
 Conclude = Callable[[pd.DataFrame, Sequence[Cell], dict[str, Any]], Result]
-
-
-def sweep(study: str | Path, out: str | Path, *, overwrite: bool = False, **options: Any) -> StudyRun | Plan:
-    """Train and score an encoder for every combination of a study's settings. The same call resumes.
-
-    The options are `cells`, `set`, `scheduler`, `device` and `dry_run`, which returns the plan and writes nothing.
-    A cell that fails does not stop the rest, and is in `summary["failed"]`.
-
-        sweep("study.toml", "fog", set={"seed": [0, 1]}).summary["means"]
-    """
-    chosen = TrainingOptions.of(options)
-    grid = read_study(Path(study), chosen.set)
-    return carry_out(grid, "twoviews sweep", functools.partial(sweep_result, grid.name), Path(out), chosen, overwrite)
 
 
 def carry_out(

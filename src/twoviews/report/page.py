@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 import jinja2
 from matplotlib.figure import Figure
 
+from twoviews.report.hover import named_points
+
 
 @dataclass
 class Section:
@@ -27,7 +29,7 @@ def panel(width: float = 4.6, height: float = 3.6) -> Figure:
 
 def render(title: str, verdict: str, reasons: Sequence[str], sections: Sequence[Section]) -> str:
     environment = jinja2.Environment(loader=jinja2.PackageLoader("twoviews.report", "."), autoescape=True)
-    environment.filters["png"] = _png
+    environment.filters |= {"png": _png, "points": named_points}
     return environment.get_template("page.html").render(
         title=title, verdict=verdict, reasons=reasons, sections=sections
     )

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from twoviews.core.errors import DataWarning as DataWarning
     from twoviews.core.errors import InputError as InputError
     from twoviews.diagnosis import diagnose as diagnose
+    from twoviews.jobs.fit import fit as fit
+    from twoviews.jobs.load import load as load
     from twoviews.linear import AugmentedRidge as AugmentedRidge
     from twoviews.linear import Gaussian as Gaussian
     from twoviews.linear import JointEmbedding as JointEmbedding
@@ -19,7 +21,6 @@ if TYPE_CHECKING:
     from twoviews.linear import Sampled as Sampled
     from twoviews.linear import Stream as Stream
     from twoviews.linear import Thinning as Thinning
-    from twoviews.runs import load as load
     from twoviews.studies.sweep import sweep as sweep
     from twoviews.tables.preprocess import Preprocess as Preprocess
     from twoviews.theory.graph import AugmentationGraph as AugmentationGraph
@@ -43,7 +44,8 @@ _HOMES = {
     "Stream": "linear",
     "Thinning": "linear",
     "diagnose": "diagnosis",
-    "load": "runs",
+    "fit": "jobs.fit",
+    "load": "jobs.load",
     "sweep": "studies.sweep",
     "thresholds": "theory.thresholds",
 }

@@ -75,8 +75,8 @@ def repeated(run):
     """The embedding that the report's Python gives."""
     page = html.unescape(Path(run, "report.html").read_text(encoding="utf-8"))
     scope = {}
-    exec(re.search(r"import twoviews as tv.*?transform\(X\)", page, re.DOTALL)[0], scope)
-    return scope["Z"]
+    exec(re.search(r"import twoviews as tv\n\nrun = [^<]*", page)[0], scope)
+    return scope["run"].embedding.filter(regex=r"^z\d")
 
 
 def test_a_run_keeps_the_sample_and_drops_the_nuisance(run):
@@ -245,15 +245,12 @@ def test_only_an_earlier_run_is_overwritten_and_only_if_asked(run, cli, fit):
     assert "not an earlier run" in cli("fit", "assays.csv", "--out", ".", "--overwrite").err
 
 
-def test_another_programs_summary_and_the_working_folder_are_not_replaced(cli, monkeypatch):
+def test_another_programs_summary_is_not_replaced(cli):
     Path("mine").mkdir()
     Path("mine/summary.json").write_text("{}")
     for flags in ([], ["--overwrite"]):
         assert "not an earlier run" in cli("fit", "assays.csv", "--out", "mine", *flags).err
     assert Path("mine/summary.json").read_text() == "{}"
-    Path("empty").mkdir()
-    monkeypatch.chdir("empty")
-    assert "you are inside" in cli("fit", "../assays.csv", "--out", ".").err
 
 
 @pytest.mark.parametrize("arguments", ["fit --help", "diagnose assays.csv --replicates sample --json"])

@@ -6,12 +6,21 @@ from typing import Annotated, Any
 
 import typer
 
+from twoviews.jobs.options import EmbeddingOptions, NuisanceOptions
+
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON, for programs.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier output of the same name.")]
 
 
 def print_json(result: Any) -> None:
     print(json.dumps(result, indent=2, allow_nan=False))
+
+
+def print_verdict(verdict: str, reasons: Iterable[str], options: EmbeddingOptions) -> None:
+    print(verdict, *(f"- {reason}" for reason in reasons), sep="\n")
+    told = options.given(NuisanceOptions) or options.given().keys() & {"augment", "backbone"}
+    if not told and options.method != "spectral":
+        print("The options for that are --replicates, --batch-key and --background, or else --augment.")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

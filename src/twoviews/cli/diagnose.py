@@ -1,17 +1,18 @@
 import mimetypes
-from dataclasses import fields
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from twoviews.cli import _table_options as o
-from twoviews.cli._console import Json, print_json
+from twoviews.cli._console import Json, print_json, print_verdict
+from twoviews.cli._options import takes
 from twoviews.core.errors import InputError
+from twoviews.core.summary import plain
+from twoviews.jobs.options import EmbeddingOptions, flag
 
 _LEAST_IMAGES = 16  # beside which a Parquet file is their sample sheet, and not the data
-_FOR_BOTH = ("data", "metadata", "label", "replicates", "seed")
+_FOR_BOTH = ("metadata", "label", "replicates", "seed")
 _FOR_TRIALS = ("method", "noise", "minutes", "steps", "max_labels", "device", "overwrite")
 _FOR_TRAINING = ("corruption", "backbone", "pretrained", "init", "batch_size", "limit")
 _FOR_IMAGES = (*_FOR_TRIALS, *_FOR_TRAINING, "out", "size", "assignments")
@@ -21,33 +22,10 @@ def _images(text: str, *names: str, metavar: str | None = None) -> Any:
     return typer.Option(*names, help=text, metavar=metavar, rich_help_panel="Images", show_default=False)
 
 
+@takes(EmbeddingOptions, "method", "diagnose")
 def diagnose(
     data: Annotated[Path, typer.Argument(help="A table: CSV, xlsx, Parquet, npy, h5ad… Or a folder of images.")],
     use_label: Annotated[bool, typer.Option("--use-label", help="Let the --label column decide the method.")] = False,
-    label: o.Label = None,
-    ignore: o.Ignore = None,
-    features: o.Features = None,
-    metadata: o.Metadata = None,
-    replicates: o.Replicates = None,
-    replicates_pattern: o.Pattern = None,
-    batch_key: o.BatchKey = None,
-    match: o.Match = None,
-    background: o.Background = None,
-    components: o.Components = None,
-    augment: o.Augment = None,
-    alignment: o.Alignment = "auto",
-    shrinkage: o.Shrinkage = "auto",
-    seed: o.Seed = 0,
-    scheduler: o.Scheduler = None,
-    preprocess: o.Steps = None,
-    standardize: o.Standardize = None,
-    counts: o.Counts = False,
-    genes: o.Genes = None,
-    transpose: o.Transpose = None,
-    sheet: o.Sheet = None,
-    header_row: o.HeaderRow = None,
-    decimal: o.Decimal = None,
-    encoding: o.Encoding = "utf-8-sig",
     images: Annotated[bool, _images("Read an npy, npz or IDX file as images, not as a table.", "--images")] = False,
     out: Annotated[Path | None, _images("The folder for the report: advice by default.", metavar="FOLDER")] = None,
     noise: Annotated[
@@ -68,32 +46,28 @@ def diagnose(
     device: Annotated[str | None, _images("auto (the default), cpu, cuda, cuda:N or mps.")] = None,
     overwrite: Annotated[bool, _images("Replace earlier advice in --out.", "--overwrite")] = False,
     json: Json = False,
+    **for_tables: Any,
 ) -> None:
     """Say which method suits the data, and why: for a table with how much alignment, for images with which injection.
 
     For a table nothing is written. Images get short trial runs, a report and a train command.
     """
-    options = dict(locals())
-    request = o.Request.of(options | {"method": None})
-    given = {name: options[name] for name in _FOR_IMAGES if options[name] is not None and options[name] is not False}
+    given = {name: it for name, it in locals().items() if name in _FOR_IMAGES and it is not None and it is not False}
+    options = EmbeddingOptions.of(for_tables)
     if images or _holds_images(data):
-        for_tables = [field.name for field in fields(request) if getattr(request, field.name) != field.default]
-        for name in ["use_label"] * use_label + [name for name in for_tables if name not in _FOR_BOTH]:
-            raise InputError(f"{_flag(name)} is for tables, and {data} is read as images. Leave it out.")
-        return _diagnose_images(request, given, json)
-    if given and data.exists():
+        for name in ["use_label"] * use_label + [name for name in options.given() if name not in _FOR_BOTH]:
+            raise InputError(f"{flag(name)} is for tables, and {data} is read as images. Leave it out.")
+        from twoviews.jobs.advise import advise
+
+        run = advise(data, **given, **{name: getattr(options, name) for name in _FOR_BOTH})
+        return print_json(run.summary) if json else print(run.text())
+    for name in given if data.exists() else ():
         remedy = "Leave it out, or add --images if it holds images."
-        raise InputError(f"{_flag(next(iter(given)))} is for images, and {data} is read as a table. {remedy}")
-    if use_label and label is None:
-        raise InputError("--use-label needs --label, which names the column.")
+        raise InputError(f"{flag(name)} is for images, and {data} is read as a table. {remedy}")
+    from twoviews.jobs.fit import diagnose_table
 
-    from twoviews.cli._table_fit import diagnose_table
-
-    diagnose_table(request, use_label, json)
-
-
-def _flag(name: str) -> str:
-    return "--set" if name == "assignments" else f"--{name.replace('_', '-')}"
+    found = diagnose_table(data, use_label, **for_tables)
+    return print_json(plain(found.to_dict())) if json else print_verdict(found.verdict, found.reasons, options)
 
 
 def _holds_images(data: Path) -> bool:
@@ -105,11 +79,3 @@ def _holds_images(data: Path) -> bool:
         return file_format(data) is None
     pictures = (path for path in data.rglob("*") if (mimetypes.guess_type(path)[0] or "").startswith("image/"))
     return len(list(islice(pictures, _LEAST_IMAGES))) == _LEAST_IMAGES
-
-
-def _diagnose_images(request: o.Request, given: dict[str, Any], json: bool) -> None:
-    from twoviews.jobs.advise import advise
-
-    shared = {"metadata": request.metadata, "label": request.label, "replicates": request.replicates}
-    run = advise(request.data, **given, **shared, seed=request.seed)
-    print_json(run.summary) if json else print(run.text())

@@ -1,12 +1,9 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from twoviews.cli._console import Json, print_json, print_table
-from twoviews.core.errors import InputError
-from twoviews.core.folders_before import read_summary
-from twoviews.core.progress import progress
 
 
 def evaluate(
@@ -28,29 +25,23 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Score a run's embedding with a linear probe and nearest neighbours, on data that they were not fitted to."""
-    if run.is_file() or read_summary(run)["kind"] == "table":
-        from twoviews.cli._tables import evaluate_table
+    options = {name: value for name, value in locals().items() if name not in ("run", "data", "json")}
 
-        if (corruption, probe_on, limit, device) != (None, None, None, "auto"):
-            raise InputError(f"{run} embeds a table. --corruption, --probe-on, --limit and --device are for images.")
-        return evaluate_table(run, data, label=label, metadata=metadata, replicates=replicates, json=json)
+    from twoviews.jobs.load import load_run
+    from twoviews.jobs.scoring import score_rows
 
-    from twoviews import deep
-
-    result = deep.evaluate(
-        run,
-        data,
-        corruption=corruption,
-        probe_on=probe_on,
-        metadata=metadata,
-        label=label,
-        replicates=replicates,
-        limit=limit,
-        device=device,
-        progress=progress,
-    )
+    fitted = load_run(run)
+    result = fitted.call("evaluate", data, options | {"device": None if device == "auto" else device})
     if json:
         return print_json(result)
+    if "test_images" in result:
+        return _print_image_scores(result)
+    if rows := score_rows(result["scores"], fitted.summary.get("method", "this run")):
+        print(f"Scores on {result['rows']:,} rows. Probes are cross-validated, and never split the rows of an item.")
+        print_table(rows[0], rows[1:])
+
+
+def _print_image_scores(result: dict[str, Any]) -> None:
     print(
         f"Accuracy on {result['test_images']:,} images of {result['classes']} classes, by {result['protocol']}. "
         f"The probe is fitted on {result['probe_on']} images."

@@ -24,7 +24,7 @@ def option(default: Any, text: str, metavar: str | None = None, *flags: str, lea
 
 
 def flag(name: str) -> str:
-    return "-k" if name == "components" else f"--{name.replace('_', '-')}"
+    return {"components": "-k", "assignments": "--set"}.get(name, f"--{name.replace('_', '-')}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +39,8 @@ class Options:
                 raise InputError(f"There is no option {name!r} here. {near_misses(name, declared)}")
             if value is None:
                 continue
+            if hasattr(value, "iloc") and name != "metadata":
+                raise InputError(f"{flag(name)} names a column. Put these values in the table, and give their name.")
             least = declared[name].metadata["least"]
             if least is not None and not (isinstance(value, Integral) and int(value) >= least):
                 raise InputError(f"{flag(name)} must be at least {least} and whole, not {value!r}.")
@@ -53,26 +55,27 @@ class Options:
 
     def given(self, group: type["Options"] | None = None) -> dict[str, Any]:
         """The options that are not at their defaults, of all or of one group."""
-        return {
-            each.name: value for each in fields(group or self) if (value := getattr(self, each.name)) != each.default
-        }
+        pairs = [(each, getattr(self, each.name)) for each in fields(group or self)]
+        return {each.name: value for each, value in pairs if hasattr(value, "iloc") or value != each.default}
 
     def config(self) -> dict[str, Any]:
         """All of them in JSON's types. An object, such as an augmentation, is its repr."""
-        lists = {name: value for name, value in vars(self).items() if isinstance(value, tuple)}
-        return plain(vars(self) | {name: list(map(str, value)) for name, value in lists.items()})
+        lists = {name: list(map(str, value)) for name, value in vars(self).items() if isinstance(value, tuple)}
+        return plain(vars(self) | lists | {name: "a frame" for name, it in vars(self).items() if hasattr(it, "iloc")})
 
     def repeat(self, job: str, data: Any) -> list[str]:
         """The command and the Python that run the job again."""
         paths = data if isinstance(data, list | tuple) else [data]
         stored = all(isinstance(path, str | Path) for path in paths)
-        given, words = plain(self.given()), ["twoviews", job, *(map(str, paths) if stored else ())]
+        given = {name: value for name, value in self.config().items() if name in self.given()}
+        words = ["twoviews", job, *(map(str, paths) if stored else ())]
         for name, value in given.items():
             if isinstance(value, bool):
                 words.append(flag(name if value else f"no_{name}"))
             else:
                 words += [flag(name), ",".join(map(str, value)) if isinstance(value, list) else str(value)]
-        arguments = [repr(plain(data)) if stored else "data", *(f"{name}={value!r}" for name, value in given.items())]
+        first = repr(plain(paths if len(paths) > 1 else paths[0])) if stored else "data"
+        arguments = [first, *(f"{name}={value!r}" for name, value in given.items())]
         python = f"import twoviews as tv\n\nrun = tv.{job}({', '.join(arguments)})"
         return [shlex.join([*words, "--out", "again"]), python] if stored else [python]
 
@@ -87,6 +90,15 @@ class FileOptions(Options):
     header_row: int | None = option(None, "The row of column names; 0 if there is none.", "N", least=0)
     decimal: str | None = option(None, "The decimal mark, where the file leaves it in doubt.", ".|,")
     encoding: str = option("utf-8-sig", "Of a text file, if not UTF-8.", "NAME")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmbedOptions(FileOptions):
+    """Output"""
+
+    corrected: bool = option(False, "Write the features with the nuisance taken out, not z1…zk.")
+    flag_unusual: bool = option(False, "Add Hotelling's T², the residual, and whether either is too large.")
+    device: str = option("auto", "For images: auto, cpu, cuda, cuda:N or mps.", "NAME")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -168,6 +180,7 @@ class BackboneOptions(Options):
     init: Path | None = option(None, "Take the backbone's weights from this run or file.")
     inject: str | None = option(None, "Pair each image with a noisy copy, such as fog:3.", "NOISE")
     limit: int | None = option(None, "Use only so many images.", "N")
+    device: str = option("auto", "auto, cpu, cuda, cuda:N or mps.", "NAME")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -185,7 +198,7 @@ class EmbeddingOptions(TableOptions, ModelOptions):
         super().__post_init__()
         if self.match and not self.batch_key:
             raise InputError("--match pairs rows across batches, so it needs --batch-key.")
-        if not self.counts and any(str(step).lower().startswith("thin") for step in self.augment):
+        if not self.counts and any(isinstance(step, str) and step.lower().startswith("thin") for step in self.augment):
             raise InputError("Thinning draws from counts, so it needs --counts.")
 
 

@@ -1,6 +1,7 @@
 """What every job gives back."""
 
 import html
+import inspect
 import shutil
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from twoviews.core.errors import InputError
 from twoviews.core.folder import RunFolder, files_of
 from twoviews.core.summary import REPORT, SUMMARY, read_summary
+from twoviews.jobs.options import flag
 
 
 class Run:
@@ -38,11 +40,19 @@ class Run:
     def save(self, path: str | Path, overwrite: bool = False) -> None:
         """Write the whole run as a folder, or its model alone if `path` ends in .safetensors. `load` opens either."""
         path = Path(path)
-        if path.suffix == ".safetensors":
+        if self._is_model_file(path):
             return self._save_model(path)
         if not (self.folder and path.resolve() == self._stored()):
             with RunFolder(path, self.summary["kind"], overwrite=overwrite) as folder:
                 self._store(folder)
+
+    def call(self, method: str, data: Any, given: dict[str, Any]) -> Any:
+        """For a command that serves runs of several kinds: an option that this kind's method lacks is refused."""
+        given = {name: value for name, value in given.items() if value is not None}
+        known = inspect.signature(getattr(self, method)).parameters
+        for name in given.keys() - known.keys() if "given" not in known else ():
+            raise InputError(f"{flag(name)} does not apply to a run of kind {self.summary.get('kind')!r}.")
+        return getattr(self, method)(data, **given)
 
     def _store(self, folder: RunFolder) -> None:
         self._write(folder.new)
@@ -54,6 +64,9 @@ class Run:
         for name in files_of(source, self.summary) - {SUMMARY}:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source / name, folder / name)
+
+    def _is_model_file(self, path: Path) -> bool:
+        return path.suffix == ".safetensors"
 
     def _save_model(self, path: Path) -> None:
         raise self._no_model()

@@ -15,20 +15,21 @@ from twoviews.report.table_figures import plot_curves, plot_embedding, plot_load
 def table_report(
     *,
     title: str,
+    verdict: str,
+    reasons: Sequence[str],
     model: Any,
-    baseline: Embedder,
-    diagnosis: Diagnosis,
+    baseline: Embedder | None,
+    diagnosis: Diagnosis | None,
     rows: Any,
     colours: Mapping[str, Any],
     feature_names: Sequence[Any],
     scores: Sequence[Sequence[object]],
-    command: str,
-    python: str,
+    repeat: Sequence[str],
 ) -> str:
     """`rows` is a preprocessed sample, `colours` has a value for each of them, and `scores` starts with a header."""
     linear = isinstance(model, Embedder)
-    before, after = baseline.transform(rows), model.transform(rows)
-    embeddings = {"PCA": before} if model is baseline else {"Before: PCA": before, "After": after}
+    models = {"PCA": model} if model is baseline else {"Before: PCA": baseline, "After": model}
+    embeddings = {label: each.transform(rows) for label, each in models.items() if each is not None}
     sections = [
         Section(
             f"The embedding, coloured by {name}" if name else "The embedding",
@@ -40,7 +41,7 @@ def table_report(
     if len(scores) > 1:
         text = "These come from the rows that were fitted, so the held-out figures in the verdict are stricter."
         sections.append(Section("Scores", text, table=scores))
-    if diagnosis.curves:
+    if diagnosis and diagnosis.curves:
         text = (
             "On held-out data, more alignment should lower the nuisance without losing signal: dashes mark each "
             "method's threshold, stars its chosen α, and bands the range over folds."
@@ -56,12 +57,7 @@ def table_report(
     if linear:
         text = "These are the features' weights in the first components; a large one may serve only to cancel nuisance."
         sections.append(Section("The loadings", text, [_figure(plot_loadings, model, feature_names)]))
-    sections.append(Section("Repeat this run", "From a shell, or from Python.", code=[command, python]))
-
-    verdict, reasons = diagnosis.verdict, diagnosis.reasons
-    if not linear:
-        reasons = [f"Among the linear methods: {verdict}", *reasons]
-        verdict = "This is the spectral contrastive embedding, as asked."
+    sections.append(Section("Repeat this run", "These give the same result.", code=repeat))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a script that the figures' font lacks
         return render(title, verdict, reasons, sections)

@@ -1,0 +1,41 @@
+"""Gives a command the flags that a job's options declare."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import Field, fields
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+import typer
+
+from twoviews.jobs.options import Options, flag
+
+Command = Callable[..., None]
+
+
+def takes(group: type[Options], *without: str) -> Callable[[Command], Command]:
+    """The command receives them in its `**options`, with None for those not given, and lists as one text."""
+    added = [_parameter(group, each) for each in fields(group) if each.name not in without]
+    lists = [each.name for each in fields(group) if each.default == () and each.name not in without]
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def call(**given: Any) -> None:
+            command(**given | {name: ",".join(given[name] or ()) for name in lists})
+
+        *own, _ = inspect.signature(command).parameters.values()
+        vars(call)["__signature__"] = inspect.Signature([*own, *added])
+        return call
+
+    return decorate
+
+
+def _parameter(group: type[Options], field: Field[Any]) -> inspect.Parameter:
+    declared, name = () if field.default == () else {field.type, *get_args(field.type)}, flag(field.name)
+    kind: Any = next((each for each in (str, bool, int, float, Path) if each in declared), list[str])
+    flags = field.metadata["flags"] or [f"{name}/--no-{name[2:]}" if kind is bool and field.default is None else name]
+    panel = next(base.__doc__ for base in group.__mro__ if field.name in inspect.get_annotations(base))
+    about = {"help": field.metadata["help"], "metavar": field.metadata["metavar"], "rich_help_panel": panel}
+    annotation = Annotated[kind | None, typer.Option(*flags, **about, show_default=False)]
+    return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

@@ -1,0 +1,103 @@
+"""A fitted model applied to a table, chunk by chunk: its embedding or corrected rows, as frames or as a file."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from twoviews.core.errors import InputError, listing, warn
+from twoviews.core.progress import note
+from twoviews.jobs.reading import with_progress
+from twoviews.jobs.scoring import Sample
+from twoviews.tables import Table
+from twoviews.tables._source import MAX_WHOLE_BYTES
+from twoviews.tables.writers import OBSM_KEY, copy_h5ad, output_format, write_frames, write_h5ad
+
+FLAGS = ["t2", "residual", "unusual"]
+
+
+def embedded_frames(
+    run: Any,
+    table: Table,
+    *,
+    corrected: bool = False,
+    flag: bool = False,
+    sample: Sample | None = None,
+) -> Iterator[pd.DataFrame]:
+    """The table's non-feature columns, then z1…zk or the corrected features, then the flags.
+
+    A `sample` is filled on the way, as when the table is the fitted one.
+    """
+    if (corrected or flag) and not hasattr(run.model, "corrected"):
+        raise InputError("--corrected and --flag-unusual need a linear run, and this one is spectral.")
+    if corrected and run.preprocess.steps:
+        warn(f"The corrected rows are in the units that {run.preprocess.steps} gives, as that cannot be undone.")
+    model, names = run.model, value_names(run, corrected)
+    others = renamed(table.others, [*names, *(FLAGS if flag else ())])
+    start = n_blank = n_unusual = 0
+    n_missing = np.zeros(len(run.features), int)
+    with with_progress(table, "Embedding") as read:
+        for raw in read():
+            rows = run.preprocess.transform(raw)
+            if sample:
+                sample.collect(start, rows)
+            values = run.preprocess.inverse_transform(model.corrected(rows)) if corrected else model.transform(rows)
+            frame = pd.DataFrame(values, columns=names, index=range(start, start + len(values)))
+            if flag:
+                t2, residual = model.unusual(rows)
+                unusual = (t2 > model.t2_limit_) | (residual > model.residual_limit_)
+                frame = frame.join(pd.DataFrame(dict(zip(FLAGS, (t2, residual, unusual), strict=True)), frame.index))
+                n_unusual += unusual.sum()
+            if not sparse.issparse(raw) and (missing := np.isnan(raw)).any():
+                n_missing, n_blank = n_missing + missing.sum(axis=0), n_blank + missing.all(axis=1).sum()
+            yield pd.concat([others.iloc[start : start + len(frame)], frame], axis=1)
+            start += len(frame)
+    if n_missing.any() and sample is None:
+        note(f"{n_missing.sum():,} missing values are filled with the training means.")
+        if empty := [name for name, n in zip(run.features, n_missing, strict=True) if n == start]:
+            warn(f"No row has a value of {listing(empty)}. The mean in its place can let nuisance through.")
+    if n_blank:
+        warn(f"{n_blank:,} rows have no values at all, and are embedded as the mean row.")
+    if flag:
+        note(
+            f"{n_unusual:,} of {start:,} rows are unusual: T² above {model.t2_limit_:.3g}, or a residual above "
+            f"{model.residual_limit_:.3g}."
+        )
+
+
+def value_names(run: Any, corrected: bool) -> list[str]:
+    if corrected:
+        return [run.features[j] for j in run.preprocess.kept_]
+    return [f"z{j + 1}" for j in range(len(run.model.eigenvalues_))]
+
+
+def renamed(others: pd.DataFrame, new: list[str]) -> pd.DataFrame:
+    """With no column named as one that is about to be added."""
+    taken, names = {*others.columns, *new}, {}
+    for name in others.columns.intersection(new):
+        names[name] = name
+        while names[name] in taken:
+            names[name] += "_input"
+    return others.rename(columns=names) if names else others
+
+
+def write_embedded(run: Any, table: Table, out: Path, corrected: bool, flag: bool) -> None:
+    frames, names = embedded_frames(run, table, corrected=corrected, flag=flag), value_names(run, corrected)
+    if output_format(out) != ".h5ad":
+        return write_frames(frames, out, names)
+    if corrected and 8 * len(table) * len(names) > MAX_WHOLE_BYTES:
+        raise InputError("These corrected rows are too many to hold for h5ad. Write them as .parquet or .npy.")
+    frame = pd.concat(frames)
+    values, others = frame[names].to_numpy(), frame.drop(columns=names)
+    if corrected:
+        write_h5ad(out, others, X=values, names=names)
+    elif table.format == "h5ad":
+        flags = {f"twoviews_{name}": others[[name]].to_numpy() for name in FLAGS if flag}
+        copy_h5ad(table.path, out, {OBSM_KEY: values} | flags)
+    elif table.format == "cell_ranger" or 8 * len(table) * len(table.features) <= MAX_WHOLE_BYTES // 4:
+        write_h5ad(out, others, obsm=values, X=table.matrix(), names=table.features)
+    else:
+        write_h5ad(out, others, obsm=values)

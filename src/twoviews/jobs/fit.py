@@ -1,0 +1,120 @@
+"""`fit`: an embedding of a table, with its diagnosis, scores and report."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from twoviews.core.errors import InputError
+from twoviews.core.folder import RunFolder
+from twoviews.core.progress import note
+from twoviews.core.summary import EMBEDDING, MODEL, REPORT, describe_run
+from twoviews.diagnosis import Diagnosis
+from twoviews.jobs.embedded import embedded_frames
+from twoviews.jobs.fitting import Fitted, augmentations, fit_embedding, matches
+from twoviews.jobs.options import BackboneOptions, EmbeddingOptions, FitOptions, flag
+from twoviews.jobs.prepared import Prepared, prepare
+from twoviews.jobs.reading import lasting_layout
+from twoviews.jobs.scoring import Sample, compare, score_rows
+from twoviews.jobs.table_run import TableRun, indexed_as
+from twoviews.tables.writers import write_frames
+
+
+def fit(data: Any, out: str | Path | None = None, *, overwrite: bool = False, **given: Any) -> Any:
+    """Fit an embedding that keeps the sample and drops the nuisance, and return the run. Without `out`, no files.
+
+    `data` is a path, a frame or an AnnData, or with `backbone` images. The options are those of `twoviews fit`:
+    `--batch-key a,b` is `batch_key=["a", "b"]`.
+
+    >>> frame = pd.DataFrame({"id": list("aabbcc"), "x": [1, 1.1, 2, 2.1, 3, 2.9], "y": [0, 5, 6, 1, 2, 4]})
+    >>> list(fit(frame, replicates="id", k=1).embedding)
+    ['id', 'z1']
+    """
+    options = FitOptions.of(given)
+    if options.backbone is not None:
+        from twoviews.jobs.frozen import fit_images
+
+        return fit_images(data, out, options, overwrite)
+    for name in options.given(BackboneOptions):
+        raise InputError(f"{flag(name)} is for images, and needs --backbone, such as resnet18.")
+    augmentations(options)  # a mistake in these is refused before the table is read
+    claim = {"overwrite": overwrite, "inputs": [data, options.metadata], "names": [MODEL, REPORT, EMBEDDING]}
+    with nullcontext() if out is None else RunFolder(out, "table", **claim) as folder:
+        run = fit_table(data, prepare(data, options), options, folder)
+    if out is not None:
+        note(f"Wrote {Path(out, EMBEDDING)} and {Path(out, REPORT)}.")
+    return run
+
+
+def diagnose_table(data: Any, use_label: bool = False, **given: Any) -> Diagnosis:
+    """The advice that `fit` would follow. With `use_label`, the column `label` chooses the method."""
+    options = EmbeddingOptions.of(given | {"diagnose": True})
+    if use_label and options.label is None:
+        raise InputError("--use-label needs --label, which names the column.")
+    prepared = prepare(data, options)
+    y = prepared.labels.to_numpy(object, na_value=None) if use_label and prepared.labels is not None else None
+    diagnosis = _fitted(prepared, options, y).diagnosis
+    assert diagnosis is not None
+    return diagnosis
+
+
+def fit_table(data: Any, prepared: Prepared, options: EmbeddingOptions, folder: RunFolder | None = None) -> TableRun:
+    """With a folder the embedding goes straight to its file, so the table can be larger than memory."""
+    table, preprocess, nuisance = prepared.table, prepared.preprocess, prepared.nuisance
+    fitted = _fitted(prepared, options)
+    model, layout = fitted.model, lasting_layout(table, options)
+    run = TableRun(table.features, preprocess, model, fitted.baseline, layout, table.n_unnamed)
+    sample = Sample(len(table), len(preprocess.kept_), nuisance.get("replicates"))
+    frames = embedded_frames(run, table, sample=sample)
+    if folder:
+        write_frames(frames, folder.new / EMBEDDING)
+    else:
+        run._frame = indexed_as(data, pd.concat(frames), options)
+
+    repeat, scores = options.repeat("fit", data), compare(run, sample, prepared.labels, nuisance)
+    chosen = {"data": table.path, "components": len(model.eigenvalues_), "match": matches(options, nuisance)}
+    about = {"rows": len(table), "features": table.features, "other_columns": list(table.others.columns)}
+    summary = {
+        "method": fitted.method,
+        "command": repeat[0],
+        "config": options.config() | chosen,
+        "data": about | {"missing_values": preprocess.n_missing_.sum()},
+        **{name: getattr(model, f"{name}_") for name in ("alignment", "shrinkage", "eigenvalues")},
+        "verdict": fitted.verdict,
+        "reasons": fitted.reasons,
+        "scores": scores,
+        "diagnosis": fitted.diagnosis and fitted.diagnosis.to_dict(),
+    }
+    colours = {options.label: prepared.labels, ",".join(options.batch_key): nuisance.get("batch")}
+    run.summary = describe_run("table", summary)
+    run._page = partial(
+        _page,
+        title=table.path.resolve().name,
+        **{name: getattr(fitted, name) for name in ("verdict", "reasons", "model", "baseline", "diagnosis")},
+        rows=sample.rows(),
+        colours={name: sample.values(column) for name, column in colours.items() if name and column is not None},
+        feature_names=[table.features[j] for j in preprocess.kept_],
+        scores=score_rows(scores, fitted.method),
+        repeat=repeat,
+    )
+    if folder:
+        run._store(folder)
+        run._page = None
+    return run
+
+
+def _fitted(prepared: Prepared, options: EmbeddingOptions, y: Any = None) -> Fitted:
+    rank = prepared.rank()
+    k = options.components or min(8, len(prepared.table) if options.method == "spectral" else rank)
+    with prepared.stream("Fitting", options.scheduler) as stream:
+        settled = replace(options, components=k, diagnose=options.diagnose is not False)
+        return fit_embedding(stream, prepared.nuisance, settled, rank, y)
+
+
+def _page(**content: Any) -> str:
+    from twoviews.report.table import table_report  # matplotlib is slow to import, and not every run is looked at
+
+    return table_report(**content)

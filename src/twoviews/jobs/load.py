@@ -1,0 +1,48 @@
+"""Open what twoviews has saved: a model file, or the folder of a run of any kind."""
+
+from pathlib import Path
+from typing import Any
+
+from twoviews.core import storage
+from twoviews.core.errors import InputError
+from twoviews.core.summary import MODEL, read_summary
+from twoviews.jobs.results import ResultsRun
+from twoviews.jobs.run import Run
+from twoviews.jobs.table_run import TableRun
+from twoviews.tables import is_table
+from twoviews.theory import spectral  # noqa: F401  (importing a class lets storage restore it)
+
+
+def load(path: str | Path) -> Any:
+    """A saved estimator, or a run, whose `transform` applies to new raw rows or images. No stored code is run."""
+    path = Path(path)
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Give the folder of a run, or a saved model.")
+    if path.is_file():
+        return _model(path)
+    summary = read_summary(path)
+    if summary["kind"] in ("deep", "frozen"):
+        from twoviews.deep import load_run as open_run
+
+        return open_run(path)
+    if summary["kind"] != "table":
+        return ResultsRun(summary, path)
+    run = _model(path / MODEL)
+    if not isinstance(run, Run):
+        raise InputError(f"{path / MODEL} does not belong to this run. Copy the folder again.")
+    run.summary, run.folder = summary, path.resolve()
+    return run
+
+
+def load_run(path: str | Path) -> Run:
+    """For a command that takes RUN DATA."""
+    if Path(path).is_file() and is_table(path):
+        raise InputError(f"{path} is a table. The run comes first, and then the data.")
+    if not isinstance(run := load(path), Run):
+        raise InputError(f"{path} holds an estimator, not a run. Give a run's folder, or use twoviews.load in Python.")
+    return run
+
+
+def _model(path: Path) -> Any:
+    objects, extra = storage.load_objects(path)
+    return TableRun.restored(objects, extra) if "preprocess" in objects else objects["model"]

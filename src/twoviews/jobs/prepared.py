@@ -1,0 +1,155 @@
+"""A table made ready to fit: its features, their preprocessing, and what is known of the nuisance."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy import sparse
+
+from twoviews.core.cluster import connect
+from twoviews.core.errors import InputError, listing, warn
+from twoviews.core.progress import note
+from twoviews.jobs.options import NuisanceOptions, TableOptions
+from twoviews.jobs.reading import open_table, with_progress
+from twoviews.linear import Stream
+from twoviews.linear.stream import dense
+from twoviews.tables import Columns, Table, group_ids, rows_where
+from twoviews.tables._numbers import parse
+from twoviews.tables.columns import doubtful_features, find_column
+from twoviews.tables.preprocess import Preprocess
+
+
+@dataclass
+class Prepared:
+    table: Table
+    preprocess: Preprocess
+    nuisance: dict[str, Any]  # the keywords of an estimator's `fit`: replicates, batch and so on
+    labels: pd.Series | None = None
+
+    @contextmanager
+    def stream(self, description: str, scheduler: str | None = None) -> Iterator[Stream]:
+        """The preprocessed rows."""
+        with (
+            connect(scheduler) if scheduler else nullcontext() as client,
+            with_progress(self.table, description) as read,
+        ):
+            yield Stream(read, len(self.table), len(self.preprocess.kept_), self.preprocess.transform_chunk, client)
+
+    def rank(self) -> int:
+        """Exact for a small table, where constant or duplicate columns can bring it below the default k."""
+        n, d = len(self.table), len(self.preprocess.kept_)
+        if n * d * min(n, d) > 10**7:
+            return min(n - 1, d)
+        rows = np.vstack([dense(self.preprocess.transform_chunk(chunk)) for chunk in self.table.read()])
+        rows = rows[1:] - rows[0]
+        sizes = np.abs(rows).max(axis=0)
+        return max(1, int(np.linalg.matrix_rank(rows / np.where(sizes > 0, sizes, 1), rtol=1e-5)))
+
+
+def prepare(data: Any, options: TableOptions) -> Prepared:
+    """Read the table, say what was taken from it, and fit the preprocessing."""
+    preprocess = Preprocess(
+        ",".join(options.preprocess) or None,
+        standardize="auto" if options.standardize is None else options.standardize,
+        counts=options.counts,
+        n_genes="auto" if options.genes is None else options.genes,
+    )
+    preprocess.check_settings()
+    named = [name.strip() for name in [options.label, *options.design_columns()] if name]
+    table = open_table(data, options, Columns(named, list(options.ignore), options.features))
+    if len(table) < 2:
+        raise InputError(f"{table.path} has one row of data. If the samples are in the columns, add --transpose.")
+    nuisance, labels = nuisance_of(table.others, options), labels_of(table, options.label)
+    if options.label in (*replicate_columns(options, table.others), *options.batch_key):
+        warn(f"{options.label} is both the label and part of the design, so its scores say little.")
+    pa.default_memory_pool().release_unused()  # comparing millions of ids leaves hundreds of megabytes
+
+    with with_progress(table, "Preprocessing") as read:
+        preprocess.fit_chunks(read)
+    if empty := [name for name, n in zip(table.features, preprocess.n_missing_, strict=True) if n == len(table)]:
+        if len(empty) == len(table.features):
+            raise InputError(f"{table.path} has no numbers in the columns {listing(empty)}.")
+        table = table.without(empty)
+        preprocess.fit_chunks(table.read)
+    _describe(table, preprocess, empty)
+    return Prepared(table, preprocess, nuisance, labels)
+
+
+def labels_of(table: Table, label: str | None) -> pd.Series | None:
+    """As written, except for numbers with a decimal comma or grouped thousands, which would be taken for classes."""
+    if label is None:
+        return None
+    labels = table.others[find_column(label, table.others.columns)]
+    if table.decimal is None or not (words := labels.astype("string").fillna("")).str.contains(",").any():
+        return labels
+    values, text = parse(pa.array(words.to_numpy(), pa.string()), table.decimal)
+    return labels if text.any() else pd.Series(values, labels.index)
+
+
+def replicate_columns(options: NuisanceOptions, others: pd.DataFrame) -> list[str]:
+    """A pattern without --replicates applies to the first non-feature column."""
+    if options.replicates or options.replicates_pattern is None:
+        return list(options.replicates)
+    if others.columns.empty:
+        raise InputError("--replicates-pattern needs a column of ids. Name it with --replicates.")
+    return [others.columns[0]]
+
+
+def nuisance_of(others: pd.DataFrame, options: NuisanceOptions) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    if columns := replicate_columns(options, others):
+        ids = found["replicates"] = group_ids(others, columns, options.replicates_pattern)
+        name, n_missing, n_items = ",".join(columns), int(ids.isna().sum()), ids.nunique()
+        if n_items == len(ids) - n_missing:
+            raise InputError(
+                f"No two rows share a value of {name} ({listing(ids.dropna().iloc[:3])}…), so there are no replicates. "
+                "If part of the id names the item, pick it out with --replicates-pattern, such as '^(.+)_'."
+            )
+        if n_items == 1 and not n_missing:
+            raise InputError(f"All rows have the same {name}, so all would be one item. Name the column of sample ids.")
+        if n_missing:
+            warn(f"{n_missing:,} rows have no {name}, as happens under merged cells. Each counts as its own item.")
+    if options.batch_key:
+        ids = found["batch"] = group_ids(others, options.batch_key)
+        name = ",".join(options.batch_key)
+        if ids.isna().any():
+            raise InputError(f"Data row {ids.isna().argmax() + 1} has no {name}. Give every row a batch.")
+        if (n_batches := ids.nunique()) == len(ids):
+            raise InputError(f"No two rows share a value of {name}. --batch-key names a plate, a day or an instrument.")
+        if n_batches == 1:
+            warn(f"All rows have the same {name}, so there is no batch effect to measure.")
+            del found["batch"]
+    if options.background:
+        found["background"] = rows_where(others, options.background)
+    return found
+
+
+def _describe(table: Table, preprocess: Preprocess, empty: list[str]) -> None:
+    kept = (
+        f" The {len(preprocess.kept_):,} most variable are kept." if len(preprocess.kept_) < len(table.features) else ""
+    )
+    note(f"{len(table):,} rows. {len(table.features):,} features: {listing(table.features)}.{kept}")
+    if left_out := [*table.others.columns, *(f"{name} (empty)" for name in empty)]:
+        note(f"Not features: {listing(left_out, 30)}.")
+    first = next(table.read())
+    values = first.data if sparse.issparse(first) else first
+    cells = table.format in ("h5ad", "anndata", "cell_ranger")
+    if cells and not preprocess.counts and ((values >= 0) & (values == np.rint(values))).all():
+        warn("The values look like raw counts, and are not normalised for depth. If they are counts, add --counts.")
+    if not (preprocess.counts or sparse.issparse(first)) and (
+        doubtful := doubtful_features(table.features, first[:2000])
+    ):
+        warn(
+            f"These columns were taken as features, but look like ids or codes: {listing(doubtful, 12)}. "
+            "If they are, leave them out with --ignore, or give the range of features with --features FIRST:LAST."
+        )
+    if n_missing := int(preprocess.n_missing_.sum()):
+        worst = int(preprocess.n_missing_.argmax())
+        note(
+            f"{n_missing:,} missing values are filled with their column's mean. {table.features[worst]} lacks most: "
+            f"{preprocess.n_missing_[worst]:,} of {len(table):,}."
+        )

@@ -1,0 +1,75 @@
+"""Open the user's table as the options say: the first time, and again as a run read it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from twoviews.core.errors import InputError
+from twoviews.core.progress import note, progress
+from twoviews.jobs.options import FileOptions
+from twoviews.tables import Columns, Layout, Table, read_table
+from twoviews.tables._source import Chunk, Read
+from twoviews.tables.readers import file_format
+
+_CELLS = ("h5ad", "anndata")
+
+
+def is_data(data: Any) -> bool:
+    """Whether it names its columns, unlike a bare matrix."""
+    return isinstance(data, str | Path | pd.DataFrame) or hasattr(data, "var_names")
+
+
+def open_table(data: Any, options: FileOptions, columns: Columns | Sequence[str], **how: Any) -> Table:
+    if not is_data(data):
+        raise InputError(f"The data must be a path, a frame or an AnnData, not {type(data).__name__}.")
+    given = options.given(FileOptions)
+    layout = Layout(**{each.name: given[each.name] for each in fields(Layout) if each.name in given})
+    with progress("Reading") as advance:
+        return read_table(data, columns, metadata=options.metadata, layout=layout, advance=advance, **how)
+
+
+def lasting_layout(table: Table, options: FileOptions) -> Layout:
+    """What carries over from the fitted file to new ones. Its `sheet` is an AnnData's layer."""
+    layer = options.sheet if table.format in _CELLS else None
+    return Layout(bool(options.transpose), layer, 0 if options.header_row == 0 else None)
+
+
+def open_new(
+    data: Any, options: FileOptions, features: list[str], layout: Layout, n_unnamed: int | None, **how: Any
+) -> Table:
+    """New rows for a run with these features. Its lasting layout holds where the options leave that open."""
+    kind = file_format(Path(data)) if isinstance(data, str | Path) else "anndata" if hasattr(data, "obs") else None
+    flags = {"transpose": "--transpose", "header_row": "--header-row 0"} if kind not in (None, "cell_ranger") else {}
+    for name, flag in ({"sheet": f"--layer {layout.sheet}"} if kind in _CELLS else flags).items():
+        if getattr(options, name) is None and getattr(layout, name) is not getattr(Layout, name):
+            options = replace(options, **{name: getattr(layout, name)})
+            note(f"Reading the new rows with {flag}, as the fitted file was read.")
+    table = open_table(data, options, features, **how)
+    if table.n_unnamed and n_unnamed and table.n_unnamed > n_unnamed:
+        raise InputError(
+            f"{table.path} has {table.n_unnamed:,} columns, and the fitted file had {n_unnamed:,}. Without names "
+            "they are matched by position, so remove the extra ones."
+        )
+    return table
+
+
+@contextmanager
+def with_progress(table: Table, description: str) -> Iterator[Read]:
+    """The table's `read`, with a bar that starts again at each pass."""
+    with progress(description, len(table)) as advance:
+        shown = 0
+
+        def read() -> Iterator[Chunk]:
+            nonlocal shown
+            done = 0
+            for chunk in table.read():
+                yield chunk
+                done += chunk.shape[0]
+                advance(done - shown)
+                shown = done
+
+        yield read

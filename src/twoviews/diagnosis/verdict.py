@@ -1,12 +1,14 @@
 """From the candidates' scores to a choice, and from the choice to plain words."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import stats
 
-from twoviews.linear.problem import JOINT, PCA, RECONSTRUCTION
+from twoviews.linear.design import Design
+from twoviews.linear.nuisance.source import SOURCES
+from twoviews.linear.problem import JOINT, PCA, RECONSTRUCTION, Problem
 
 NAMES = {JOINT: "joint embedding", RECONSTRUCTION: "reconstruction", PCA: "PCA"}
 TIE = 0.01  # scores closer than this tie, as do those within one standard error, up to HARMLESS
@@ -38,6 +40,15 @@ class Evidence:
     units: str  # what they are
     repeats: int = 0  # rows less items
 
+    @classmethod
+    def of(cls, problem: Problem, design: Design) -> "Evidence":
+        """Items if some are repeated, or else the rows of the source that is measured on most."""
+        n, repeats = problem.views.n, problem.views.dof
+        counts = {s.units: len(design.number[s.rows(design)]) for s in problem.sources if s.units != "items"}
+        if repeats or not counts or "rows" in counts:
+            return cls(n - repeats, "items" if repeats else "rows", repeats)
+        return cls(*max((count, units) for units, count in counts.items()))
+
     def scarcity(self, k: int) -> float:
         """Above 1 if items, or their repeats, are so few that folds may agree by luck."""
         return fewest(k) / min(self.items, self.repeats or self.items)
@@ -54,6 +65,10 @@ class Verdict:
     sentence: str
     reasons: list[str]
     needed: int | None = None  # about how many items would make it confident
+
+    def over(self, other: "Verdict", heading: str) -> "Verdict":
+        """This one, with the one that it overrules among its reasons."""
+        return replace(self, reasons=[*self.reasons, f"{heading}: {other.sentence}", *other.reasons])
 
 
 def pick(scores: Mapping[str, np.ndarray], thresholds: dict[str, float]) -> tuple[str, bool]:
@@ -136,10 +151,9 @@ def judge_by_labels(scores: dict[str, float], metric: str, thresholds: dict[str,
 
 def untested(has_nuisance: bool, isotropic: bool, k: int, evidence: Evidence) -> Verdict:
     """The verdict when there is nothing to hold out."""
-    remedy = (
-        "Rows that measure the same item, two or more batches, or background rows would let twoviews tell signal from "
-        "nuisance, and improve on it."
-    )
+    *some, last = (source.remedy for source in reversed(SOURCES.values()) if source.remedy)
+    sources = f"{', '.join(some).capitalize()}, or {last}"
+    remedy = f"{sources} would let twoviews tell signal from nuisance, and improve on it."
     if has_nuisance:
         needed, units = round_up(fewest(k)), "items with replicates" if evidence.repeats else evidence.units
         sentence = f"{evidence.doubt}; about {needed:,} {units} would do. The default is joint embedding."

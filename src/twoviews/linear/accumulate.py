@@ -73,7 +73,7 @@ class Reducer:
     def settle(self, pieces: Groups, batches: Groups | None) -> Folds:
         """The scatter between the pieces of each item, less the batch means. All of an item's pieces must be here."""
         if batches is not None:
-            mean = pieces.mean - batches.mean[np.searchsorted(batches.batch, pieces.batch)]
+            mean = pieces.mean - batches.mean[np.searchsorted(batches.item, pieces.batch)]
             pieces = replace(pieces, batch=np.zeros_like(pieces.batch), mean=mean)
         return self.unite(pieces)[0]
 
@@ -84,7 +84,7 @@ class Reducer:
         for f in range(self.n_folds):
             own = pieces[fold == f]
             pooled, union = own.pool()
-            folds.append(Moments(replicates=own.within(pooled, union)))
+            folds.append(Moments(nuisance={"replicates": own.within(pooled, union)}))
             united.append(pooled)
         return folds, Groups.join(united)
 
@@ -97,21 +97,21 @@ class Reducer:
 @np.errstate(all="ignore")  # the caller names a value that is not finite
 def _summarise(joint: np.ndarray, d: int, design: Design) -> tuple[Moments, Groups | None]:
     """The moments of one fold's rows, whose first d columns are x, and the pieces of their unfinished items."""
-    x, background, batches = joint[:, :d], None, None
-    if design.background is not None and design.background.any():
-        background = Scatter.of(x[design.background])
-    if design.batch is not None:
-        batches = Groups.of(x.astype(np.float64, copy=False), None, design.batch).pool()[0]
+    sums = {}
+    for source in design.sources:
+        own = design[rows := source.rows(design)]
+        if len(own.number) and (gathered := source.gather(joint[rows, :d], own)) is not None:
+            sums[source.keywords[0]] = gathered
     if design.item is None:
-        return Moments(Scatter.of(joint), background=background, batches=batches), None
+        return Moments(Scatter.of(joint), nuisance=sums), None
 
     each = Groups.of(joint, design.item, design.batch)
     pooled, union = each.pool()
     total, within = each.decompose(pooled, union)
-    moments = Moments(total, Within(within.dof, within.squares[:d, :d]), None, background, batches)
+    sums["replicates"] = Within(within.dof, within.squares[:d, :d])
     unfinished = np.zeros(len(pooled), bool)
-    unfinished[union] = pooled.size[union] != design.size
-    return moments, replace(pooled, mean=pooled.mean[:, :d])[unfinished]
+    unfinished[union] = pooled.size[union] != design.columns["size"]
+    return Moments(total, nuisance=sums), replace(pooled, mean=pooled.mean[:, :d])[unfinished]
 
 
 def merge(*parts: Folds) -> Folds:
@@ -120,8 +120,8 @@ def merge(*parts: Folds) -> Folds:
 
 def batch_means(folds: Folds) -> Groups | None:
     """Each batch's mean over all folds, in the order of their keys."""
-    batches = sum((Moments(batches=fold.batches) for fold in folds), Moments()).batches
-    return None if batches is None else batches[np.argsort(batches.batch)]
+    parts = [fold.nuisance["batch"] for fold in folds if "batch" in fold.nuisance]
+    return Groups.join([replace(part.groups, item=part.design.batch) for part in parts]).pool()[0] if parts else None
 
 
 def by_item(pieces: Groups, n_buckets: int) -> list[Groups]:

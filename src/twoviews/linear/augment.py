@@ -61,7 +61,7 @@ class Sampled(Storable, BaseEstimator):
         self.n_views = n_views
 
     def check(self, d: int) -> None:
-        _check_views(self.n_views)
+        check_count("n_views", self.n_views, 2)
         if not callable(self.function):
             raise InputError(
                 "Sampled needs a function. A saved model does not keep it, so to fit again, "
@@ -93,7 +93,7 @@ class Thinning(Storable, BaseEstimator):
         self.n_views = n_views
 
     def check(self, d: int) -> None:
-        _check_views(self.n_views)
+        check_count("n_views", self.n_views, 2)
         if not (isinstance(self.keep, Real) and 0 < self.keep <= 1):
             raise InputError(f"Thinning's keep is {self.keep!r}. It must be a probability, above 0 and at most 1.")
 
@@ -190,6 +190,7 @@ def add(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return matrix
 
 
-def _check_views(n_views: Any) -> None:
-    if not (isinstance(n_views, Integral) and int(n_views) >= 2):
-        raise InputError(f"n_views is {n_views!r}. It must be a whole number, at least 2.")
+def check_count(name: str, value: Any, least: int) -> int:
+    if not (isinstance(value, Integral) and int(value) >= least):
+        raise InputError(f"{name} is {value!r}. It must be a whole number, at least {least}.")
+    return int(value)

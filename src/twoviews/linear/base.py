@@ -1,26 +1,26 @@
 """What the three estimators share: checking input, measuring it, and taking it in parts."""
 
-import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from twoviews.core.errors import DataWarning, InputError, listing
+from twoviews.core.errors import InputError, listing, warn
 from twoviews.core.storage import Storable
-from twoviews.linear.augment import Plan, covariance
-from twoviews.linear.design import Design, describe
-from twoviews.linear.implicit import centred_product
-from twoviews.linear.measure import LARGEST_SIDE, Settings, from_tally, measure
+from twoviews.linear.augment import Plan, check_count, covariance
+from twoviews.linear.design import Design
+from twoviews.linear.measure import LARGEST_SIDE, Measurer
+from twoviews.linear.nuisance import describe, keywords
 from twoviews.linear.passes import Tally, start
 from twoviews.linear.problem import Problem
-from twoviews.linear.stream import Partitioned, Stream, as_stream, check_finite, is_dask
+from twoviews.linear.stream import Partitioned, Stream, as_stream, centred_product, check_finite, is_dask
 from twoviews.linear.threads import one_pool
 
 N_FOLDS = 5
@@ -34,9 +34,11 @@ class ClosedForm(Storable, BaseEstimator):
     center: bool
     random_state: Any
     n_features_in_: int
+    feature_names_in_: np.ndarray
 
     _results: ClassVar[tuple[str, ...]]  # the attributes that `_solve` sets
     _tally: Tally | None = None
+    __metadata_request__fit = __metadata_request__partial_fit = dict.fromkeys(keywords())
 
     def _solve(self, problem: Problem) -> None:
         raise NotImplementedError
@@ -44,22 +46,22 @@ class ClosedForm(Storable, BaseEstimator):
     def _wants_folds(self, design: Design) -> bool:
         raise NotImplementedError
 
-    def _measure(self, X: Any, y: Any, ids: tuple[Any, Any, Any], n_folds: int = 0) -> tuple[Problem, Stream, Design]:
+    def _read(self, X: Any, y: Any, columns: dict[str, Any], n_folds: int = 0) -> tuple[Stream, Design, Measurer]:
+        """Start afresh, and check the input and the parameters."""
         self._forget()
         self._tally = None
         stream = self._stream(X, reset=True)
-        _check_index(X, ids)
-        design = describe(stream.n_rows, y, *ids)
-        self._settings, self._given = self._check_settings(design, n_folds), _given(design)
-        problem, self._tally = measure(stream, design, self._settings)
-        return self._refine(problem, stream, design), stream, design
+        _check_index(X, columns)
+        design = describe(stream.n_rows, y, columns)
+        self._measurer, self._given = self._check_settings(design, n_folds), _given(design)
+        return stream, design, self._measurer
 
     @one_pool()
-    def _fit(self, X: Any, y: Any, ids: tuple[Any, Any, Any]) -> None:
-        problem = self._measure(X, y, ids)[0]
-        tally, self._tally = self._tally, None  # a fit that fails leaves nothing fitted
+    def _fit(self, X: Any, y: Any, columns: dict[str, Any]) -> None:
+        stream, design, measurer = self._read(X, y, columns)
+        problem, tally = measurer(stream, design)
         self._solve(problem)
-        self._tally = tally
+        self._tally = tally  # only now, so that a fit that fails leaves nothing fitted
 
     def set_params(self, **parameters: Any) -> Self:
         """Only α, λ, k and `whiten` can change between calls of `partial_fit`: the rest shape the moments."""
@@ -69,10 +71,7 @@ class ClosedForm(Storable, BaseEstimator):
             self._given = "other settings"
         return super().set_params(**parameters)
 
-    def _refine(self, problem: Problem, stream: Stream, design: Design) -> Problem:
-        return problem
-
-    def _extend(self, X: Any, y: Any, ids: tuple[Any, Any, Any]) -> None:
+    def _extend(self, X: Any, y: Any, columns: dict[str, Any]) -> None:
         """Add rows to the moments. The solution waits until it is asked for, so a part costs only its products."""
         if self._tally is None and self.__sklearn_is_fitted__():
             raise InputError(
@@ -82,13 +81,13 @@ class ClosedForm(Storable, BaseEstimator):
         stream = self._stream(X, reset=self._tally is None)
         if stream.n_features > LARGEST_SIDE:
             raise InputError(f"partial_fit takes at most {LARGEST_SIDE:,} features. For more, give `fit` a Stream.")
-        _check_index(X, ids)
-        design = describe(stream.n_rows, y, *ids, start=self._tally.n_rows if self._tally else 0, complete=False)
+        _check_index(X, columns)
+        design = describe(stream.n_rows, y, columns, start=self._tally.n_rows if self._tally else 0, complete=False)
         if (tally := self._tally) is None:
-            self._settings, self._given = self._check_settings(design), _given(design)
-            sampler = self._settings.sampler(stream, whole=False)
-            tally, stream = start(stream, design, sampler, self._settings.n_folds, self._settings.seed)
-        elif self._given == "other settings" or (self._wants_folds(design) and self._settings.n_folds == 1):
+            self._measurer, self._given = self._check_settings(design), _given(design)
+            sampler = self._measurer.sampler(stream, whole=False)
+            tally, stream = start(stream, design, sampler, self._measurer.n_folds, self._measurer.seed)
+        elif self._given == "other settings" or (self._wants_folds(design) and self._measurer.n_folds == 1):
             raise InputError("Earlier rows were taken with other settings. Start again with `fit` or a new model.")
         elif _given(design) != self._given:
             raise InputError(f"Earlier rows came with {self._given}, and these with {_given(design)}. Give the same.")
@@ -99,7 +98,7 @@ class ClosedForm(Storable, BaseEstimator):
     def __getattr__(self, name: str) -> Any:
         if name in self._results and self._tally is not None and not any(key in vars(self) for key in self._results):
             with one_pool():
-                self._solve(from_tally(self._tally, self._settings))
+                self._solve(self._measurer.from_tally(self._tally))
         return object.__getattribute__(self, name)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -118,12 +117,7 @@ class ClosedForm(Storable, BaseEstimator):
             if name in vars(self):
                 delattr(self, name)
 
-    def _check_counts(self, **least: int) -> None:
-        for name, bound in least.items():
-            if not (isinstance(value := getattr(self, name), Integral) and int(value) >= bound):
-                raise InputError(f"{name} is {value!r}. It must be a whole number, at least {bound}.")
-
-    def _check_settings(self, design: Design, n_folds: int = 0) -> Settings:
+    def _check_settings(self, design: Design, n_folds: int = 0) -> Measurer:
         for name in ("alignment", "shrinkage"):
             value = getattr(self, name)
             if not (
@@ -131,7 +125,7 @@ class ClosedForm(Storable, BaseEstimator):
             ):
                 raise InputError(f'{name} is {value!r}. It must be "auto" or a number, at least 0.')
         d, state = self.n_features_in_, self.random_state
-        known = covariance(0.0 if self.nuisance is None else self.nuisance, d, "nuisance")
+        known = None if self.nuisance is None else covariance(self.nuisance, d, "nuisance")
         if isinstance(state, np.random.Generator):
             state = state.integers(2**31)
         if not (state is None or isinstance(state, Integral)):
@@ -141,7 +135,7 @@ class ClosedForm(Storable, BaseEstimator):
         for given in (self.nuisance, *(getattr(step, "variance", None) for step in (*plan.drawn, *plan.exact))):
             if any(list(axis) != names and set(axis) == set(names) for axis in getattr(given, "axes", [])):
                 raise InputError("A covariance names X's columns in another order. Reorder it, as with `.loc`.")
-        return Settings(plan, known, bool(self.center), n_folds, int(state or 0) % 2**32)
+        return Measurer(plan, known, bool(self.center), n_folds, int(state or 0) % 2**32)
 
     def _stream(self, X: Any, reset: bool) -> Stream:
         """Check X's shape and names. Its values are checked as they are read."""
@@ -191,15 +185,34 @@ class ClosedForm(Storable, BaseEstimator):
         return self._apply(X, lambda rows: centred_product(rows, mean, W) + offset, len(W))
 
 
-def _check_index(X: Any, ids: tuple[Any, ...]) -> None:
-    for values in ids:
+class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClosedForm):
+    """A closed form that transforms. Its first result has a row for each component."""
+
+    n_components: int
+    match: int
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(getattr(self, self._results[0]))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _check_settings(self, design: Design, n_folds: int = 0) -> Measurer:
+        k, match = check_count("n_components", self.n_components, 1), check_count("match", self.match, 0)
+        return replace(super()._check_settings(design, n_folds), match=match, k=k)
+
+
+def _check_index(X: Any, columns: dict[str, Any]) -> None:
+    for values in columns.values():
         labelled = isinstance(X, pd.DataFrame) and isinstance(values, pd.Series | pd.DataFrame)
         if labelled and not X.index.equals(values.index) and len(X) == len(values) and X.index.isin(values.index).all():
-            message = "The ids have X's index in another order, but are matched by position. Use ids.loc[X.index]."
-            warnings.warn(message, DataWarning, stacklevel=2)
+            warn("The ids have X's index in another order, but are matched by position. Use ids.loc[X.index].")
 
 
 def _given(design: Design) -> str:
-    names = {"replicates": design.item, "batch": design.batch}
-    given = [name for name, value in names.items() if value is not None]
+    """What all the parts must come with. A source that picks some rows may be absent from a part that has none."""
+    given = [source.keywords[0] for source in design.sources if isinstance(source.rows(design), slice)]
     return " and ".join(given + ([] if design.y is None else [f"{design.y.shape[1]} targets"])) or "no ids"

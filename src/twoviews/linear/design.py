@@ -1,85 +1,54 @@
-"""What is known of each row beside its values: its item, batch and fold.
+"""What is known of each row beside its values: its item, its fold, and the columns of the sources of nuisance.
 
 Ids become 64-bit hashes of their text. So 7, 7.0 and "7" are one item, and an item falls in the same fold whichever
 chunk, file or machine it arrives in.
 """
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from twoviews.core.errors import DataWarning, InputError
+from twoviews.core.errors import InputError
 from twoviews.core.hashing import GOLDEN, mix
-from twoviews.linear.stream import check_finite, is_dask
+from twoviews.linear.stream import is_dask
 
 
 @dataclass(frozen=True)
 class Design:
-    """Arrays with one value a row, or None where nothing was given."""
+    """Arrays with one value a row, and the sources of nuisance that they were given for."""
 
     number: np.ndarray  # the row's position among all rows
-    item: np.ndarray | None = None
-    size: np.ndarray | None = None  # how many rows its item has; 0 if more may come
-    batch: np.ndarray | None = None
-    background: np.ndarray | None = None
-    y: np.ndarray | None = None
+    columns: dict[str, np.ndarray]
+    sources: tuple[Any, ...] = ()
+
+    item = property(lambda self: self.columns.get("replicates"))
+    batch = property(lambda self: self.columns.get("batch"))
+    y = property(lambda self: self.columns.get("y"))
 
     def __getitem__(self, rows: Any) -> "Design":
-        return replace(self, **{name: values[rows] for name, values in vars(self).items() if values is not None})
+        return Design(self.number[rows], {name: values[rows] for name, values in self.columns.items()}, self.sources)
+
+    def __add__(self, other: "Design") -> "Design":
+        both = {name: np.r_[self.columns[name], other.columns[name]] for name in self.columns.keys() & other.columns}
+        return Design(np.r_[self.number, other.number], both, self.sources)
+
+    def renumbered(self) -> "Design":
+        return replace(self, number=np.arange(len(self.number)))
+
+    def without_items(self) -> "Design":
+        columns = {name: values for name, values in self.columns.items() if name != "replicates"}
+        return Design(self.number, columns, tuple(source for source in self.sources if source.units != "items"))
 
     @property
     def keys(self) -> np.ndarray:
         """The rows' items. Without replicates each row is one."""
-        return _own_item(self.number) if self.item is None else self.item
+        return own_item(self.number) if self.item is None else self.item
 
     def sample(self, most: int, seed: int) -> np.ndarray:
         """Ascending positions of at most `most` rows, in whole items as far as that allows."""
         return np.sort(np.argsort(_mix(self.keys, seed + 1), kind="stable")[:most])
-
-
-def describe(
-    n_rows: int,
-    y: Any = None,
-    replicates: Any = None,
-    batch: Any = None,
-    background: Any = None,
-    *,
-    start: int = 0,
-    complete: bool = True,
-) -> Design:
-    """Check and hash the ids. Unless `complete`, further rows of these items may follow."""
-    number = np.arange(start, start + n_rows)
-    item = size = None
-    if replicates is not None:
-        item, missing = hash_ids(replicates, "replicates", n_rows)
-        item[missing] = _own_item(number[missing])
-        size = missing.astype(np.int32)
-        if complete:
-            codes = pd.factorize(item)[0]
-            size = np.bincount(codes).astype(np.int32)[codes]
-            if size.max() == 1:
-                warnings.warn("No two rows have the same id in replicates, so they say nothing.", DataWarning, 2)
-    if batch is not None:
-        batch, missing = hash_ids(batch, "batch", n_rows)
-        if missing.any():
-            raise InputError(f"batch is missing in row {number[missing][0]} (counting from 0). Give every row a batch.")
-        if complete and (batch == batch[0]).all():
-            warnings.warn("All rows are of one batch, so there is no batch effect to measure.", DataWarning, 2)
-    if background is not None:
-        background = column(background, "background", n_rows)
-        if background.isna().any() or not background.isin([0, 1]).all():
-            raise InputError("background must be a mask: True for each row with nuisance only, False for the others.")
-        background = background.to_numpy(dtype=bool)
-        if complete and background.sum() < 2:
-            raise InputError(f"background marks {background.sum()} rows. Their covariance needs at least 2.")
-    if y is not None:
-        _check_length(y, "y", n_rows)
-        y = y.reshape(n_rows, -1)
-        check_finite(y, number, "y")
-    return Design(number, item, size, batch, background, y)
 
 
 def hash_ids(ids: Any, name: str, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -101,7 +70,7 @@ def column(values: Any, name: str, n_rows: int) -> pd.Series:
     values = values.compute() if is_dask(values) else values
     if isinstance(values, str) or not hasattr(values, "__len__"):
         raise InputError(f"{name} must have one value for each row of X, such as a column, but it is {values!r}.")
-    _check_length(values, name, n_rows)
+    check_length(values, name, n_rows)
     if getattr(values, "ndim", 1) == 2 or isinstance(values, pd.MultiIndex):
         frame = values.to_frame() if isinstance(values, pd.MultiIndex) else pd.DataFrame(values)
         if frame.shape[1] == 1:
@@ -110,7 +79,7 @@ def column(values: Any, name: str, n_rows: int) -> pd.Series:
     return pd.Series(values if isinstance(values, list) or hasattr(values, "dtype") else list(np.asarray(values)))
 
 
-def _check_length(values: Any, name: str, n_rows: int) -> None:
+def check_length(values: Any, name: str, n_rows: int) -> None:
     if len(values) != n_rows:
         raise InputError(f"{name} has {len(values):,} values, but X has {n_rows:,} rows. Give one value for each row.")
 
@@ -121,7 +90,7 @@ def _text(value: Any) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _own_item(number: np.ndarray) -> np.ndarray:
+def own_item(number: np.ndarray) -> np.ndarray:
     return _mix(number.astype(np.uint64), 2**40)
 
 

@@ -4,25 +4,20 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import stats
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags, check_array
+from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from twoviews.core.errors import InputError
 from twoviews.linear import solve, tune
-from twoviews.linear.base import ClosedForm
+from twoviews.linear.base import Transformer
 from twoviews.linear.design import Design
-from twoviews.linear.matching import matched
-from twoviews.linear.measure import Settings
-from twoviews.linear.problem import JOINT, RECONSTRUCTION, Problem
-from twoviews.linear.stream import Stream, dense
+from twoviews.linear.problem import JOINT, PCA, RECONSTRUCTION, Problem
+from twoviews.linear.stream import dense
 
 LEVEL = 0.99  # of the limits on unusual rows
 
 
-class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClosedForm):
-    n_components: int
-    match: int
+class Embedder(Transformer):
     _method: ClassVar[str]
     _results = (
         "components_",
@@ -38,22 +33,41 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClosedForm):
         "residual_limit_",
     )
 
-    def fit(self, X: Any, y: Any = None, *, replicates: Any = None, batch: Any = None, background: Any = None) -> Self:
+    def __init__(
+        self,
+        n_components: int = 8,
+        *,
+        augment: Any = None,
+        nuisance: Any = None,
+        alignment: float | str = "auto",
+        shrinkage: float | str = "auto",
+        center: bool = True,
+        match: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.augment = augment
+        self.nuisance = nuisance
+        self.alignment = alignment
+        self.shrinkage = shrinkage
+        self.center = center
+        self.match = match
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, **columns: Any) -> Self:
         """Fit on an array, a frame, a sparse matrix, a Dask collection or a `Stream`. `y` is ignored.
 
-        `replicates` gives each row's item and `batch` its batch, as ids of any type. `background` is a mask of the
-        rows that hold nuisance only.
+        `columns` have one value a row, and say what the nuisance is. `replicates` gives each row's item and `batch` its
+        batch, as ids of any type. `background` is a mask of the rows that hold nuisance only.
         """
-        self._fit(X, None, (replicates, batch, background))
+        self._fit(X, None, columns)
         return self
 
-    def partial_fit(
-        self, X: Any, y: Any = None, *, replicates: Any = None, batch: Any = None, background: Any = None
-    ) -> Self:
+    def partial_fit(self, X: Any, y: Any = None, **columns: Any) -> Self:
         """Add rows. However the rows are split, the result is that of `fit` on all of them."""
-        if self.match and batch is not None:
+        if self.match and columns.get("batch") is not None:
             raise InputError("Matching batches needs all the rows at once. Use `fit`, with a Stream if they are many.")
-        self._extend(X, None, (replicates, batch, background))
+        self._extend(X, None, columns)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -83,33 +97,24 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClosedForm):
         both = self._apply(X, distances, 2)
         return both[:, 0], both[:, 1]
 
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.components_)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
-
     def _wants_folds(self, design: Design) -> bool:
         return design.item is not None and "auto" in (self.alignment, self.shrinkage)
-
-    def _check_settings(self, design: Design, n_folds: int = 0) -> Settings:
-        self._check_counts(n_components=1, match=0)
-        return super()._check_settings(design, n_folds)
-
-    def _refine(self, problem: Problem, stream: Stream, design: Design) -> Problem:
-        if not self.match or design.batch is None:
-            return problem
-        self._tally = None
-        problem.check_rank(self.n_components)
-        return matched(problem, stream, design, self.n_components, int(self.match), self._settings.seed)
 
     def _solve(self, problem: Problem) -> None:
         problem.check_rank(self.n_components)
         settings = tune.choose(problem, self._method, self.n_components, self.alignment, self.shrinkage)
         self._adopt(problem, self._method, *settings)
+
+    def _solved_as(self, method: str, problem: Problem, alpha: float, shrinkage: float) -> "Embedder":
+        """A model of any method, fitted to the problem that this one has read."""
+        shared = () if method == PCA else ("augment", "nuisance", "match", "random_state")
+        model = (JointEmbedding if method == JOINT else Reconstruction)(self.n_components)
+        model.set_params(alignment=alpha, shrinkage=shrinkage, **{name: getattr(self, name) for name in shared})
+        model.n_features_in_ = self.n_features_in_
+        if hasattr(self, "feature_names_in_"):
+            model.feature_names_in_ = self.feature_names_in_
+        model._adopt(problem, method, alpha, shrinkage)
+        return model
 
     def _adopt(self, problem: Problem, method: str, alpha: float, shrinkage: float) -> None:
         k, n = self.n_components, problem.n_rows
@@ -174,15 +179,11 @@ class JointEmbedding(Embedder):
         match: int = 0,
         random_state: Any = None,
     ) -> None:
-        self.n_components = n_components
-        self.augment = augment
-        self.nuisance = nuisance
+        super().__init__(n_components, augment=augment, nuisance=nuisance, match=match, random_state=random_state)
         self.alignment = alignment
         self.shrinkage = shrinkage
         self.center = center
         self.whiten = whiten
-        self.match = match
-        self.random_state = random_state
 
 
 class Reconstruction(Embedder):
@@ -193,27 +194,6 @@ class Reconstruction(Embedder):
     """
 
     _method = RECONSTRUCTION
-
-    def __init__(
-        self,
-        n_components: int = 8,
-        *,
-        augment: Any = None,
-        nuisance: Any = None,
-        alignment: float | str = "auto",
-        shrinkage: float | str = "auto",
-        center: bool = True,
-        match: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.augment = augment
-        self.nuisance = nuisance
-        self.alignment = alignment
-        self.shrinkage = shrinkage
-        self.center = center
-        self.match = match
-        self.random_state = random_state
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Decode embedded rows. A decoder trained on noisy views shrinks towards the mean; `corrected` does not."""

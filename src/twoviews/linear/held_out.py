@@ -16,7 +16,7 @@ ENOUGH_DOF = 5000  # held-out degrees of freedom that settle a search, so that f
 COSTLY = 1000  # features from which three folds must do
 PRINCIPAL = STRONGEST = 64
 
-Settings = dict[str, tuple[float, float]]  # each method's α and λ
+Strengths = dict[str, tuple[float, float]]  # each method's α and λ
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class Split:
         turned = replace(self, train=replace(self.train, gamma=np.zeros(len(U)))).rotated(U)
         return replace(turned, train=replace(turned.train, gamma=np.maximum(values, 0)))
 
-    def narrowed(self, settings: Settings, k: int) -> "Split":
+    def narrowed(self, strengths: Strengths, k: int) -> "Split":
         """Within the span of the leading principal components and of k components of each method at its settings.
 
         Those settings score exactly as before, and others nearly so, at a cost that no longer grows with d³.
@@ -117,7 +117,7 @@ class Split:
         train = self.train
         if len(train.C) <= PRINCIPAL + 6 * k:
             return self.diagonalised()
-        joint, restorer = (embed(train, name, k, train.sigma(*settings[name])) for name in (JOINT, RECONSTRUCTION))
+        joint, restorer = (embed(train, name, k, train.sigma(*strengths[name])) for name in (JOINT, RECONSTRUCTION))
         directions = solve.pca(train, PRINCIPAL + k).encoder, joint.encoder, restorer.encoder, restorer.decoder
         return self.rotated(linalg.qr(np.vstack(directions).T, mode="economic")[0]).diagonalised()
 

@@ -10,15 +10,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import linalg, sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from twoviews.core.errors import InputError
 from twoviews.linear import solve
 from twoviews.linear.design import Design
+from twoviews.linear.nuisance.known import Known
+from twoviews.linear.nuisance.source import Nuisance
 from twoviews.linear.problem import JOINT, PCA, Embedding, Problem, embed
-from twoviews.linear.stream import Stream, check_finite
+from twoviews.linear.stream import Stream, centred_product, check_finite
 from twoviews.linear.views import Views, sandwich
 
 TOLERANCE = 1e-9
@@ -59,18 +60,19 @@ class Operators:
     keep: float  # x̄ = keep · x
     theta: np.ndarray
     known: np.ndarray
-    matches: tuple[Any, Any] | None = None
+    sources: tuple[Nuisance, ...]
 
     def __call__(self, Q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Q C and Q Γ."""
         Z = np.vstack([centred_product(rows, self.mean, Q) for _, rows in blocks(self.stream)])
-        nuisance = self._nuisance(Z)
-        both = self.back(np.hstack([Z / len(Z), *nuisance]))
-        QG = Q * self.known + (both[len(Q) :] if nuisance else 0)
-        if self.matches:
-            rows, laplacian = self.matches
-            QG += (laplacian @ centred_product(rows, self.mean, Q)).T @ rows
-        return both[: len(Q)], QG
+        if not self.sources:
+            return self.back(Z / len(Z)), Q * self.known
+        LZ = np.zeros_like(Z)
+        for source in self.sources:
+            rows = source.rows(self.design)
+            LZ[rows] += source.weigh(Z[rows], self.design[rows])
+        QC, QG = np.split(self.back(np.hstack([Z / len(Z), LZ])), 2)
+        return QC, QG + Q * self.known
 
     def back(self, Z: np.ndarray) -> np.ndarray:
         """Zᵀ (X − mean)."""
@@ -81,28 +83,6 @@ class Operators:
             else:
                 total += Z[place].T @ (rows - self.mean)
         return total
-
-    def _nuisance(self, Z: np.ndarray) -> list[np.ndarray]:
-        item, batch, background = self.design.item, self.design.batch, self.design.background
-        parts = []
-        if batch is not None:
-            parts.append((_group_means(Z, batch) - Z.mean(axis=0)) / len(Z))
-        if item is not None and (dof := len(item) - len(pd.unique(item))):
-            within = Z if batch is None else Z - _group_means(Z, batch)
-            within = (within - _group_means(within, item)) / dof
-            parts.append(within if batch is None else within - _group_means(within, batch))
-        if background is not None and background.sum() > 1:
-            parts.append(background[:, None] * (Z - Z[background].mean(axis=0)) / (background.sum() - 1))
-        return [sum(parts[1:], parts[0])] if parts else []
-
-
-def centred_product(rows: Any, mean: np.ndarray, W: np.ndarray) -> np.ndarray:
-    return rows @ W.T - W @ mean if sparse.issparse(rows) else (rows - mean) @ W.T
-
-
-def _group_means(Z: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    codes = pd.factorize(keys)[0]
-    return (sparse.csr_array((1 / np.bincount(codes)[codes], (codes, np.arange(len(Z))))) @ Z)[codes]
 
 
 class Subspace:
@@ -156,12 +136,8 @@ class Subspace:
             if not self.grow(np.vstack([residual, residual / diagonal]) if np.ptp(diagonal) else residual):
                 break
         if errors.max() > 1e-5:
-            warnings.warn(
-                f"The iterative solver stopped with a relative residual of {errors.max():.1g}. "
-                "A larger shrinkage converges sooner.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+            message = f"The iterative solver stopped with a relative residual of {errors.max():.1g}."
+            warnings.warn(f"{message} A larger shrinkage converges sooner.", ConvergenceWarning, stacklevel=2)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -170,9 +146,9 @@ class ImplicitProblem(Problem):
 
     operators: Operators
 
-    def with_matches(self, rows: Any, laplacian: Any) -> "Problem":
-        operators = replace(self.operators, matches=(rows, laplacian))
-        return replace(self, recipe=super().with_matches(rows, laplacian).recipe, operators=operators)
+    def plus(self, source: Known) -> "Problem":
+        operators = replace(self.operators, sources=(*self.operators.sources, source))
+        return replace(self, recipe=super().plus(source).recipe, operators=operators)
 
     def embed(self, method: str, k: int, alpha: float, shrinkage: float, whiten: bool = False) -> Embedding:
         space, keep = Subspace(self.operators, np.zeros((0, len(self.mean)))), self.operators.keep

@@ -1,19 +1,17 @@
 """Replicates where the experiment had none: mutual nearest neighbours across batches (after Haghverdi et al. 2018)."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.neighbors import NearestNeighbors
 
-from twoviews.core.errors import DataWarning
+from twoviews.core.errors import warn
 from twoviews.linear import solve
 from twoviews.linear.design import Design
-from twoviews.linear.implicit import centred_product
+from twoviews.linear.nuisance.known import Matches
 from twoviews.linear.problem import JOINT, Problem
-from twoviews.linear.stream import Stream
+from twoviews.linear.stream import Stream, centred_product
 
 ROUNDS = 3  # each finds its matches in the embedding that the last one's gave
 PARTNERS = 8  # each batch is matched with at most twice as many others
@@ -21,7 +19,6 @@ PARTNERS = 8  # each batch is matched with at most twice as many others
 
 def matched(problem: Problem, stream: Stream, design: Design, k: int, neighbours: int, seed: int) -> Problem:
     """Add to Γ half the mean outer product of the differences between matches, found among a sample of the rows."""
-    assert design.batch is not None
     chosen = design.sample(int(np.clip(2**24 // stream.n_features, 4000, 20_000)), seed)
     rows, batch = stream.prepare(stream.take(chosen)), pd.factorize(design.batch[chosen])[0]
     if batch.max() == 0:
@@ -31,14 +28,13 @@ def matched(problem: Problem, stream: Stream, design: Design, k: int, neighbours
         found = result.embed(JOINT, k, 1.0, 1.0)
         Z = centred_product(rows, problem.mean, found.encoder)
         pairs = mutual_neighbours(Z, batch, neighbours)
-        result = problem.with_matches(rows, sparse.csgraph.laplacian(pairs + pairs.T).tocsr() / (2 * pairs.sum()))
+        laplacian = sparse.csgraph.laplacian(pairs + pairs.T).tocsr() / (2 * pairs.sum())
+        result = problem.plus(Matches(chosen, problem.coordinates(rows), laplacian))
     signal = found.eigenvalues > 0.5  # the other components may hold what is left of the batches
     if signal.any() and (share := lone_share(Z[:, signal], batch, seed)):
-        warnings.warn(
+        warn(
             f"The batches seem to hold different things: about {share:.0%} of the rows are of a kind that some batch "
-            "lacks. Taking out the difference between batches also moves that kind towards the others.",
-            DataWarning,
-            stacklevel=2,
+            "lacks. Taking out the difference between batches also moves that kind towards the others."
         )
     return result
 

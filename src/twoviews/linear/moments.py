@@ -5,7 +5,7 @@ within a float32 chunk are float32, which is twice as fast, if the chunk is larg
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -60,6 +60,10 @@ class Scatter:
             squares -= np.outer(n * mean, mean)
         return cls(n, mean, squares)
 
+    @property
+    def dof(self) -> int:
+        return self.n - 1
+
     def __add__(self, other: "Scatter") -> "Scatter":
         """The update of Chan, Golub and LeVeque (1979)."""
         n, step = self.n + other.n, other.mean - self.mean
@@ -79,10 +83,9 @@ class Groups:
     mean: np.ndarray
 
     @classmethod
-    def of(cls, rows: np.ndarray, item: np.ndarray | None, batch: np.ndarray | None) -> "Groups":
+    def of(cls, rows: np.ndarray, item: np.ndarray, batch: np.ndarray | None = None) -> "Groups":
         """Each row as a group of its own."""
-        none = np.zeros(len(rows), np.uint64)
-        return cls(none if item is None else item, none if batch is None else batch, np.ones(len(rows), int), rows)
+        return cls(item, np.zeros_like(item) if batch is None else batch, np.ones(len(rows), int), rows)
 
     @classmethod
     def join(cls, parts: Sequence["Groups"]) -> "Groups":
@@ -155,16 +158,13 @@ class Moments:
     """The sums over some rows. `a + b` is the sums over both sets, which must share their origin."""
 
     rows: Scatter | None = None  # of the columns x, then y, then the mean drawn view
-    replicates: Within | None = None
     views: Within | None = None  # drawn views about their row's mean view
-    background: Scatter | None = None
-    batches: Groups | None = None
+    nuisance: dict[str, Any] = field(default_factory=dict)  # what each source has gathered, by its keyword
     rounded: float = 0.0  # the part of x's sum of squares that came from float32 products
 
     def __add__(self, other: "Moments") -> "Moments":
         def both(a: Any, b: Any) -> Any:
-            if a is None or b is None:
-                return b if a is None else a
-            return Groups.join([a, b]).pool()[0] if isinstance(a, Groups) else a + b
+            return b if a is None else a if b is None else a + b
 
-        return replace(self, **{name: both(value, vars(other)[name]) for name, value in vars(self).items()})
+        sums = {key: both(self.nuisance.get(key), other.nuisance.get(key)) for key in self.nuisance | other.nuisance}
+        return Moments(both(self.rows, other.rows), both(self.views, other.views), sums, self.rounded + other.rounded)

@@ -93,7 +93,7 @@ def _local(reducer: Reducer, sampler: Sampler, stream: Stream, design: Design) -
 
 def _in_place(X: Any, reducer: Reducer, design: Design) -> bool:
     """Whether chunks are multiplied where they lie, so that larger ones cost no memory."""
-    bare = all(given is None for given in (design.batch, design.background, design.y)) and not reducer.origin.any()
+    bare = not design.columns and not reducer.origin.any()
     return bare and isinstance(X, np.ndarray) and (X.dtype == np.float64 or suits_float32(X))
 
 

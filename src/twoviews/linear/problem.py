@@ -10,8 +10,9 @@ import numpy as np
 from twoviews.core.errors import InputError
 from twoviews.linear import solve
 from twoviews.linear.accumulate import Folds
-from twoviews.linear.augment import add
 from twoviews.linear.moments import Moments
+from twoviews.linear.nuisance.known import Known
+from twoviews.linear.nuisance.source import SOURCES, Nuisance
 from twoviews.linear.solve import Solution
 from twoviews.linear.span import Span
 from twoviews.linear.stream import dense
@@ -43,6 +44,10 @@ class Problem:
     def views(self) -> Views:
         return self.recipe(sum(self.folds, Moments()))
 
+    @property
+    def sources(self) -> list[Nuisance]:
+        return [*self.recipe.fixed, *(SOURCES[key] for key in SOURCES if any(key in f.nuisance for f in self.folds))]
+
     def splits(self) -> Iterator[tuple[Views, Views]]:
         """Training and held-out views, for each fold that leaves at least two rows on both sides."""
         for held, test in enumerate(self.folds):
@@ -50,10 +55,11 @@ class Problem:
             if test.rows and train.rows and min(test.rows.n, train.rows.n) > 1:
                 yield self.recipe(train), self.recipe(test)
 
-    def with_matches(self, rows: Any, laplacian: Any) -> "Problem":
-        """This problem with rowsᵀ laplacian rows added to Γ."""
-        x = self.span.coordinates(rows) if self.span else dense(rows) - self.mean
-        return replace(self, recipe=replace(self.recipe, known=add(self.recipe.known, x.T @ (laplacian @ x))))
+    def plus(self, source: Known) -> "Problem":
+        return replace(self, recipe=replace(self.recipe, fixed=(*self.recipe.fixed, source)))
+
+    def coordinates(self, rows: Any) -> np.ndarray:
+        return self.span.coordinates(rows) if self.span else dense(rows) - self.mean
 
     def lift(self, W: np.ndarray) -> np.ndarray:
         return self.span.lift(W) if self.span else W

@@ -44,13 +44,13 @@ class AugmentedRidge(MultiOutputMixin, RegressorMixin, ClosedForm):
         self.center = center
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, *, replicates: Any = None, batch: Any = None, background: Any = None) -> Self:
-        self._fit(X, self._targets(y), (replicates, batch, background))
+    def fit(self, X: Any, y: Any, **columns: Any) -> Self:
+        self._fit(X, self._targets(y), columns)
         return self
 
-    def partial_fit(self, X: Any, y: Any, *, replicates: Any = None, batch: Any = None, background: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any, **columns: Any) -> Self:
         """Add rows. However the rows are split, the result is that of `fit` on all of them."""
-        self._extend(X, self._targets(y), (replicates, batch, background))
+        self._extend(X, self._targets(y), columns)
         return self
 
     def predict(self, X: Any) -> Any:

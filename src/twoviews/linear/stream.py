@@ -114,6 +114,10 @@ def dense(rows: Any) -> np.ndarray:
     return rows.toarray() if sparse.issparse(rows) else np.asarray(rows)
 
 
+def centred_product(rows: Any, mean: np.ndarray, W: np.ndarray) -> np.ndarray:
+    return rows @ W.T - W @ mean if sparse.issparse(rows) else (rows - mean) @ W.T
+
+
 def stack(parts: list[Any]) -> Any:
     if len(parts) == 1:
         return parts[0]

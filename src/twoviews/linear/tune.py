@@ -27,7 +27,7 @@ def choose(
         if not free_lambda:
             return alpha, float(shrinkage)
         return alpha, _default_shrinkage(views, views.theta) if views.theta.any() else 0.0
-    in_step = method == JOINT or any(fold.batches for fold in problem.folds)
+    in_step = method == JOINT or any(source.scales_shrinkage for source in problem.sources)
     default = _default_shrinkage(views, add(views.theta, views.gamma)) if free_lambda else 1.0
     lam = default * (alpha**2 if in_step else 1.0) if free_lambda else float(shrinkage)
     if not (free_alpha or free_lambda) or views.dof < k:

@@ -11,6 +11,7 @@ With x̄ the mean view of a row x, and means taken over rows:
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from twoviews.core.errors import InputError
 from twoviews.linear.accumulate import Reducer
 from twoviews.linear.augment import add
 from twoviews.linear.moments import Moments
+from twoviews.linear.nuisance.known import Known
+from twoviews.linear.nuisance.source import SOURCES
 
 
 @dataclass(frozen=True)
@@ -67,8 +70,13 @@ class Recipe:
     center: bool
     n_views: int
     after_drawn: Callable[[np.ndarray], tuple[float, np.ndarray]]
-    known: np.ndarray  # Γ that does not come from the moments
+    fixed: tuple[Known, ...]
     n_features: int  # of the original rows, if the moments are of their coordinates in a smaller space
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        """Γ that does not come from the moments."""
+        return reduce(add, (source.matrix(None) for source in self.fixed), np.zeros(len(self.reducer.origin)))
 
     def __call__(self, moments: Moments) -> Views:
         rows, origin, y_origin = moments.rows, self.reducer.origin, self.reducer.y_origin
@@ -94,15 +102,9 @@ class Recipe:
             G, B, theta = keep**2 * G, keep * B, keep**2 * theta
 
         precision = 1e-14 + (1e-6 * moments.rounded / (n * np.trace(C)) if moments.rounded > 0 else 0)
-        gamma, dof = self.known, moments.replicates.dof if moments.replicates else 0
-        rounding = precision**2 * n * np.trace(C)  # all that identical replicates leave
-        if moments.replicates and dof and np.trace(moments.replicates.squares) > rounding:
-            gamma = add(gamma, moments.replicates.squares / dof)
-        if moments.batches is not None and len(moments.batches) > 1:
-            size, means = moments.batches.size, moments.batches.mean
-            apart = (means - size @ means / n) * np.sqrt(size / n)[:, None]
-            gamma = add(gamma, apart.T @ apart)
-        if moments.background is not None and moments.background.n > 1:
-            gamma = add(gamma, moments.background.squares / (moments.background.n - 1))
+        measured = (SOURCES[key].matrix(gathered) for key, gathered in moments.nuisance.items())
+        rounding = precision**2 * np.trace(C)  # all that identical rows leave
+        gamma = reduce(add, (matrix for matrix in measured if np.trace(matrix) > rounding), self.known)
+        dof = moments.nuisance["replicates"].dof if "replicates" in moments.nuisance else 0
         unit = np.trace(C) / self.n_features
         return Views(n, dof, C, G, B, add(theta, noise), gamma, keep * second[y, view], unit, precision)

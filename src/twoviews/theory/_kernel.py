@@ -48,7 +48,7 @@ class Spread:
         S = gram(means) / rows + within_rows
         if item is None:
             return cls(mean, S, within_rows * draws / (draws - 1), rows, rows)
-        groups = Groups.of(means, item, None)
+        groups = Groups.of(means, item)
         within_items = groups.within(*groups.pool())
         return cls(mean, S, within_items.squares / max(within_items.dof, 1) + within_rows, rows, within_items.dof)
 

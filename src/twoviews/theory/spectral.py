@@ -1,28 +1,24 @@
 """Spectral contrastive learning of a table in closed form: the nonlinear step up from the joint embedding."""
 
-import warnings
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.neighbors import NearestNeighbors
-from sklearn.utils import Tags, gen_batches
+from sklearn.utils import gen_batches
 from sklearn.utils.extmath import svd_flip
 from sklearn.utils.validation import check_is_fitted
 
-from twoviews.core.errors import DataWarning, InputError
+from twoviews.core.errors import InputError, warn
 from twoviews.linear import solve, tune
-from twoviews.linear.augment import Plan, add
-from twoviews.linear.base import N_FOLDS, ClosedForm
-from twoviews.linear.design import Design, describe
-from twoviews.linear.implicit import centred_product
-from twoviews.linear.matching import matched
-from twoviews.linear.measure import Settings, measure
+from twoviews.linear.augment import Plan, add, check_count
+from twoviews.linear.base import N_FOLDS, Transformer
+from twoviews.linear.design import Design
+from twoviews.linear.measure import Measurer
 from twoviews.linear.problem import JOINT, Problem
-from twoviews.linear.stream import Stream, as_stream, check_finite
+from twoviews.linear.stream import Stream, as_stream, centred_product, check_finite
 from twoviews.linear.threads import one_pool
 from twoviews.linear.views import sandwich
 from twoviews.theory import _kernel
@@ -33,7 +29,7 @@ MOST_LANDMARKS = 2048
 NEIGHBOUR = 10  # if nothing says how views differ, a view strays about as far as this neighbour
 
 
-class SpectralContrastive(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClosedForm):
+class SpectralContrastive(Transformer):
     """The smooth functions of a row on which its views agree best: top eigenfunctions of the augmentation graph.
 
     A linear joint embedding first shortens the rows and evens out their noise. The spectral contrastive loss is then
@@ -94,31 +90,28 @@ class SpectralContrastive(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clo
         self.random_state = random_state
 
     @one_pool()
-    def fit(self, X: Any, y: Any = None, *, replicates: Any = None, batch: Any = None, background: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, **columns: Any) -> Self:
         """Fit on whatever `JointEmbedding.fit` takes. `y` is ignored."""
-        self._forget()
-        stream = self._stream(X, reset=True)
-        design = describe(stream.n_rows, None, replicates, batch, background)
-        if design.size is not None and design.size.max() == 1:
-            design = replace(design, item=None, size=None)
-        settings = self._check_settings(design)
+        stream, design, measurer = self._read(X, None, columns)
+        if design.item is not None and design.columns["size"].max() == 1:
+            design, measurer = design.without_items(), replace(measurer, n_folds=1)
         alpha = 1.0 if isinstance(self.alignment, str) else float(self.alignment)
 
         most = max(SAMPLE_VALUES // max(stream.n_features, self.n_landmarks, 256), 3000)
-        sample = design[design.sample(most, settings.seed)]
-        fold = _folds(sample, settings.seed)
+        sample = design[design.sample(most, measurer.seed)]
+        fold = _folds(sample, measurer.seed)
         raw = stream.take(sample.number)
-        mean, projections = self._linear_steps(stream, design, raw, sample, fold, settings, alpha)
-        *by_fold, views = self._views(stream, raw, sample, mean, projections, settings, alpha)
+        mean, projections = self._linear_steps(stream, design, raw, sample, fold, measurer, alpha)
+        *by_fold, views = self._views(stream, raw, sample, mean, projections, measurer, alpha)
 
         k = self.n_components - (not self.drop_first)
         widths = _kernel.WIDTHS if isinstance(self.width, str) else [float(self.width)]
         shrinkages = _kernel.SHRINKAGES if isinstance(self.shrinkage, str) else [float(self.shrinkage)]
-        folds = _kernel.Folds(by_fold, fold, sample.item, max(k, 1), self.n_landmarks, settings.seed)
-        few = sample.sample(_kernel.CHOICE_VIEWS // 2, settings.seed)
+        folds = _kernel.Folds(by_fold, fold, sample.item, max(k, 1), self.n_landmarks, measurer.seed)
+        few = sample.sample(_kernel.CHOICE_VIEWS // 2, measurer.seed)
         self.width_, self.shrinkage_ = folds.choose(widths, shrinkages, few)
         omega = folds.eigenvalues(self.width_, self.shrinkage_)
-        features = _kernel.feature_map(views, self.width_, self.n_landmarks, settings.seed)
+        features = _kernel.feature_map(views, self.width_, self.n_landmarks, measurer.seed)
         spread = _kernel.Spread.of(features, views, sample.item)
         _warn_if_arbitrary(spread, k)
         order = np.argsort(-omega, kind="stable")[:k]
@@ -153,16 +146,10 @@ class SpectralContrastive(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clo
         raw: Any,
         sample: Design,
         fold: np.ndarray,
-        settings: Settings,
+        measurer: Measurer,
         alpha: float,
     ) -> tuple[np.ndarray, list[np.ndarray]]:
         """The mean, and a projection that has not seen each fold's held-out rows, then that of all rows."""
-
-        def problem(stream: Stream, design: Design, settings: Settings) -> Problem:
-            found = measure(stream, design, settings)[0]
-            if not self.match or design.batch is None:
-                return found
-            return matched(found, stream, design, 1, self.match, settings.seed)
 
         def projection(found: Problem) -> np.ndarray:
             rank = solve.rank(found.views, self.n_linear)
@@ -170,7 +157,7 @@ class SpectralContrastive(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clo
                 return np.zeros((1, stream.n_features))
             return svd_flip(None, found.embed(JOINT, rank, alpha, shrinkage).encoder, u_based_decision=False)[1]
 
-        whole = problem(stream, design, settings)
+        whole = measurer(stream, design)[0]
         if not (k := solve.rank(whole.views, min(self.n_components, self.n_linear))):
             whole.check_rank(self.n_components)
         shrinkage = tune.choose(whole, JOINT, k, alpha, "auto")[1]
@@ -178,8 +165,7 @@ class SpectralContrastive(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clo
         for held in range(fold.max() + 1):
             rows = raw[fold != held]
             part = Stream([rows].copy, rows.shape[0], stream.n_features, stream.features)
-            numbered = replace(sample[fold != held], number=np.arange(part.n_rows))
-            projections.append(projection(problem(part, numbered, replace(settings, n_folds=1))))
+            projections.append(projection(replace(measurer, n_folds=1)(part, sample[fold != held].renumbered())[0]))
         return whole.mean, [*projections, projection(whole)]
 
     def _views(
@@ -189,12 +175,12 @@ class SpectralContrastive(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clo
         sample: Design,
         mean: np.ndarray,
         projections: list[np.ndarray],
-        settings: Settings,
+        measurer: Measurer,
         alpha: float,
     ) -> list[np.ndarray]:
         """The sampled rows' views under each projection: draws × rows × coordinates."""
-        n, plan = len(sample.number), settings.plan
-        rng = np.random.default_rng(settings.seed).spawn(1)[0]  # not the stream that simulated data may come from
+        n, plan = len(sample.number), measurer.plan
+        rng = np.random.default_rng(measurer.seed).spawn(1)[0]  # not the stream that simulated data may come from
         stacked, edges = np.vstack(projections), np.cumsum([len(W) for W in projections])[:-1]
 
         def project(plan: Plan) -> np.ndarray:
@@ -213,10 +199,10 @@ class SpectralContrastive(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clo
         plain = project(Plan([], []))
         noises = []
         for W, Z in zip(projections, np.split(plain, edges, axis=1), strict=True):
-            nuisance = Settings(Plan([], []), sandwich(W, settings.known), True, 1, settings.seed)
-            alone = replace(sample, number=np.arange(n), item=None, size=None)
-            noise = alpha**2 * measure(as_stream(Z), alone, nuisance)[0].views.gamma
-            if not (plan.drawn or plan.exact or settings.known.any()) and sample.item is None:
+            known = sandwich(W, np.zeros(1) if measurer.known is None else measurer.known)
+            alone = Measurer(Plan([], []), known)(as_stream(Z), sample.without_items().renumbered())[0]
+            noise = alpha**2 * alone.views.gamma
+            if not (plan.drawn or plan.exact or np.any(measurer.known)) and sample.item is None:
                 noise = add(noise, np.array(_neighbour_variance(Z)))
             noises.append(noise)
 
@@ -229,9 +215,10 @@ class SpectralContrastive(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clo
     def _wants_folds(self, design: Design) -> bool:
         return design.item is not None
 
-    def _check_settings(self, design: Design, n_folds: int = 0) -> Settings:
-        self._check_counts(n_components=1, n_landmarks=1, n_linear=1, match=0)
-        if not self.n_components <= self.n_landmarks <= MOST_LANDMARKS:
+    def _check_settings(self, design: Design, n_folds: int = 0) -> Measurer:
+        measurer = super()._check_settings(design, n_folds)
+        check_count("n_linear", self.n_linear, 1)
+        if not self.n_components <= check_count("n_landmarks", self.n_landmarks, 1) <= MOST_LANDMARKS:
             raise InputError(
                 f"n_landmarks is {self.n_landmarks}. It must be from n_components, {self.n_components}, "
                 f"to {MOST_LANDMARKS}."
@@ -242,16 +229,7 @@ class SpectralContrastive(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clo
             raise InputError(
                 f"n_components is {self.n_components}, but n_samples={len(design.number)}. Ask for fewer components."
             )
-        return super()._check_settings(design, n_folds)
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.dual_coef_)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
+        return replace(measurer, k=1)
 
 
 def _warn_if_arbitrary(spread: _kernel.Spread, k: int) -> None:
@@ -262,11 +240,9 @@ def _warn_if_arbitrary(spread: _kernel.Spread, k: int) -> None:
         cause = f"Only {spread.dof} of the rows repeat an item, for {k} components"
     else:
         return
-    warnings.warn(
+    warn(
         f"{cause}, so the embedding is largely arbitrary and its eigenvalues are too high. Give more replicates or an "
-        "augmentation that changes the rows, or neither, to use each row's neighbours.",
-        DataWarning,
-        stacklevel=3,
+        "augmentation that changes the rows, or neither, to use each row's neighbours."
     )
 
 

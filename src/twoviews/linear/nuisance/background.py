@@ -1,0 +1,27 @@
+"""Rows that hold nuisance only, such as blanks."""
+
+from typing import Any
+
+import numpy as np
+
+from twoviews.core.errors import InputError
+from twoviews.linear.design import Design, column
+from twoviews.linear.nuisance.source import Pooled
+
+
+class Background(Pooled):
+    """Their covariance."""
+
+    keywords = ("background",)
+    remedy = units = "background rows"
+
+    def read(self, given: dict[str, Any], number: np.ndarray, complete: bool) -> dict[str, np.ndarray]:
+        mask = column(given["background"], "background", len(number))
+        if mask.isna().any() or not mask.isin([0, 1]).all():
+            raise InputError("background must be a mask: True for each row with nuisance only, False for the others.")
+        if complete and mask.sum() < 2:
+            raise InputError(f"background marks {int(mask.sum())} rows. Their covariance needs at least 2.")
+        return {"background": mask.to_numpy(dtype=bool)}
+
+    def rows(self, design: Design) -> np.ndarray:
+        return design.columns["background"]

@@ -34,7 +34,7 @@ def fit_embedding(
     is the joint embedding, or PCA if nothing is known of the nuisance. `rank` bounds the k of a linear method.
     """
     k, method = options.components or 0, options.method
-    settings = {"augment": augmentations(options) or None, "random_state": options.seed}
+    settings: dict[str, Any] = {"augment": augmentations(options) or None, "random_state": options.seed}
     settings |= {"alignment": options.alignment, "shrinkage": options.shrinkage, "match": matches(options, nuisance)}
     diagnosis = None
     if options.diagnose:

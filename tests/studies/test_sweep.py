@@ -11,9 +11,10 @@ import pytest
 
 pytest.importorskip("torch")
 
+import twoviews as tv
 from twoviews import deep
 from twoviews.core.errors import DataWarning
-from twoviews.studies.sweep import report, sweep, work
+from twoviews.studies.sweep import report, work
 from twoviews.studies.sweep.cells import cells_of
 from twoviews.studies.sweep.study import read_study
 
@@ -277,7 +278,7 @@ def test_format_1_is_read_and_a_newer_one_refused(cells, tmp_path):
     shutil.copytree(out / "cell", cell.folder)
     assert work.stored_scores(cell)["accuracy"] == 0.75
     with pytest.raises(ValueError, match="such as simclr_fog-5_seed-0_0123456789"):
-        sweep(tmp_path / "study.toml", out)
+        tv.sweep(tmp_path / "study.toml", out)
 
     (cell.folder / "summary.json").write_text("trained again")
     assert work.stored_scores(cell) is None
@@ -286,4 +287,27 @@ def test_format_1_is_read_and_a_newer_one_refused(cells, tmp_path):
     with pytest.raises(ValueError, match="Upgrade"):
         work.stored_scores(cell)
     with pytest.raises(ValueError, match="Upgrade"):
-        sweep(tmp_path / "study.toml", out, overwrite=True)
+        tv.sweep(tmp_path / "study.toml", out, overwrite=True)
+
+
+def test_a_cell_keeps_its_released_name_so_that_a_released_sweep_resumes(cells):
+    found = cells(GRID.replace("steps = 3", 'steps = 6\nbackbone = "small-cnn"'))
+    assert [cell.name[-10:] for cell in found] == ["1095a4f9ae", "feb61bda35"]
+
+
+def test_python_takes_the_commands_options_and_gives_a_run(study, tmp_path, quick):
+    path, out = study(TINY), tmp_path / "out"
+    plan = tv.sweep(path, out, set={"seed": [1, 2]}, dry_run=True)
+    assert [cell["settings"]["seed"] for cell in plan.summary["cells"]] == [1, 2]
+    assert not out.exists()
+
+    run = tv.sweep(path, out, set=["seed=3"], cells=tmp_path / "shared")
+    assert run.summary == tv.load(out).summary
+    assert run.result.tables["results"].seed.tolist() == [3]
+    assert "<iframe" in run._repr_html_()
+    with pytest.raises(tv.InputError, match=r"encoders are the runs in .*shared"):
+        run.transform(None)
+    with pytest.raises(tv.InputError, match="add `overwrite=True`"):
+        tv.sweep(path, out)
+    with pytest.raises(tv.InputError, match="Did you mean 'dry_run'"):
+        tv.sweep(path, out, dryrun=True)

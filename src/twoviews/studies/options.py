@@ -25,7 +25,7 @@ class TrainingOptions(Options):
 class DrawOptions(Options):
     """linear and spectral"""
 
-    datasets: Names = option((), "For linear: some of mnist,fashion_mnist,kmnist,pbmc_facs. By default, all there are.")
+    datasets: Names = option((), "For linear: some of mnist,fashion_mnist,kmnist,pbmc_facs. By default, all.", "A,B")
     draws: int | None = option(None, "Random draws to take medians over. 20 by default.", least=1)
     seed: int | None = option(None, "The seed of those draws. 0 by default.", least=0)
 

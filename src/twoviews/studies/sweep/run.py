@@ -1,5 +1,6 @@
 """From a study to trained cells, their tables and a report."""
 
+import json
 import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -10,13 +11,13 @@ import pandas as pd
 
 from twoviews.core.cluster import connect
 from twoviews.core.errors import InputError
+from twoviews.core.files import write_text
 from twoviews.core.folder import SWEEP_MARK, RunFolder
 from twoviews.core.progress import note, progress
-from twoviews.core.summary import REPORT, read_summary
+from twoviews.core.summary import REPORT, VERSIONS, read_summary
 from twoviews.studies.options import TrainingOptions
 from twoviews.studies.result import Result, StudyRun
 from twoviews.studies.sweep.cells import Cell, cells_of
-from twoviews.studies.sweep.folder import mark, refuse_losses
 from twoviews.studies.sweep.plan import Plan, make_plan
 from twoviews.studies.sweep.study import Study
 from twoviews.studies.sweep.table import results_frame
@@ -40,14 +41,16 @@ def carry_out(
         nullcontext(folder.inspect()) if options.dry_run else folder,  # a plan may be asked for while the sweep runs
         connect(options.scheduler) if options.scheduler else nullcontext() as client,
     ):
-        refuse_losses(folder, title, cells)
+        _refuse_losses(folder, title, cells)
         workers = Cluster(options.device, client) if client else Workers(options.device)
         with progress("Timing a few steps"):
             plan = make_plan(study.name, cells, workers)
         if options.dry_run:
             return plan
         note(str(plan))
-        mark(folder)
+        if SWEEP_MARK not in folder.files:  # first, so that the folder of a killed sweep is known for one
+            write_text(out / SWEEP_MARK, json.dumps({"format_version": VERSIONS["sweep"], "kind": "sweep"}) + "\n")
+            folder.files.add(SWEEP_MARK)
         store.mkdir(parents=True, exist_ok=True)
         workers.check_shared(store.resolve())
         results = results_frame(cells, _work(plan, workers))
@@ -69,6 +72,21 @@ def carry_out(
     if failed:
         note(f"Cells that failed: {len(failed):,} of {len(cells):,}. The same command tries them again.")
     return stored
+
+
+def _refuse_losses(folder: RunFolder, title: str, cells: Sequence[Cell]) -> None:
+    """Refuse to replace results that this study would not give again."""
+    out, earlier = folder.path, folder.summary
+    if folder.overwrite or not earlier:
+        return
+    remedy = "Choose another --out, or add --overwrite to replace its tables and report. Its cells are kept either way."
+    if earlier.get("title") != title:
+        raise InputError(f"{out} holds the results of `{earlier.get('title')}`. {remedy}")
+    if lost := set(earlier.get("finished", ())) - {cell.key for cell in cells}:
+        raise InputError(
+            f"{out} holds results that this study lacks ({len(lost):,}, such as {min(lost).partition('/')[0]}), so "
+            f"the settings, the images or the preset have changed. {remedy}"
+        )
 
 
 def _refuse_inside_data(cells: Sequence[Cell], *outputs: Path) -> None:

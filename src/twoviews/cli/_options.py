@@ -9,6 +9,7 @@ from typing import Annotated, Any, get_args
 
 import typer
 
+from twoviews.core.errors import InputError
 from twoviews.jobs.options import Options, flag
 
 Command = Callable[..., None]
@@ -29,6 +30,12 @@ def takes(group: type[Options], *without: str) -> Callable[[Command], Command]:
         return call
 
     return decorate
+
+
+def one_or_several(paths: list[Any], images: bool = False) -> Any:
+    if len(paths) > 1 and images:
+        raise InputError(f"Images come from one folder or file, and {len(paths):,} are given. Give their folder.")
+    return paths if len(paths) > 1 else paths[0]
 
 
 def _parameter(group: type[Options], field: Field[Any]) -> inspect.Parameter:

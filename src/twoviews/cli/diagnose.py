@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from twoviews.cli._console import Json, print_json, print_verdict
-from twoviews.cli._options import takes
+from twoviews.cli._options import one_or_several, takes
 from twoviews.core.errors import InputError
 from twoviews.core.summary import plain
 from twoviews.jobs.options import EmbeddingOptions, flag
@@ -24,7 +24,7 @@ def _images(text: str, *names: str, metavar: str | None = None) -> Any:
 
 @takes(EmbeddingOptions, "method", "diagnose")
 def diagnose(
-    data: Annotated[Path, typer.Argument(help="A table: CSV, xlsx, Parquet, npy, h5ad… Or a folder of images.")],
+    data: Annotated[list[Path], typer.Argument(help="Tables: CSV, xlsx, h5ad, spectra… Or a folder of images.")],
     use_label: Annotated[bool, typer.Option("--use-label", help="Let the --label column decide the method.")] = False,
     images: Annotated[bool, _images("Read an npy, npz or IDX file as images, not as a table.", "--images")] = False,
     out: Annotated[Path | None, _images("The folder for the report: advice by default.", metavar="FOLDER")] = None,
@@ -54,19 +54,19 @@ def diagnose(
     """
     given = {name: it for name, it in locals().items() if name in _FOR_IMAGES and it is not None and it is not False}
     options = EmbeddingOptions.of(for_tables)
-    if images or _holds_images(data):
+    if images or _holds_images(data[0]):
         for name in ["use_label"] * use_label + [name for name in options.given() if name not in _FOR_BOTH]:
-            raise InputError(f"{flag(name)} is for tables, and {data} is read as images. Leave it out.")
+            raise InputError(f"{flag(name)} is for tables, and {data[0]} is read as images. Leave it out.")
         from twoviews.jobs.advise import advise
 
-        run = advise(data, **given, **{name: getattr(options, name) for name in _FOR_BOTH})
+        run = advise(one_or_several(data, True), **given, **{name: getattr(options, name) for name in _FOR_BOTH})
         return print_json(run.summary) if json else print(run.text())
-    for name in given if data.exists() else ():
+    for name in given if data[0].exists() else ():
         remedy = "Leave it out, or add --images if it holds images."
-        raise InputError(f"{flag(name)} is for images, and {data} is read as a table. {remedy}")
+        raise InputError(f"{flag(name)} is for images, and {data[0]} is read as a table. {remedy}")
     from twoviews.jobs.fit import diagnose_table
 
-    found = diagnose_table(data, use_label, **for_tables)
+    found = diagnose_table(one_or_several(data), use_label, **for_tables)
     return print_json(plain(found.to_dict())) if json else print_verdict(found.verdict, found.reasons, options)
 
 

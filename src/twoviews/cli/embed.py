@@ -4,14 +4,14 @@ from typing import Annotated, Any
 import typer
 
 from twoviews.cli._console import Overwrite
-from twoviews.cli._options import takes
+from twoviews.cli._options import one_or_several, takes
 from twoviews.jobs.options import EmbedOptions
 
 
 @takes(EmbedOptions)
 def embed(
     run: Annotated[Path, typer.Argument(help="The folder of a run, from fit or train.")],
-    data: Annotated[Path, typer.Argument(help="New rows, with the run's features among their columns. Or images.")],
+    data: Annotated[list[Path], typer.Argument(help="Tables with the run's features, or images.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="Ends in .csv, .tsv, .parquet, .npy or .h5ad.")],
     overwrite: Overwrite = False,
     **options: Any,
@@ -19,4 +19,4 @@ def embed(
     """Apply a run to new rows or images."""
     from twoviews.jobs import embed as job
 
-    job.embed(run, data, out, overwrite=overwrite, **options)
+    job.embed(run, one_or_several(data), out, overwrite=overwrite, **options)

@@ -4,11 +4,12 @@ from typing import Annotated, Any
 import typer
 
 from twoviews.cli._console import Json, print_json, print_table
+from twoviews.cli._options import one_or_several
 
 
 def evaluate(
     run: Annotated[Path, typer.Argument(help="The folder of a run, from fit or train.")],
-    data: Annotated[str, typer.Argument(help="Labelled images, or a table.")],
+    data: Annotated[list[str], typer.Argument(help="Labelled images, or tables.")],
     label: Annotated[str | None, typer.Option(metavar="COL", help="The column of labels.")] = None,
     metadata: Annotated[Path | None, typer.Option(help="A sample sheet that holds the labels.")] = None,
     replicates: Annotated[
@@ -31,7 +32,7 @@ def evaluate(
     from twoviews.jobs.scoring import score_rows
 
     fitted = load_run(run)
-    result = fitted.call("evaluate", data, options | {"device": None if device == "auto" else device})
+    result = fitted.call("evaluate", one_or_several(data), options | {"device": None if device == "auto" else device})
     if json:
         return print_json(result)
     if "test_images" in result:

@@ -4,13 +4,13 @@ from typing import Annotated, Any
 import typer
 
 from twoviews.cli._console import Json, Overwrite, print_json, print_table, print_verdict
-from twoviews.cli._options import takes
+from twoviews.cli._options import one_or_several, takes
 from twoviews.jobs.options import FitOptions
 
 
 @takes(FitOptions)
 def fit(
-    data: Annotated[Path, typer.Argument(help="A table: CSV, xlsx, Parquet, npy, h5ad… With --backbone, images.")],
+    data: Annotated[list[Path], typer.Argument(help="Tables: CSV, xlsx, h5ad, spectra… With --backbone, images.")],
     out: Annotated[Path, typer.Option(metavar="RUN", help="The folder to write.")],
     overwrite: Overwrite = False,
     json: Json = False,
@@ -20,7 +20,7 @@ def fit(
     from twoviews.jobs import fit as job
     from twoviews.jobs.scoring import score_rows
 
-    summary = job.fit(data, out, overwrite=overwrite, **options).summary
+    summary = job.fit(one_or_several(data, bool(options["backbone"])), out, overwrite=overwrite, **options).summary
     if json:
         return print_json(summary)
     print_verdict(summary["verdict"], summary.get("reasons", ()), FitOptions.of(options))

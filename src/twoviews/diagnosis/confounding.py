@@ -28,13 +28,13 @@ def share_between_batches(labels: Any, batch: Any) -> float:
     return max(0.0, float(1 - within / (n - n_batches) / (total / (n - 1))))
 
 
-def confounding(labels: Any, batch: Any, label: str = "the label") -> str | None:
-    """The sentences that open the verdict, if the batches tell much of the label."""
+def confounding(labels: Any, batch: Any, label: str = "the label") -> tuple[str, str] | None:
+    """The verdict and its first reason, if the batches tell much of the label."""
     if (share := share_between_batches(labels, batch)) < LARGELY:
         return None
     extent, loss = ("coincide", "all") if share >= WHOLLY else ("largely coincide", "much")
     return (
-        f"The batches {extent} with {label}: they explain {share:.0%} of it. Taking out the batch effect can take out "
-        f"{loss} that differs with {label} too, and these data cannot tell the two apart. To study {label}, leave out "
-        "the batches, or measure some samples in several of them."
+        f"The batches {extent} with {label}, so taking out the batch effect can take out {loss} of its effect too.",
+        f"They explain {share:.0%} of {label}, and these data cannot tell the two apart. To study it, leave out the "
+        "batches, or measure some samples in several of them.",
     )

@@ -11,14 +11,15 @@ from twoviews.jobs.embedded import write_embedded
 from twoviews.jobs.load import load_run
 from twoviews.jobs.options import EmbedOptions
 from twoviews.jobs.table_run import TableRun
+from twoviews.tables.several import parts_of
 from twoviews.tables.writers import output_format, write_table
 
 
-def embed(run: str | Path, data: str | Path, out: str | Path, *, overwrite: bool = False, **given: Any) -> None:
+def embed(run: str | Path, data: Any, out: str | Path, *, overwrite: bool = False, **given: Any) -> None:
     """Write what `load(run).embed(data, **given)` returns. A table passes through in chunks, so it can be large."""
     fitted, options, out = load_run(run), EmbedOptions.of(given), Path(out)
-    extension = output_format(out)
-    if out.resolve() == Path(data).resolve() and (extension != ".h5ad" or options.corrected):
+    extension, inputs = output_format(out), [Path(path).resolve() for path in parts_of(data)]
+    if out.resolve() in inputs and (extension != ".h5ad" or options.corrected or len(inputs) > 1):
         raise InputError(f"Writing to {out} would destroy the data. Choose another --out.")
     if fitted.folder and out.resolve() in {fitted.folder / name for name in files_of(fitted.folder, fitted.summary)}:
         raise InputError(f"{out} is part of the run. Choose another --out.")

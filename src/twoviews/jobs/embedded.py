@@ -56,9 +56,9 @@ def embedded_frames(
             yield pd.concat([others.iloc[start : start + len(frame)], frame], axis=1)
             start += len(frame)
     if n_missing.any() and sample is None:
-        note(f"{n_missing.sum():,} missing values are filled with the training means.")
+        note(f"{n_missing.sum():,} missing values are {run.preprocess.filling()}.")
         if empty := [name for name, n in zip(run.features, n_missing, strict=True) if n == start]:
-            warn(f"No row has a value of {listing(empty)}. The mean in its place can let nuisance through.")
+            warn(f"No row has a value of {listing(empty)}. What is filled in can let nuisance through.")
     if n_blank:
         warn(f"{n_blank:,} rows have no values at all, and are embedded as the mean row.")
     if flag:
@@ -94,7 +94,7 @@ def write_embedded(run: Any, table: Table, out: Path, corrected: bool, flag: boo
     values, others = frame[names].to_numpy(), frame.drop(columns=names)
     if corrected:
         write_h5ad(out, others, X=values, names=names)
-    elif table.format == "h5ad":
+    elif table.format == "h5ad" and table.path.is_file():  # and not several
         flags = {f"twoviews_{name}": others[[name]].to_numpy() for name in FLAGS if flag}
         copy_h5ad(table.path, out, {OBSM_KEY: values} | flags)
     elif table.format == "cell_ranger" or 8 * len(table) * len(table.features) <= MAX_WHOLE_BYTES // 4:

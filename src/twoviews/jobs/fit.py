@@ -13,6 +13,7 @@ from twoviews.core.folder import RunFolder
 from twoviews.core.progress import note
 from twoviews.core.summary import EMBEDDING, MODEL, REPORT, describe_run
 from twoviews.diagnosis import Diagnosis
+from twoviews.diagnosis.confounding import confounding
 from twoviews.jobs.embedded import embedded_frames
 from twoviews.jobs.fitting import Fitted, augmentations, fit_embedding, matches
 from twoviews.jobs.options import BackboneOptions, EmbeddingOptions, FitOptions, flag
@@ -20,14 +21,15 @@ from twoviews.jobs.prepared import Prepared, prepare
 from twoviews.jobs.reading import lasting_layout
 from twoviews.jobs.scoring import Sample, compare, score_rows
 from twoviews.jobs.table_run import TableRun, indexed_as
+from twoviews.tables.several import parts_of
 from twoviews.tables.writers import write_frames
 
 
 def fit(data: Any, out: str | Path | None = None, *, overwrite: bool = False, **given: Any) -> Any:
     """Fit an embedding that keeps the sample and drops the nuisance, and return the run. Without `out`, no files.
 
-    `data` is a path, a frame or an AnnData, or with `backbone` images. The options are those of `twoviews fit`:
-    `--batch-key a,b` is `batch_key=["a", "b"]`.
+    `data` is a path, a frame, an AnnData or a list of those, or with `backbone` images. The options are those of
+    `twoviews fit`: `--batch-key a,b` is `batch_key=["a", "b"]`.
 
     >>> frame = pd.DataFrame({"id": list("aabbcc"), "x": [1, 1.1, 2, 2.1, 3, 2.9], "y": [0, 5, 6, 1, 2, 4]})
     >>> list(fit(frame, replicates="id", k=1).embedding)
@@ -41,8 +43,8 @@ def fit(data: Any, out: str | Path | None = None, *, overwrite: bool = False, **
     for name in options.given(BackboneOptions):
         raise InputError(f"{flag(name)} is for images, and needs --backbone, such as resnet18.")
     augmentations(options)  # a mistake in these is refused before the table is read
-    claim = {"overwrite": overwrite, "inputs": [data, options.metadata], "names": [MODEL, REPORT, EMBEDDING]}
-    with nullcontext() if out is None else RunFolder(out, "table", **claim) as folder:
+    claim = {"overwrite": overwrite, "inputs": [*parts_of(data), options.metadata]}
+    with nullcontext() if out is None else RunFolder(out, "table", names=[MODEL, REPORT, EMBEDDING], **claim) as folder:
         run = fit_table(data, prepare(data, options), options, folder)
     if out is not None:
         note(f"Wrote {Path(out, EMBEDDING)} and {Path(out, REPORT)}.")
@@ -75,7 +77,9 @@ def fit_table(data: Any, prepared: Prepared, options: EmbeddingOptions, folder: 
         run._frame = indexed_as(data, pd.concat(frames), options)
 
     repeat, scores = options.repeat("fit", data), compare(run, sample, prepared.labels, nuisance)
-    chosen = {"data": table.path, "components": len(model.eigenvalues_), "match": matches(options, nuisance)}
+    several = isinstance(data, list | tuple) and all(isinstance(part, str | Path) for part in data)
+    chosen = {"data": data if several else table.path, "fill": preprocess.fill}
+    chosen |= {"components": len(model.eigenvalues_), "match": matches(options, nuisance)}
     about = {"rows": len(table), "features": table.features, "other_columns": list(table.others.columns)}
     summary = {
         "method": fitted.method,
@@ -111,7 +115,12 @@ def _fitted(prepared: Prepared, options: EmbeddingOptions, y: Any = None) -> Fit
     k = options.components or min(8, len(prepared.table) if options.method == "spectral" else rank)
     with prepared.stream("Fitting", options.scheduler) as stream:
         settled = replace(options, components=k, diagnose=options.diagnose is not False)
-        return fit_embedding(stream, prepared.nuisance, settled, rank, y)
+        fitted = fit_embedding(stream, prepared.nuisance, settled, rank, y)
+    labels, batch = prepared.labels, prepared.nuisance.get("batch")
+    if labels is not None and batch is not None and (caution := confounding(labels, batch, str(options.label))):
+        for result in filter(None, (fitted, fitted.diagnosis)):
+            result.verdict, result.reasons = caution[0], [caution[1], result.verdict, *result.reasons]
+    return fitted
 
 
 def _page(**content: Any) -> str:

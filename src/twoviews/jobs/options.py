@@ -4,6 +4,7 @@ A job's options are a dataclass that inherits the groups it takes. Nothing heavy
 """
 
 import shlex
+import sys
 from dataclasses import dataclass, field, fields
 from numbers import Integral
 from pathlib import Path
@@ -133,7 +134,11 @@ class NuisanceOptions(Options):
 class PreprocessOptions(Options):
     """Preprocessing"""
 
-    preprocess: Names = option((), "For spectra: snv,savgol:15:2:1.", "STEPS")
+    preprocess: Names = option(
+        (), "In order: log2, log10, arcsinh, median, pqn; for spectra snv, msc, emsc, baseline, savgol:15:2:1.", "STEPS"
+    )
+    fill: str | None = option(None, "Missing cells: estimate from the row, low as for non-detects, or mean.", "HOW")
+    max_missing: float | None = option(None, "Drop the features that lack more than this share of values.", "SHARE")
     standardize: bool | None = option(None, "Scale columns to variance 1. On, except for counts.")
     counts: bool = option(False, "Normalise counts to the median depth, and take log1p.")
     genes: int | None = option(None, "With --counts, keep the N most variable; 2,000 by default.", "N")
@@ -142,6 +147,9 @@ class PreprocessOptions(Options):
         super().__post_init__()
         if self.genes is not None and not self.counts:
             raise InputError("--genes selects among counts, so it needs --counts.")
+        usage = f"--max-missing is a share from 0 to 1, such as 0.2, not {self.max_missing!r}."
+        if self.max_missing is not None:
+            object.__setattr__(self, "max_missing", amount(self.max_missing, usage, most=1))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -207,9 +215,9 @@ class FitOptions(BackboneOptions, EmbeddingOptions):
     """Those of `fit`, for a table or for images."""
 
 
-def amount(text: Any, usage: str) -> float:
+def amount(text: Any, usage: str, most: float = sys.float_info.max) -> float:
     try:
-        if 0 <= (value := float(text)) < float("inf"):
+        if 0 <= (value := float(text)) <= most:
             return value
     except (TypeError, ValueError):
         pass

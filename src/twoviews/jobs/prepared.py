@@ -18,9 +18,11 @@ from twoviews.jobs.reading import open_table, with_progress
 from twoviews.linear import Stream
 from twoviews.linear.stream import dense
 from twoviews.tables import Columns, Table, group_ids, rows_where
+from twoviews.tables._column_moments import column_moments
 from twoviews.tables._numbers import parse
 from twoviews.tables.columns import doubtful_features, find_column
 from twoviews.tables.preprocess import Preprocess
+from twoviews.tables.scale import wants_logarithm
 
 
 @dataclass
@@ -57,6 +59,7 @@ def prepare(data: Any, options: TableOptions) -> Prepared:
         standardize="auto" if options.standardize is None else options.standardize,
         counts=options.counts,
         n_genes="auto" if options.genes is None else options.genes,
+        fill=options.fill or "estimate",
     )
     preprocess.check_settings()
     named = [name.strip() for name in [options.label, *options.design_columns()] if name]
@@ -68,15 +71,27 @@ def prepare(data: Any, options: TableOptions) -> Prepared:
         warn(f"{options.label} is both the label and part of the design, so its scores say little.")
     pa.default_memory_pool().release_unused()  # comparing millions of ids leaves hundreds of megabytes
 
+    if options.max_missing is not None:
+        table = _without_gaps(table, options.max_missing)
     with with_progress(table, "Preprocessing") as read:
-        preprocess.fit_chunks(read)
+        preprocess.fit_chunks(read, table.features)
     if empty := [name for name, n in zip(table.features, preprocess.n_missing_, strict=True) if n == len(table)]:
         if len(empty) == len(table.features):
             raise InputError(f"{table.path} has no numbers in the columns {listing(empty)}.")
         table = table.without(empty)
-        preprocess.fit_chunks(table.read)
+        preprocess.fit_chunks(table.read, table.features)
     _describe(table, preprocess, empty)
     return Prepared(table, preprocess, nuisance, labels)
+
+
+def _without_gaps(table: Table, most: float) -> Table:
+    shares = column_moments(table.read())[2] / len(table)
+    if shares.min() > most:
+        raise InputError(f"Every feature lacks {shares.min():.1%} of its values or more. Raise --max-missing.")
+    if not (dropped := [name for name, share in zip(table.features, shares, strict=True) if share > most]):
+        return table
+    note(f"{len(dropped):,} features lack over {most:.0%} of their values, and are left out: {listing(dropped)}.")
+    return table.without(dropped)
 
 
 def labels_of(table: Table, label: str | None) -> pd.Series | None:
@@ -140,6 +155,8 @@ def _describe(table: Table, preprocess: Preprocess, empty: list[str]) -> None:
     cells = table.format in ("h5ad", "anndata", "cell_ranger")
     if cells and not preprocess.counts and ((values >= 0) & (values == np.rint(values))).all():
         warn("The values look like raw counts, and are not normalised for depth. If they are counts, add --counts.")
+    elif not (preprocess.counts or sparse.issparse(first)) and wants_logarithm(first, table.features, preprocess.steps):
+        warn("The values look like raw intensities, which vary by a share of their level. Consider --preprocess log2.")
     if not (preprocess.counts or sparse.issparse(first)) and (
         doubtful := doubtful_features(table.features, first[:2000])
     ):
@@ -150,6 +167,6 @@ def _describe(table: Table, preprocess: Preprocess, empty: list[str]) -> None:
     if n_missing := int(preprocess.n_missing_.sum()):
         worst = int(preprocess.n_missing_.argmax())
         note(
-            f"{n_missing:,} missing values are filled with their column's mean. {table.features[worst]} lacks most: "
+            f"{n_missing:,} missing values are {preprocess.filling()}. {table.features[worst]} lacks most: "
             f"{preprocess.n_missing_[worst]:,} of {len(table):,}."
         )

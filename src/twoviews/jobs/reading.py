@@ -11,25 +11,26 @@ import pandas as pd
 from twoviews.core.errors import InputError
 from twoviews.core.progress import note, progress
 from twoviews.jobs.options import FileOptions
-from twoviews.tables import Columns, Layout, Table, read_table
+from twoviews.tables import Columns, Layout, Table, open_tables
 from twoviews.tables._source import Chunk, Read
 from twoviews.tables.readers import file_format
+from twoviews.tables.several import parts_of
 
 _CELLS = ("h5ad", "anndata")
 
 
 def is_data(data: Any) -> bool:
     """Whether it names its columns, unlike a bare matrix."""
-    return isinstance(data, str | Path | pd.DataFrame) or hasattr(data, "var_names")
+    return all(isinstance(part, str | Path | pd.DataFrame) or hasattr(part, "var_names") for part in parts_of(data))
 
 
 def open_table(data: Any, options: FileOptions, columns: Columns | Sequence[str], **how: Any) -> Table:
     if not is_data(data):
-        raise InputError(f"The data must be a path, a frame or an AnnData, not {type(data).__name__}.")
+        raise InputError(f"The data must be a path, a frame, an AnnData or a list of those, not {type(data).__name__}.")
     given = options.given(FileOptions)
     layout = Layout(**{each.name: given[each.name] for each in fields(Layout) if each.name in given})
     with progress("Reading") as advance:
-        return read_table(data, columns, metadata=options.metadata, layout=layout, advance=advance, **how)
+        return open_tables(data, columns, metadata=options.metadata, layout=layout, advance=advance, **how)
 
 
 def lasting_layout(table: Table, options: FileOptions) -> Layout:
@@ -42,7 +43,8 @@ def open_new(
     data: Any, options: FileOptions, features: list[str], layout: Layout, n_unnamed: int | None, **how: Any
 ) -> Table:
     """New rows for a run with these features. Its lasting layout holds where the options leave that open."""
-    kind = file_format(Path(data)) if isinstance(data, str | Path) else "anndata" if hasattr(data, "obs") else None
+    first = next(iter(parts_of(data)), None)
+    kind = file_format(Path(first)) if isinstance(first, str | Path) else "anndata" if hasattr(first, "obs") else None
     flags = {"transpose": "--transpose", "header_row": "--header-row 0"} if kind not in (None, "cell_ranger") else {}
     for name, flag in ({"sheet": f"--layer {layout.sheet}"} if kind in _CELLS else flags).items():
         if getattr(options, name) is None and getattr(layout, name) is not getattr(Layout, name):

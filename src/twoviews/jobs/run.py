@@ -52,6 +52,8 @@ class Run:
         known = inspect.signature(getattr(self, method)).parameters
         for name in given.keys() - known.keys() if "given" not in known else ():
             raise InputError(f"{flag(name)} does not apply to a run of kind {self.summary.get('kind')!r}.")
+        if isinstance(data, list) and "given" not in known:  # only runs on tables take the options of files
+            raise InputError(f"This run reads one folder or file, and {len(data):,} are given. Give their folder.")
         return getattr(self, method)(data, **given)
 
     def _store(self, folder: RunFolder) -> None:

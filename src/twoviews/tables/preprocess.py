@@ -125,6 +125,12 @@ class Preprocess(Storable, TransformerMixin, BaseEstimator):
         if self.fill not in FILLS:
             raise InputError(f"--fill cannot be {self.fill!r}. {near_misses(str(self.fill), FILLS)}")
 
+    def filling(self) -> str:
+        """What missing values are, in words."""
+        if self.fill == "low":
+            return "taken for non-detects, and set to half their column's lowest training value"
+        return "filled with the training means" if self.factors_ is None else "estimated from the rest of their rows"
+
     def transform(self, X: Any) -> Any:
         check_is_fitted(self)
         return self.transform_chunk(validate_data(self, X, reset=False, **_CHECKS), strict=True)

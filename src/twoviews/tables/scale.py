@@ -1,8 +1,12 @@
 """What kind of numbers a table holds: raw intensities, or their logarithms."""
 
+from typing import Any
+
 import numpy as np
 
 from twoviews.tables._source import Chunk
+from twoviews.tables._steps import parse_steps
+from twoviews.tables.axis import axis_of
 
 
 def looks_raw(X: Chunk) -> bool:
@@ -20,6 +24,12 @@ def looks_raw(X: Chunk) -> bool:
     across = high - middle > 3 * (middle - low) and middle > 20
     within = np.ma.median(_skew(positive) - np.abs(_skew(logs))) > 0.3 and np.ma.median(logs.std(axis=0)) > 0.25
     return bool(across or within)
+
+
+def wants_logarithm(X: Chunk, features: list[str], steps: Any) -> bool:
+    """Whether to suggest one: for raw intensities that get none, and are no spectra, whose peaks add up."""
+    fitting = all(step.name in ("median", "pqn") for step in parse_steps(steps)) and axis_of(features) is None
+    return fitting and looks_raw(X[:500, :: 1 + X.shape[1] // 1000])
 
 
 def looks_logged(X: Chunk) -> bool:

@@ -19,20 +19,22 @@ from twoviews.tables._source import Chunk, Layout, Read, Reader
 from twoviews.tables._spectra import warn_of_mixed_units
 from twoviews.tables.axis import axis_of, common_grid, describe, header_values, is_axis, resampling
 from twoviews.tables.columns import Columns, find_column, fitted_columns, match_columns
-from twoviews.tables.readers import Table, file_format, read_sheet, read_table
+from twoviews.tables.readers import Table, read_sheet, read_table
 
 FILE = "file"
 
 
-def open_tables(
-    paths: str | Path | Sequence[str | Path], columns: Columns | Sequence[str] | None = None, **options: Any
-) -> Table:
-    """`read_table` for one file or several, whose rows follow each other in the order given.
+def parts_of(data: Any) -> list[Any]:
+    return list(data) if isinstance(data, list | tuple) else [data]
+
+
+def open_tables(data: Any, columns: Columns | Sequence[str] | None = None, **options: Any) -> Table:
+    """`read_table`, also for a list of files, whose rows follow each other in the order given.
 
     Several files gain the column `file`, and so does a single one if `columns` names it. Spectra on different grids
     are resampled on to the coarsest, over the range that all cover. Other features are matched by name.
     """
-    files = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
+    files = parts_of(data)
     names = _file_names(files)
     columns = Columns() if columns is None else columns
     named = list(columns.named) if isinstance(columns, Columns) else []
@@ -55,10 +57,11 @@ def open_tables(
                 named.append(name)
         for name in named:
             find_column(name, others.columns)
-    if all(file_format(file) == "spectra" for file in files):
+    if all(table.format == "spectra" for table in tables):
         warn_of_mixed_units([table.others["units"].iloc[0] for table in tables], names)
     reads = [_read_of(table, features) for table in tables]
-    return replace(tables[0], features=features, others=others, read=lambda: (X for read in reads for X in read()))
+    table = replace(tables[0], features=features, others=others, read=lambda: (X for read in reads for X in read()))
+    return table if alone else replace(table, path=Path(listing([table.path.name for table in tables], 4)))
 
 
 @dataclass(frozen=True)
@@ -89,10 +92,12 @@ class _Choice(Columns):
         return f"{columns[inside[0]]}:{columns[inside[-1]]}"
 
 
-def _file_names(files: list[Path]) -> list[str]:
+def _file_names(files: list[Any]) -> list[str]:
     """As short as tells them apart."""
     if not files:
         raise InputError("There is no table to read. Give one file or more.")
+    if not all(isinstance(file, str | Path) for file in files):
+        return [f"table {number}" for number in range(1, len(files) + 1)]
     whole = [Path(os.path.abspath(file)) for file in files]
     if repeated := [file for file, count in Counter(whole).items() if count > 1]:
         raise InputError(f"{repeated[0]} is given twice. Give each file once.")

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from twoviews.diagnosis import diagnose as diagnose
     from twoviews.jobs.fit import fit as fit
     from twoviews.jobs.load import load as load
+    from twoviews.jobs.train import train as train
     from twoviews.linear import AugmentedRidge as AugmentedRidge
     from twoviews.linear import Gaussian as Gaussian
     from twoviews.linear import JointEmbedding as JointEmbedding
@@ -48,6 +49,7 @@ _HOMES = {
     "load": "jobs.load",
     "sweep": "studies.sweep",
     "thresholds": "theory.thresholds",
+    "train": "jobs.train",
 }
 __all__ = list(_HOMES)
 

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.decomposition import PCA
 
+import twoviews as tv
 from twoviews.core.errors import DataWarning, InputError
 from twoviews.deep import evaluate, load_run
 from twoviews.deep.frozen import fit_frozen
@@ -75,3 +76,21 @@ def test_a_run_with_only_batches_is_scored_on_its_class_folders(photos, tmp_path
     assert evaluate(tmp_path / "run", photos)["classes"] == 2
     with pytest.warns(DataWarning, match="same as PCA"):
         fit_frozen(photos, tmp_path / "plain", method="joint-embedding", **choice)
+
+
+def test_a_frozen_fit_diagnoses_and_matches_on_request_and_needs_no_folder(tmp_path, monkeypatch):
+    images = np.random.default_rng(0).integers(200, size=(40, 3, 8, 8), dtype=np.uint8)
+    images[20:] += 50
+    monkeypatch.chdir(tmp_path)
+    pd.DataFrame({"image": range(40), "day": np.arange(40) // 20}).to_csv("sheet.csv", index=False)
+    choice = {"backbone": "small-cnn", "k": 2, "metadata": "sheet.csv", "batch_key": "day"}
+    plain, asked = (tv.fit(images, **choice, **more) for more in ({}, {"diagnose": True, "match": 3}))
+    assert os.listdir() == ["sheet.csv"]
+    assert (plain.summary["method"], plain.summary["diagnosis"], plain.projection.match) == ("joint-embedding", None, 0)
+    features = asked.encoder.features(asked.read(images))
+    direct = tv.diagnose(features, n_components=2, batch=np.arange(40) // 20, match=3, random_state=0)
+    assert direct.verdict in asked.summary["verdict"]
+    asked.save("run")
+    np.testing.assert_allclose(tv.load("run").transform(images), direct.estimator.transform(features), atol=1e-4)
+    with pytest.raises(InputError, match="`counts=True` is for tables"):
+        tv.fit(images, counts=True, **choice)

@@ -4,9 +4,8 @@ import torch
 from twoviews.core.errors import InputError
 from twoviews.deep.device import choose_device, uses_bfloat16
 from twoviews.deep.training.batches import views_of
-from twoviews.deep.training.config import parse_assignment
+from twoviews.deep.training.config import merged, parse_assignment
 from twoviews.deep.training.presets import resolve, sized
-from twoviews.deep.training.session import merged
 
 
 def test_flags_override_the_file_which_overrides_the_preset(tmp_path):

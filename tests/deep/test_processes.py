@@ -18,7 +18,7 @@ from twoviews.deep.methods import NAMES
 # One server imports the libraries once, and each job is a fork of it.
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
-    ["twoviews.cli", "twoviews.report.deep", "timm", "torch._dynamo", "torch.utils.tensorboard"]
+    ["twoviews.cli", "twoviews.jobs.train", "timm", "torch._dynamo", "torch.utils.tensorboard"]
 )
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file
 
 from twoviews import JointEmbedding
 from twoviews.core.errors import DataWarning, InputError
@@ -90,11 +91,11 @@ def test_the_readout_leaves_out_the_injected_noise(trainer, blobs):
 def test_a_run_killed_before_its_readout_ends_alike(blobs, tmp_path):
     settings = {"steps": 2, "batch_size": 8, "readout": True, "device": "cpu"}
     train(blobs[:32], tmp_path, **settings)
-    whole = (tmp_path / "model.safetensors").read_bytes()
+    whole = {name: one.clone() for name, one in load_file(tmp_path / "model.safetensors").items()}
     for name in ("summary.json", "model.safetensors"):
         (tmp_path / name).unlink()
     train(blobs[:32], tmp_path, **settings)
-    assert (tmp_path / "model.safetensors").read_bytes() == whole
+    torch.testing.assert_close(load_file(tmp_path / "model.safetensors"), whole, rtol=0, atol=0)
 
 
 def test_init_brings_the_readout_to_a_frozen_fit_but_not_to_more_training(trainer, blobs, tmp_path):
@@ -102,7 +103,7 @@ def test_init_brings_the_readout_to_a_frozen_fit_but_not_to_more_training(traine
     fit_frozen(blobs[:32], tmp_path / "fit", backbone="fast-cnn", init=tmp_path / "run", n_components=2)
     assert torch.equal(*(load_run(tmp_path / name).encoder.readout.weight for name in ("run", "fit")))
     assert trainer(blobs, init=tmp_path / "run").batches.encoder.readout is None
-    with pytest.raises(InputError, match="Add --backbone fast-cnn"):
+    with pytest.raises(InputError, match="holds a fast-cnn, not a small-cnn"):
         trainer(blobs, init=tmp_path / "run", backbone="small-cnn")
 
 

@@ -143,32 +143,11 @@ def test_damaged_and_newer_runs_are_named(run, tmp_path):
     with pytest.raises(InputError, match="damaged"):
         load_run(copy)
     (copy / "summary.json").write_text(json.dumps({"kind": "deep", "format_version": 99}))
-    with pytest.raises(InputError, match="newer twoviews"):
+    with pytest.raises(InputError, match="Upgrade twoviews"):
         load_run(copy)
     (copy / "summary.json").write_text(json.dumps({"kind": "study", "format_version": 1}))
     with pytest.raises(InputError, match="kind 'study', and no encoder"):
         load_run(copy)
-
-
-def test_runs_of_format_1_still_open_and_resume(tmp_path):
-    """The archive's weights are a repeating pattern, which keeps it small."""
-    shutil.unpack_archive(Path(__file__).with_name("format-1.zip"), tmp_path)
-    expected = np.load(tmp_path / "expected.npz")
-    for kind in ("deep", "frozen"):
-        features = load_run(tmp_path / kind).transform(expected["images"])[:, :8]
-        np.testing.assert_allclose(features, expected[kind], atol=1e-3 * abs(expected[kind]).max())
-    settings = json.loads((tmp_path / "deep" / "summary.json").read_text())["config"]
-    assert train(expected["images"], tmp_path / "stopped", **settings)["steps"] == 2
-
-
-@pytest.mark.filterwarnings("ignore:A readout of")
-def test_a_run_of_format_2_still_opens_with_its_readout_and_resumes(tmp_path):
-    shutil.unpack_archive(Path(__file__).with_name("format-2.zip"), tmp_path)
-    expected = np.load(tmp_path / "expected.npz")
-    features = load_run(tmp_path / "deep").transform(expected["images"])[:, :8]
-    np.testing.assert_allclose(features, expected["deep"], atol=1e-3 * abs(expected["deep"]).max())
-    settings = json.loads((tmp_path / "deep" / "summary.json").read_text())["config"]
-    assert train(expected["images"], tmp_path / "stopped", **settings)["steps"] == 2
 
 
 def test_floats_keep_a_narrow_range_that_training_used(tmp_path):

@@ -76,7 +76,7 @@ def test_a_finished_run_is_kept_and_a_changed_one_is_refused(run, photos, tmp_pa
     next(fewer.glob("train/*/*.png")).unlink()
     with pytest.raises(InputError, match="images was 48, now 47"):
         train(fewer, run, **SAME)
-    with pytest.raises(InputError, match="already exists"):
+    with pytest.raises(InputError, match="not an earlier run"):
         train(photos, fewer, **SAME)
     assert (run / "model.safetensors").stat().st_mtime_ns == written
 
@@ -134,7 +134,7 @@ def test_minutes_leave_time_for_what_follows_the_steps(trainer, monkeypatch, rea
     steps = steps_of(made, False, time.monotonic() - 100)
     # The readout shows 192 pairs, mirrored too, at four times a view's pixels: the work of 128 steps of 8 views.
     assert 0.85 * 500 < 0.5 * (steps + 128 * readout) < 0.92 * 500 - 7
-    with pytest.warns(DataWarning, match="longer than --minutes"):
+    with pytest.warns(DataWarning, match="longer than `minutes`"):
         assert steps_of(made, False, time.monotonic() - 599.9) == 1
 
 
@@ -161,12 +161,6 @@ def test_a_run_never_replaces_the_weights_that_it_starts_from(run, photos, tmp_p
     for init in (out, out / "model.safetensors"):
         with pytest.raises(InputError, match="would destroy"):
             train(photos, out, init=init, steps=0, overwrite=True)
-
-
-def test_other_tensorboard_logs_are_spared(photos, tmp_path):
-    (tmp_path / "tensorboard" / "mine").mkdir(parents=True)
-    train(photos, tmp_path, steps=0)
-    assert (tmp_path / "tensorboard" / "mine").exists()
 
 
 def test_changed_noise_frames_are_refused(photos, tmp_path):

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from twoviews.cli._console import Json, Overwrite, print_json, print_table
-from twoviews.core.progress import note, progress
+from twoviews.core.progress import note
 
 
 def _option(text: str, panel: str, metavar: str | None = None) -> Any:
@@ -54,34 +54,21 @@ def train(
     json: Json = False,
 ) -> None:
     """Train an encoder on images. No labels are needed."""
-    from twoviews.deep.training.config import parse_assignment, parse_size
-    from twoviews.deep.training.loop import Stopped
-    from twoviews.deep.training.session import planned, run_training
-    from twoviews.report.deep import deep_report
+    options = {name: value for name, value in locals().items() if name not in ("json", "assignments", "pretrained")}
 
-    flags: dict[str, Any] = {"method": method, "preset": preset, "backbone": backbone}
-    flags |= {"pretrained": pretrained or None, "init": init}
-    flags |= {"batch_size": batch_size, "lr": lr, "epochs": epochs, "steps": steps, "minutes": minutes, "seed": seed}
-    flags |= {"corruption": corruption, "inject": inject, "metadata": metadata, "label": label, "limit": limit}
-    flags |= {"replicates": replicates, "size": size and parse_size(size), "precision": precision}
-    settings = {name: value for text in assignments or () for name, value in parse_assignment(text).items()}
-    settings |= {name: value for name, value in flags.items() if value is not None}
-    if dry_run:
-        plan = planned(config, settings, device)
-        return print_json(plan) if json else print_table(["setting", "value", "origin"], _rows(plan))
+    from twoviews.deep.training.loop import Stopped
+    from twoviews.jobs.train import train
+
     try:
-        summary = run_training(images, out, config, settings, device, overwrite, deep_report, progress, note)
+        run = train(**options, set=assignments, pretrained=pretrained or None)
     except Stopped as stop:
         note(f"{stop} The same command resumes{' if you drop --overwrite, which starts again' if overwrite else ''}.")
         raise typer.Exit(128 + stop.number) from None
-    if summary and json:
-        print_json(summary)
-    elif summary:
-        print_table(["score", "value"], summary["scores"].items())
+    if run and json:
+        print_json(run if dry_run else run.summary)
+    elif dry_run:
+        rows = [[name, "" if one["value"] is None else str(one["value"]), one["origin"]] for name, one in run.items()]
+        print_table(["setting", "value", "origin"], rows)
+    elif run:
+        print_table(["score", "value"], run.summary["scores"].items())
         print(f"The encoder is in {out}. Open {out / 'report.html'}, or run: twoviews embed {out} IMAGES --out FILE")
-
-
-def _rows(plan: dict[str, Any]) -> list[list[str]]:
-    return [
-        [name, "" if entry["value"] is None else str(entry["value"]), entry["origin"]] for name, entry in plan.items()
-    ]

@@ -5,6 +5,7 @@ A finished run lists its files in its summary. An unfinished one lists them in a
 
 import json
 import os
+import shutil
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -14,7 +15,8 @@ from filelock import Timeout
 
 from twoviews.core.errors import InputError, listing
 from twoviews.core.files import SCRATCH, workplace, write_text
-from twoviews.core.summary import COPY_SUMMARY, EMBEDDING, MODEL, REPORT, SUMMARY, read_summary
+from twoviews.core.storage import read_header
+from twoviews.core.summary import CHECKPOINT, COPY_SUMMARY, EMBEDDING, MODEL, REPORT, SUMMARY, read_summary
 
 _WORK, _JOURNAL = f"{SCRATCH}run", f"{SCRATCH}unfinished.json"
 SWEEP_MARK = "sweep.json"  # written first, as the journal is
@@ -23,7 +25,7 @@ _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 _UNLISTED = {
     "table": (MODEL, REPORT, EMBEDDING),
     "frozen": (MODEL, REPORT, EMBEDDING, "projection.safetensors"),
-    "deep": (MODEL, REPORT, "checkpoint.safetensors", "metrics.csv", "tensorboard/events.out.tfevents.*"),
+    "deep": (MODEL, REPORT, CHECKPOINT, "metrics.csv", "tensorboard/events.out.tfevents.*"),
     "advice": (REPORT,),
     "study": (REPORT,),
 }
@@ -95,6 +97,8 @@ class RunFolder:
         if (self.path / _JOURNAL).exists():
             journal = json.loads((self.path / _JOURNAL).read_text(encoding="utf-8"))
             kind, self.files = kind or journal["kind"], self.files | _inside(self.path, journal["files"])
+        if kind is None and (self.path / CHECKPOINT).is_file() and "step" in read_header(self.path / CHECKPOINT):
+            kind, self.files = "deep", files_of(self.path, {"kind": "deep"})  # stopped, and of a format with no journal
         if kind in (None, "sweep") and (self.path / SWEEP_MARK).exists():
             kind, self.files = read_summary(self.path, SWEEP_MARK)["kind"], self.files | {SWEEP_MARK}
         if kind != self.kind and self.kind in ("advice", "copy") and self.files:  # these are no reason to lose a model
@@ -126,6 +130,7 @@ class RunFolder:
     def clear(self) -> None:
         """Remove the run that is here, so that one which is written in place can start."""
         self._replace([], [])
+        shutil.rmtree(self.new / SCRATCH, ignore_errors=True)
         self.summary, self.files = {}, set()
         (self.path / _JOURNAL).unlink()
 

@@ -12,7 +12,6 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-import twoviews
 from twoviews.core.errors import InputError
 from twoviews.core.files import atomic, refuse_newer
 
@@ -41,18 +40,35 @@ class Storable:
 def save(path: str | Path, objects: dict[str, Any], extra: dict[str, Any] | None = None) -> None:
     tensors: dict[str, np.ndarray] = {}
     content = {"objects": _encode(objects, "", tensors), "extra": _encode(extra or {}, "extra", tensors)}
-    metadata = {"format_version": str(FORMAT_VERSION), "content": json.dumps(content)}
+    write_tensors(path, tensors, content, FORMAT_VERSION)
+
+
+def write_tensors(path: str | Path, tensors: dict[str, np.ndarray], content: dict[str, Any], version: int) -> None:
+    """Every safetensors file of the package, a network's too, is written here."""
+    metadata = {"format_version": str(version), "content": json.dumps(content)}
+    packed = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
     with atomic(path) as scratch:
-        scratch.write_bytes(safetensors.numpy.save(tensors, metadata))
+        scratch.write_bytes(safetensors.numpy.save(packed, metadata))
+
+
+def read_header(path: str | Path) -> dict[str, Any]:
+    """A file's content, with its "format_version". Empty if another program wrote the file."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+        if "format_version" in metadata:
+            return json.loads(metadata.get("content", "{}")) | {"format_version": int(metadata["format_version"])}
+        return dict(json.loads(metadata.get("twoviews", "{}")))  # as networks of formats 1 and 2 have it
+    except (safetensors.SafetensorError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged, or is not a model that twoviews saved ({error}).") from error
 
 
 def load_objects(path: str | Path) -> tuple[dict[str, Any], dict[str, Any]]:
     """The objects and the extra values that `save` was given."""
+    content = read_header(path)
     try:
+        refuse_newer(path, content["format_version"], FORMAT_VERSION)
         with safetensors.safe_open(path, "numpy") as file:
-            metadata = file.metadata() or {}
-            refuse_newer(path, int(metadata["format_version"]), FORMAT_VERSION)
-            content = json.loads(metadata["content"])
             return _decode(content["objects"], file), _decode(content["extra"], file)
     except InputError:
         raise
@@ -104,8 +120,6 @@ def _decode(value: Any, file: Any) -> Any:
             return np.array(value["items"], dtype=object)
         case "array":
             return file.get_tensor(value["tensor"])
-    if kind in twoviews.__all__:
-        getattr(twoviews, kind)  # importing a class registers it
     restored = _CLASSES[kind](**each(value["parameters"]))
     vars(restored).update({name: item for name, item in each(value["fitted"]).items() if not name.startswith("_")})
     return restored

@@ -10,9 +10,10 @@ from twoviews.core.errors import InputError
 from twoviews.core.files import refuse_newer
 
 SUMMARY, MODEL, REPORT, EMBEDDING = "summary.json", "model.safetensors", "report.html", "embedding.csv"
+CHECKPOINT = "checkpoint.safetensors"
 COPY_SUMMARY = ".twoviews.json"  # of a copy of images. It is hidden, so that the folder shows only images
 # The newest format of each kind.
-VERSIONS = {"table": 1, "deep": 2, "frozen": 2, "advice": 1, "study": 1, "sweep": 1, "copy": 1}
+VERSIONS = {"table": 1, "deep": 3, "frozen": 3, "advice": 1, "study": 1, "sweep": 1, "copy": 1}
 
 
 def describe_run(kind: str, content: dict[str, Any], *packages: str) -> dict[str, Any]:

@@ -1,18 +1,11 @@
-"""Deep training: seven methods and one loop. Needs the `deep` extra.
+"""Deep training: seven methods and one loop. Needs the `deep` extra. The job that runs it is `twoviews.train`."""
 
-summary = train("photos", "run", method="byol", epochs=10)
-features = load_run("run").transform(images)
-"""
-
-# ruff: noqa: E402
 from twoviews.core.errors import require
+from twoviews.core.names import offered
 
 for _module in ("torch", "tensorboard"):
     require(_module, "deep")
 
-from twoviews.deep.distributed import gather
-from twoviews.deep.evaluation import evaluate
-from twoviews.deep.run import ImageRun, load_run
-from twoviews.deep.training.session import train
-
 __all__ = ["ImageRun", "evaluate", "gather", "load_run", "train"]
+_RUN, _TRAIN = "jobs.image_run", "jobs.train:train_into"
+__getattr__ = offered(__name__, ImageRun=_RUN, evaluate=_RUN, load_run=_RUN, train=_TRAIN, gather="deep.distributed")

@@ -25,14 +25,15 @@ def world_size() -> int:
 
 @contextmanager
 def process_group(device: torch.device) -> Iterator[None]:
-    """Join the other processes that torchrun started, if there are any."""
+    """Join the other processes that torchrun started, if there are any. The caller's random state is kept."""
     joins = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized()
     if device.type == "cuda":
         torch.cuda.set_device(device)
     if joins:
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
-        yield
+        with torch.random.fork_rng([device.index] if device.type == "cuda" else []):
+            yield
     finally:
         if joins:
             dist.destroy_process_group()
@@ -70,6 +71,10 @@ class _Gather(torch.autograd.Function):
 def gather(rows: Tensor) -> Tensor:
     """The rows of all ranks, in rank order. Under DistributedDataParallel, their gradient is as in one process."""
     return _Gather.apply(rows) if world_size() > 1 else rows
+
+
+def all_agree(value: int, device: torch.device) -> bool:
+    return len(gather(torch.tensor([value], device=device)).unique()) == 1
 
 
 def mean_over_ranks(values: Tensor) -> Tensor:

@@ -18,7 +18,8 @@ from twoviews.deep.networks import readout
 from twoviews.deep.networks.backbones import Backbone
 from twoviews.deep.networks.readout import Readout, pooled_layers
 from twoviews.deep.noise import Corrupted
-from twoviews.images import ImageSet, normalize
+from twoviews.images import ImageSet, normalize, read_images
+from twoviews.images.readers import ImageSource
 
 
 @dataclass
@@ -37,6 +38,10 @@ class Encoder:
         return next(self.net.parameters()).device
 
     @property
+    def precision(self) -> str:
+        return "bfloat16" if self.bfloat16 else "float32"
+
+    @property
     def batch_size(self) -> int:
         """Images at a time when no gradient is needed."""
         values = 2**18 if self.device.type == "cpu" else 2**22
@@ -45,6 +50,15 @@ class Encoder:
     def to(self, device: torch.device) -> "Encoder":
         self.net.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         return self
+
+    def read(self, source: ImageSource, **choice: Any) -> ImageSet:
+        """Images at the size, channels and scale of the training images."""
+        reading = dict(self.reading)
+        floats = isinstance(source, Tensor | np.ndarray) and "float" in str(source.dtype) and len(source) > 0
+        rescaled = not reading["value_range"] or reading["value_range"][1] > 1  # else such floats are raw values
+        if floats and rescaled and source.min() >= 0 and source.max() <= 1:  # type: ignore[union-attr]
+            reading["value_range"] = (0, 1)
+        return read_images(source, **reading, **choice)
 
     def normalized(self, images: Tensor) -> Tensor:
         return normalize(images, self.mean, self.std).contiguous(memory_format=torch.channels_last)

@@ -1,6 +1,6 @@
 """A linear probe and kNN on a frozen encoder, scored on clean and on corrupted test images."""
 
-import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,22 +8,25 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import GroupKFold
 
-from twoviews.core.errors import DataWarning, InputError
-from twoviews.core.progress import Progress, no_progress
+from twoviews.core.errors import InputError, warn
+from twoviews.core.progress import Progress
+from twoviews.core.progress import progress as bar
 from twoviews.deep.device import uses_bfloat16
+from twoviews.deep.encoder import Encoder
 from twoviews.deep.noise import Corrupted
-from twoviews.deep.run import load_run
 from twoviews.deep.sheet import describe, folder_labels, item_numbers, label_numbers
 from twoviews.evaluate.representation import knn_predict, linear_probe
-from twoviews.images.readers import Source
+from twoviews.images.readers import ImageSource
 from twoviews.tables import read_sheet
 
 _FOLDS = 5
 
 
-def evaluate(
-    run: str | Path,
-    images: Source,
+def accuracies(
+    encoder: Encoder,
+    summary: dict[str, Any],
+    maps: dict[str, Any],
+    images: ImageSource,
     *,
     corruption: str | None = None,
     probe_on: str | None = None,
@@ -31,32 +34,30 @@ def evaluate(
     label: str | None = None,
     replicates: str | None = None,
     limit: int | None = None,
-    device: str = "auto",
-    progress: Progress = no_progress,
+    progress: Progress = bar,
 ) -> dict[str, Any]:
-    """Accuracy of a run's features: result["scores"]["clean" or "corrupted"]["linear" or "knn"].
+    """Accuracy of a run's features: result[a name in `maps`]["clean" or "corrupted"]["linear" or "knn"].
 
     The probe is fitted on the training split and scored on the test split, or without one in five folds that keep
     replicates together. `corruption` is by default the run's own, or else the one that it injected. `probe_on` says
     whether the probe is fitted on "clean" or "corrupted" images: by default, on those that the run was trained on.
-    A frozen run's result also has "pca", the same scores for PCA of the backbone's features.
+    Each of `maps` is applied to the encoder's features first, unless it is None.
     """
-    loaded = load_run(run, device)
-    config, encoder = loaded.summary["config"], loaded.encoder
-    encoder.bfloat16 = uses_bfloat16(config.get("precision", "auto"), encoder.device)
-    injected = None if (config["inject"] or "").startswith("from:") else config["inject"]
+    config = summary["config"]
+    encoder = replace(encoder, bfloat16=uses_bfloat16(config.get("precision", "auto"), encoder.device))
+    injected = None if (config.get("inject") or "").startswith("from:") else config.get("inject")
     corruption = corruption or config.get("corruption") or injected
     corruption = None if corruption == "none" else corruption
     conditions = {"clean": None} | ({"corrupted": corruption} if corruption else {})
     probe_on = probe_on or ("corrupted" if config.get("corruption") and corruption else "clean")
     if probe_on not in conditions:
         raise InputError(f"--probe-on is clean or, with a --corruption, corrupted. It is {probe_on!r}.")
-    metadata = metadata or _own_sheet(loaded.summary, images)
+    metadata = metadata or _own_sheet(summary, images)
     columns = _columns(config, metadata, label=label, replicates=replicates, batch_key=None)
 
-    sets = [loaded.read(images, split="train", limit=limit)]
+    sets = [encoder.read(images, split="train", limit=limit)]
     if "train" in sets[0].splits and len(sets[0].splits) > 1:
-        sets.append(loaded.read(images, split="test", limit=limit))
+        sets.append(encoder.read(images, split="test", limit=limit))
     names = [name for images in sets for name in images.names]
     in_folders = [name for images in sets for name in folder_labels(images)]
     described = describe(names, in_folders, metadata, **columns)
@@ -66,10 +67,7 @@ def evaluate(
         raise InputError("Scoring needs labels of two classes or more: subfolders, or --metadata and --label.")
     held_out = (known & testing).any()
     if not held_out and config.get("method") == "supervised":
-        message = (
-            "There is no test split, and this run was trained on labels. If it saw these, its scores are too high."
-        )
-        warnings.warn(message, DataWarning, stacklevel=2)
+        warn("There is no test split, and this run was trained on labels. If it saw these, its scores are too high.")
     folds = [(known & ~testing, known & testing)] if held_out else _folds(described, known)
     fitted, scored = (np.any(masks, axis=0) for masks in zip(*folds, strict=True))
 
@@ -95,15 +93,15 @@ def evaluate(
         "corruption": corruption,
         "probe_on": probe_on,
     }
-    for name, model in ({"scores": loaded.projection} | ({"pca": loaded.baseline} if loaded.baseline else {})).items():
+    for name, model in maps.items():
         embedded = {key: values if model is None else model.transform(values) for key, values in features.items()}
-        result[name] = _accuracies(embedded, probe_on, labels, folds)
+        result[name] = _scores(embedded, probe_on, labels, folds)
     return result
 
 
-def _own_sheet(summary: dict[str, Any], images: Source) -> Path | None:
+def _own_sheet(summary: dict[str, Any], images: ImageSource) -> Path | None:
     """The run's sample sheet, if these are the run's images, however their path is written."""
-    source, sheet = summary["source"], summary["config"]["metadata"]
+    source, sheet = summary.get("source"), summary["config"].get("metadata")
     found: list[Path] = []
     if source and sheet and isinstance(images, str | Path):
         for start in (Path(), Path(summary.get("directory", ""))):
@@ -124,7 +122,7 @@ def _columns(config: dict[str, Any], metadata: str | Path | None, **given: str |
             columns[role] = config[role]
         elif role == "replicates":
             message = f"{metadata} has no column {text!r}, so an item's images may be split between folds."
-            warnings.warn(f"{message} Name their column with --replicates.", DataWarning, stacklevel=3)
+            warn(f"{message} Name their column with --replicates.")
     return columns
 
 
@@ -137,7 +135,7 @@ def _folds(described: pd.DataFrame, known: np.ndarray) -> list[tuple[np.ndarray,
     return [(known & ~mask, mask) for mask in masks]
 
 
-def _accuracies(
+def _scores(
     features: dict[str, np.ndarray], probe_on: str, labels: np.ndarray, folds: list[tuple[np.ndarray, np.ndarray]]
 ) -> dict[str, dict[str, float]]:
     total = sum(int(test.sum()) for _, test in folds)

@@ -1,6 +1,5 @@
 """What a report shows of an encoder, as plain arrays."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,9 +28,6 @@ class Findings:
     spectrum_of: str  # the images that it was measured on
     curves: pd.DataFrame = field(default_factory=pd.DataFrame)
     reconstructions: dict[str, np.ndarray] = field(default_factory=dict)
-
-
-Report = Callable[[dict[str, Any], Findings], str]  # from a summary and findings to HTML
 
 
 def findings_of(monitor: Monitor, curves: pd.DataFrame, held_out: Monitor | None) -> Findings:

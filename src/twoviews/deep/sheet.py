@@ -2,14 +2,13 @@
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from twoviews.core.errors import DataWarning, InputError, listing
+from twoviews.core.errors import InputError, listing, warn
 from twoviews.images import ImageSet
 from twoviews.tables import read_sheet
 from twoviews.tables.columns import find_column
@@ -90,8 +89,7 @@ def _rows_for(names: Sequence[str], sheet: pd.DataFrame, where: object) -> np.nd
     if not taken:
         raise InputError(f"No column of {where} names these images. Add one with paths such as {names[0]}.")
     if missing := [name for name, row in zip(names, rows, strict=True) if row < 0]:
-        message = f"{len(missing):,} of the {len(names):,} images have no row in {where}: {listing(missing, 4)}."
-        warnings.warn(message, DataWarning, stacklevel=3)
+        warn(f"{len(missing):,} of the {len(names):,} images have no row in {where}: {listing(missing, 4)}.")
     return rows
 
 

@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.dummy import DummyClassifier
-from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.linear_model import RidgeCV
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import GroupKFold
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+
+from twoviews.evaluate.representation import linear_probe
 
 MOST_ROWS = 10_000
 MOST_CLASSES = 200
@@ -27,9 +29,11 @@ def as_quantity(labels: Any) -> np.ndarray | None:
     return numbers.to_numpy()
 
 
-def linear_probe(quantity: bool) -> Pipeline:
-    model = RidgeCV(np.logspace(-3, 3, 7)) if quantity else LogisticRegression(max_iter=1000)
-    return make_pipeline(StandardScaler(), model)
+def _linear(Z: np.ndarray, y: np.ndarray, quantity: bool) -> Any:
+    if quantity:
+        return make_pipeline(StandardScaler(), RidgeCV(np.logspace(-3, 3, 7))).fit(Z, y)
+    # Two classes have two opposite weight vectors, so half the C is the usual penalty on their difference.
+    return linear_probe(Z, y, C=0.5 if len(np.unique(y)) == 2 else 1) if np.ptp(y) else DummyClassifier().fit(Z, y)
 
 
 def probe_scores(Z: Any, labels: Any, groups: Any = None) -> dict[str, float]:
@@ -54,8 +58,7 @@ def probe_scores(Z: Any, labels: Any, groups: Any = None) -> dict[str, float]:
     predicted = {"linear": np.empty_like(y), "neighbours": np.empty_like(y)}
     for train, test in GroupKFold(n_folds, shuffle=True, random_state=0).split(Z, groups=group):
         nearest = (KNeighborsRegressor if quantity else KNeighborsClassifier)(min(NEIGHBOURS, 1 + len(train) // 10))
-        linear = linear_probe(quantity) if quantity or np.ptp(y[train]) else DummyClassifier()
-        for name, model in (("linear", linear), ("neighbours", nearest)):
-            predicted[name][test] = model.fit(Z[train], y[train]).predict(Z[test])
+        predicted["linear"][test] = _linear(Z[train], y[train], quantity).predict(Z[test])
+        predicted["neighbours"][test] = nearest.fit(Z[train], y[train]).predict(Z[test])
     metric, unit = (r2_score, "R²") if quantity else (accuracy_score, "accuracy")
     return {f"{name} {unit}": float(metric(y, guess)) for name, guess in predicted.items()}

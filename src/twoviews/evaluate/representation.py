@@ -67,8 +67,8 @@ class LinearProbe:
         return float(np.mean(self.predict(features) == np.asarray(labels)))
 
 
-def linear_probe(features: ArrayLike, labels: ArrayLike) -> LinearProbe:
-    """Multinomial logistic regression on standardised features, with scikit-learn's default penalty (C = 1).
+def linear_probe(features: ArrayLike, labels: ArrayLike, C: float = 1.0) -> LinearProbe:
+    """Multinomial logistic regression on standardised features, with the penalty that C gives in scikit-learn.
 
     It is solved in coordinates that decorrelate the features, where L-BFGS needs tens of steps instead of thousands.
     """
@@ -83,7 +83,7 @@ def linear_probe(features: ArrayLike, labels: ArrayLike) -> LinearProbe:
     curvature = values.clip(0) + 10 / n
     whiten = vectors / np.sqrt(curvature)
     x = np.vstack([whiten.T.astype(np.float32) @ x.T, np.ones(n, np.float32)])  # features and intercept × rows
-    penalty = np.append(1 / (n * curvature), 0)
+    penalty = np.append(1 / (C * n * curvature), 0)
 
     def objective(flat: NDArray) -> tuple[float, NDArray]:
         w = flat.reshape(len(classes), -1)

@@ -22,9 +22,9 @@ def load(path: str | Path) -> Any:
         return _model(path)
     summary = read_summary(path)
     if summary["kind"] in ("deep", "frozen"):
-        from twoviews.deep import load_run as open_run
+        from twoviews.jobs.image_run import open_run
 
-        return open_run(path)
+        return open_run(path, summary)
     if summary["kind"] != "table":
         return ResultsRun(summary, path)
     run = _model(path / MODEL)
@@ -44,5 +44,9 @@ def load_run(path: str | Path) -> Run:
 
 
 def _model(path: Path) -> Any:
+    if storage.read_header(path).keys() & {"encoder", "step"}:
+        from twoviews.jobs.image_run import open_model
+
+        return open_model(path)
     objects, extra = storage.load_objects(path)
     return TableRun.restored(objects, extra) if "preprocess" in objects else objects["model"]

@@ -13,9 +13,11 @@ from twoviews.report.page import Section, render
 
 
 def deep_report(summary: dict[str, Any], findings: Findings) -> str:
-    """One self-contained HTML page. Pass this function as `report` to `train` or `fit_frozen`."""
+    """One self-contained HTML page."""
     trained = summary["kind"] == "deep"
-    cautions = [_FROZEN_CAUTION] if summary["config"]["inject"] else []
+    cautions = (summary.get("diagnosis") or {}).get("reasons", []) + [_FROZEN_CAUTION] * bool(
+        summary["config"]["inject"]
+    )
     verdict, reasons = _outcome(summary, findings) if trained else (summary["verdict"], cautions)
     if summary["skipped"]:
         reasons.append(f"Files that could not be read: {len(summary['skipped']):,}. summary.json lists them.")

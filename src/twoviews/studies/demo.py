@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits
 
 from twoviews.core.errors import InputError
 from twoviews.core.files import atomic, refuse_existing
-from twoviews.evaluate.probe import linear_probe
+from twoviews.evaluate.representation import linear_probe
 from twoviews.evaluate.scores import within_share
 from twoviews.linear import JointEmbedding, Reconstruction
 from twoviews.report.page import panel
@@ -52,7 +52,7 @@ def compare() -> tuple[dict[str, dict[str, float]], Figure]:
     scores, figure = {}, panel(10.5, 6)
     for (name, model), axes in zip(models.items(), figure.subplots(2, 3).T, strict=True):
         Z, train, test = model.transform(X), seen & (instrument == 0), ~seen & (instrument == 1)
-        accuracy = linear_probe(quantity=False).fit(Z[train], y[train]).score(Z[test], y[test])
+        accuracy = linear_probe(Z[train], y[train]).score(Z[test], y[test])
         scores[name] = {"accuracy, instrument A to B": accuracy, "nuisance share": within_share(Z[~seen], item[~seen])}
         colours = {"instrument": np.array(["A", "B"])[instrument], "digit": y}
         for ax, (label, values) in zip(axes, colours.items(), strict=True):

@@ -35,7 +35,7 @@ class Batch:
 class Method(nn.Module):
     """`forward(batch)` is the loss. The constructor's keyword-only arguments are the method's options.
 
-    Their defaults are those of the `fast` preset.
+    Their defaults are those of the `fast` preset, and their annotations, from `ranges`, say what is allowed.
     """
 
     views: ClassVar[str] = "simclr"  # a name for twoviews.images.views.preset_views

@@ -1,13 +1,13 @@
 """BYOL (Grill et al. 2020): from one view, predict what a slow copy of the network makes of another."""
 
 import itertools
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
 from twoviews.deep.losses import byol_loss
 from twoviews.deep.methods._base import Batch, Method, Setting, Teacher, mlp, through
+from twoviews.deep.ranges import Share, Switch, Widths
 
 
 class BYOL(Method):
@@ -19,9 +19,9 @@ class BYOL(Method):
         backbone: nn.Module,
         setting: Setting,
         *,
-        projector: Sequence[int] = (256, 128),
-        last_norm: bool = True,
-        momentum: float = 0.9,
+        projector: Widths = (256, 128),
+        last_norm: Switch = True,
+        momentum: Share = 0.9,
     ) -> None:
         super().__init__(backbone, setting)
         self.head = mlp(setting.width, *projector, last_norm=last_norm)

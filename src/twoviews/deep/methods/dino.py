@@ -1,7 +1,5 @@
 """DINO (Caron et al. 2021): match the soft clusters that a slow copy of the network gives to the large views."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -9,6 +7,7 @@ from torch.nn import functional as F
 from twoviews.deep.distributed import mean_over_ranks
 from twoviews.deep.losses import dino_loss
 from twoviews.deep.methods._base import Batch, Method, Setting, Teacher, mlp, through
+from twoviews.deep.ranges import Count, Positive, Share, Switch, Widths
 
 
 class DINO(Method):
@@ -21,12 +20,12 @@ class DINO(Method):
         backbone: nn.Module,
         setting: Setting,
         *,
-        projector: Sequence[int] = (256, 64),
-        prototypes: int = 512,
-        batch_norm: bool = True,
-        momentum: float = 0.9,
-        teacher_temperature: float = 0.04,
-        student_temperature: float = 0.1,
+        projector: Widths = (256, 64),
+        prototypes: Count = 512,
+        batch_norm: Switch = True,
+        momentum: Share = 0.9,
+        teacher_temperature: Positive = 0.04,
+        student_temperature: Positive = 0.1,
     ) -> None:
         super().__init__(backbone, setting)
         layers = mlp(setting.width, *projector)

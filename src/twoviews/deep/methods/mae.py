@@ -14,6 +14,7 @@ from torch.nn import functional as F
 from twoviews.core.errors import InputError
 from twoviews.deep.losses import mae_loss
 from twoviews.deep.methods._base import Batch, Method, Setting
+from twoviews.deep.ranges import Count, Positive, Share, Switch
 
 
 class MAE(Method):
@@ -27,12 +28,12 @@ class MAE(Method):
         backbone: nn.Module,
         setting: Setting,
         *,
-        mask: float = 0.75,
-        decoder_width: int = 64,
-        decoder_depth: int = 1,
-        decoder_heads: int = 1,
-        decoder_expansion: float = 2.0,
-        normalize: bool = True,
+        mask: Share = 0.75,
+        decoder_width: Count = 64,
+        decoder_depth: Count = 1,
+        decoder_heads: Count = 1,
+        decoder_expansion: Positive = 2.0,
+        normalize: Switch = True,
     ) -> None:
         super().__init__(backbone, setting)
         if not isinstance(backbone, VisionTransformer) or getattr(backbone, "attn_pool", None):

@@ -1,17 +1,16 @@
 """SimCLR (Chen et al. 2020): among all the views of a batch, pick out those of the same image."""
 
-from collections.abc import Sequence
-
 from torch import Tensor, nn
 
 from twoviews.deep.distributed import gather
 from twoviews.deep.losses import nt_xent_loss
 from twoviews.deep.methods._base import Batch, Method, Setting, mlp, through
+from twoviews.deep.ranges import Positive, Widths
 
 
 class SimCLR(Method):
     def __init__(
-        self, backbone: nn.Module, setting: Setting, *, projector: Sequence[int] = (256, 128), temperature: float = 0.2
+        self, backbone: nn.Module, setting: Setting, *, projector: Widths = (256, 128), temperature: Positive = 0.2
     ) -> None:
         super().__init__(backbone, setting)
         self.head = mlp(setting.width, *projector)

@@ -1,12 +1,11 @@
 """VICReg (Bardes et al. 2022): views agree, while the embedding keeps its variance and stays uncorrelated."""
 
-from collections.abc import Sequence
-
 from torch import Tensor, nn
 
 from twoviews.deep.distributed import gather
 from twoviews.deep.losses import vicreg_loss
 from twoviews.deep.methods._base import Batch, Method, Setting, mean_over_pairs, mlp, through
+from twoviews.deep.ranges import Amount, Widths
 
 
 class VICReg(Method):
@@ -18,10 +17,10 @@ class VICReg(Method):
         backbone: nn.Module,
         setting: Setting,
         *,
-        projector: Sequence[int] = (256, 256),
-        invariance: float = 25.0,
-        variance: float = 25.0,
-        covariance: float = 1.0,
+        projector: Widths = (256, 256),
+        invariance: Amount = 25.0,
+        variance: Amount = 25.0,
+        covariance: Amount = 1.0,
     ) -> None:
         super().__init__(backbone, setting)
         self.head = mlp(setting.width, *projector)

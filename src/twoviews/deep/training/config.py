@@ -1,70 +1,75 @@
 """Everything that decides a run's result, as one checked value."""
 
 import dataclasses
-import math
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from twoviews.core.errors import InputError, near_misses
 from twoviews.deep.methods import find_method
+from twoviews.deep.ranges import (
+    Allowed,
+    Amount,
+    Count,
+    Pair,
+    Positive,
+    Share,
+    Switch,
+    Text,
+    Whole,
+    declared,
+    one_of,
+    whole,
+)
 from twoviews.images.views import View, height_and_width
 
-_CHOICES = {
-    "optimizer": ("muon", "adamw", "lars", "sgd"),
-    "schedule": ("linear", "cosine"),
-    "precision": ("auto", "float32", "bfloat16"),
-}
-_LEAST = {"batch_size": 2, "views": 1, "limit": 1, "max_side": 1, "channels": 1, "epochs": 0, "steps": 0, "seed": 0}
-_LEAST |= {"lr_horizon": 1}
-_TEXT = ("method", "preset", "backbone", "init", "corruption", "inject", "metadata", "label", "replicates")
-_SHARES = ("warmup", "options.momentum", "options.mask")
-_MAY_BE_ZERO = ("weight_decay", "options.invariance", "options.variance", "options.covariance", *_SHARES)
 LENGTHS = ("epochs", "steps", "minutes")
 
-Size = Any  # a side, (height, width) or None; always a pair once `presets.sized` has seen the data
+# A side, (height, width) or None. It is always a pair once `presets.sized` has seen the data.
+Size = Annotated[Any, Allowed("a size", height_and_width)]
+_OF_VIEWS: dict[type, Any] = {bool: Switch, str: Text, float: Amount, tuple: Pair}  # `View` checks their ranges
 
 
 @dataclass(frozen=True)
 class Config:
     """None means that the value follows from the data. docs/methods.md describes each one."""
 
-    method: str
-    preset: str
-    backbone: str
-    optimizer: str
-    lr: float
-    batch_size: int  # images a step, over all ranks
-    lr_horizon: int | None = None  # a run of more steps than this peaks at lr √(lr_horizon / steps)
-    weight_decay: float = 0.0
-    warmup: float = 0.0  # share of the steps
-    schedule: str = "cosine"
-    epochs: int | None = None
-    steps: int | None = None
-    minutes: float | None = None
-    pretrained: bool = False
-    init: str | None = None
-    small_stem: Any = None
+    method: Text
+    preset: Text
+    backbone: Text
+    optimizer: Annotated[str, one_of("muon", "adamw", "lars", "sgd")]
+    lr: Positive
+    batch_size: Annotated[int, whole(2)]  # images a step, over all ranks
+    lr_horizon: Count | None = None  # a run of more steps than this peaks at lr √(lr_horizon / steps)
+    weight_decay: Amount = 0.0
+    warmup: Share = 0.0  # of the steps
+    schedule: Annotated[str, one_of("linear", "cosine")] = "cosine"
+    epochs: Whole | None = None
+    steps: Whole | None = None
+    minutes: Positive | None = None
+    pretrained: Switch = False
+    init: Text | None = None
+    small_stem: Switch | None = None
     size: Size = None  # at which images are read
-    max_side: int | None = None
-    channels: int | None = None
-    value_range: tuple[float, float] | None = None
+    max_side: Count | None = None
+    channels: Count | None = None
+    value_range: Pair | None = None
     view_size: Size = None
     feature_size: Size = None  # at which the trained backbone sees whole images
-    readout: bool | None = None  # features come from every layer of a small CNN, by a closed form
-    views: int | None = None  # of each image; None keeps the method's own list
+    readout: Switch | None = None  # features come from every layer of a small CNN, by a closed form
+    views: Count | None = None  # of each image; None keeps the method's own list
     augment: dict[str, Any] = field(default_factory=dict)  # fields of View, set in every view
     options: dict[str, Any] = field(default_factory=dict)  # the method's own
-    corruption: str | None = None
-    inject: str | None = None
-    metadata: str | None = None
-    label: str | None = None
-    replicates: str | None = None
-    limit: int | None = None
-    seed: int = 0
-    precision: str = "auto"
+    corruption: Text | None = None
+    inject: Text | None = None
+    metadata: Text | None = None
+    label: Text | None = None
+    replicates: Text | None = None
+    limit: Count | None = None
+    seed: Whole = 0
+    precision: Annotated[str, one_of("auto", "float32", "bfloat16")] = "auto"
 
     @classmethod
     def of(cls, flat: Mapping[str, Any]) -> "Config":
@@ -89,6 +94,20 @@ def flatten(settings: Mapping[str, Any]) -> dict[str, Any]:
         else:
             flat[name] = tuple(value) if isinstance(value, list) else str(value) if isinstance(value, Path) else value
     return flat
+
+
+def merged(path: str | Path | None, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings, which may be written as on the command line, over a TOML file's. A length replaces one in any unit."""
+    given = {name: value for name, value in flatten(settings).items() if value is not None}
+    texts = given.pop("set", ())
+    for text in reversed([texts] if isinstance(texts, str) else texts):
+        given = parse_assignment(text) | given
+    if isinstance(given.get("size"), str):
+        given["size"] = parse_size(given["size"])
+    if isinstance(given.get("replicates"), tuple):
+        given["replicates"] = ",".join(map(str, given["replicates"]))
+    replaced = LENGTHS if given.keys() & set(LENGTHS) else ()
+    return {name: value for name, value in (read_toml(path) if path else {}).items() if name not in replaced} | given
 
 
 def read_toml(path: str | Path) -> dict[str, Any]:
@@ -118,18 +137,14 @@ def parse_size(text: str) -> int | tuple[int, ...]:
 
 def check(settings: Mapping[str, Any], method: str) -> None:
     """Refuse a flat setting of unknown name, or of the wrong type or range."""
-    view = {name: value for name, value in dataclasses.asdict(View()).items() if name != "size"}
-    examples = flatten({"augment": view, "options": find_method(method).options()})
-    known = [field.name for field in dataclasses.fields(Config) if field.name not in ("augment", "options")]
-    examples |= {"pretrained": False, "small_stem": False, "readout": False, "value_range": (0.0, 1.0)}
-    examples |= dict.fromkeys(_TEXT, "") | dict.fromkeys(_LEAST, 1)
+    allowed = declared(Config) | declared(find_method(method).__init__, "options.")
+    view = {name: value for name, value in vars(View()).items() if name != "size"}
+    allowed |= {f"augment.{name}": _OF_VIEWS[type(value)].__metadata__[0] for name, value in view.items()}
     for name, value in settings.items():
-        if name not in known and name not in examples:
-            raise InputError(f"There is no setting {name!r} for {method}. {near_misses(name, {*known, *examples})}")
-        if name.endswith("size") and name != "batch_size":
-            height_and_width(value)
-        elif wanted := _fault(name, value, examples.get(name, 1.0)):
-            raise InputError(f"{name} must be {wanted}, and is {value!r}.")
+        if name not in allowed:
+            raise InputError(f"There is no setting {name!r} for {method}. {near_misses(name, allowed)}")
+        if not allowed[name].holds(value):
+            raise InputError(f"{name} must be {allowed[name].words}, and is {value!r}.")
     if len(given := [name for name in LENGTHS if name in settings]) > 1:
         raise InputError(f"Give one length for the run, not {' and '.join(given)}.")
     View(**{name.removeprefix("augment."): value for name, value in settings.items() if name.startswith("augment.")})
@@ -138,24 +153,3 @@ def check(settings: Mapping[str, Any], method: str) -> None:
 def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     old, new = flatten(old), flatten(new)
     return [f"{name} was {old.get(name)}, now {new.get(name)}" for name in old | new if old.get(name) != new.get(name)]
-
-
-def _fault(name: str, value: Any, example: Any) -> str | None:
-    """What the value should have been, if it is not like the example."""
-    if name in _CHOICES:
-        return None if value in _CHOICES[name] else f"one of {', '.join(_CHOICES[name])}"
-    if isinstance(example, bool | str):
-        return None if type(value) is type(example) else "text" if isinstance(example, str) else "true or false"
-    if isinstance(example, tuple):
-        alike = isinstance(value, tuple) and value and not any(_fault(name, item, example[0]) for item in value)
-        return None if alike else f"a list such as {list(example)}"
-    if isinstance(example, int):
-        least = _LEAST.get(name, 1)
-        return None if type(value) is int and value >= least else f"a whole number of at least {least}"
-    if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
-        return "a number"
-    if name in _SHARES:
-        return None if 0 <= value <= 1 else "between 0 and 1"
-    if name in _MAY_BE_ZERO or name.startswith("augment."):
-        return None if value >= 0 else "zero or more"
-    return None if value > 0 or name == "value_range" else "above zero"

@@ -2,12 +2,11 @@
 
 import math
 import time
-import warnings
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from twoviews.core.errors import DataWarning
+from twoviews.core.errors import warn
 from twoviews.deep.distributed import mean_over_ranks, rank, world_size
 from twoviews.deep.training.loop import Trainer
 from twoviews.deep.training.readout_fit import sample_size
@@ -48,5 +47,5 @@ def _steps_within(trainer: Trainer, seconds: float, began: float) -> int:
         closing += world_size() * sample_size(batches, steps) * 4 * pixels / (3 * batches.size * len(batches.views))
     if closing > steps / 2 and rank() == 0:
         message = f"This run will take longer than --minutes: {closing * each:.0f} seconds follow the last step."
-        warnings.warn(f"{message} Give it more time, or a smaller --size.", DataWarning, stacklevel=2)
+        warn(f"{message} Give it more time, or a smaller --size.")
     return max(1, steps // 2, steps - round(closing))

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from twoviews.core.errors import InputError
+from twoviews.core.summary import CHECKPOINT
 from twoviews.deep import tensor_files
 from twoviews.deep.distributed import mean_over_ranks, rank, shared_statistics, world_size
 from twoviews.deep.methods import Batch, Method
@@ -21,7 +22,6 @@ from twoviews.deep.noise import seed_of
 from twoviews.deep.training import checkpoint
 from twoviews.deep.training.batches import Batches
 from twoviews.deep.training.config import Config
-from twoviews.deep.training.folder import CHECKPOINT
 from twoviews.deep.training.metrics import Metrics
 from twoviews.deep.training.monitor import Monitor
 from twoviews.deep.training.optimizers import build_optimizers, rate_share
@@ -74,7 +74,7 @@ class Trainer:
         times, every = [], self._read_every
         for step, batch in enumerate(self.batches.steps(0, _MOST_TIMED)):
             loss = self.step(batch, step, _MOST_TIMED)
-            if step == 1 or (step >= 5 and (step - 1) % every == 0):
+            if step == 1 or (step >= 3 and (step - 1) % every == 0):
                 loss.item()
                 times.append(time.perf_counter())
                 spent = mean_over_ranks(torch.tensor(times[-1] - times[0], device=self.device)).item()

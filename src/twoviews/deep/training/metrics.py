@@ -1,6 +1,7 @@
 """What a run records as it goes: metrics.csv, TensorBoard's events, and a line for the user."""
 
 import time
+import uuid
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from twoviews.core.errors import warn
 from twoviews.core.files import atomic
 from twoviews.deep.distributed import rank
 from twoviews.deep.training.config import Config
-from twoviews.deep.training.folder import EVENTS, METRICS
 from twoviews.deep.training.optimizers import rate_share
+
+METRICS = "metrics.csv"
 
 
 class Metrics:
@@ -33,7 +36,9 @@ class Metrics:
         self.steps, self.losses, self.checks = header["steps"], list(losses), list(header.get("checks", []))
         self._origin = time.monotonic() - header.get("seconds", 0)
         self._every = max(1, self.steps // 1000)
-        self._board = SummaryWriter(folder / EVENTS, purge_step=len(losses) + 1) if rank() == 0 else None
+        ours: Any = {"purge_step": len(losses) + 1, "filename_suffix": f".{uuid.uuid4().hex[:8]}"}
+        self._board = None if rank() else SummaryWriter(folder / "tensorboard", **ours)
+        self.events = {f"tensorboard/{path.name}" for path in folder.glob(f"tensorboard/*{ours['filename_suffix']}")}
 
     def state(self) -> dict[str, Any]:
         return {"step": len(self.losses), "checks": self.checks, "seconds": time.monotonic() - self._origin}
@@ -63,8 +68,11 @@ class Metrics:
         return frame.join(checks, on="step")
 
     def write(self) -> None:
-        with atomic(self.folder / METRICS) as scratch:
-            self.frame().to_csv(scratch, index=False, float_format="%.6g")
+        try:
+            with atomic(self.folder / METRICS) as scratch:
+                self.frame().to_csv(scratch, index=False, float_format="%.6g")
+        except PermissionError:
+            warn(f"{self.folder / METRICS} is open in another program, and is not updated while it is.")
         if self._board:
             self._board.flush()
 

@@ -1,12 +1,10 @@
 """Scores of the backbone while it trains, on one fixed sample of items and their views."""
 
-import warnings
-
 import numpy as np
 import torch
 from torch.nn import functional as F
 
-from twoviews.core.errors import DataWarning
+from twoviews.core.errors import warn
 from twoviews.deep.methods import Batch, Method
 from twoviews.deep.training.batches import Batches
 from twoviews.evaluate.representation import knn_predict, lidar, rankme
@@ -54,7 +52,7 @@ class Monitor:
         scores["spread"] = (directions - directions.mean(0)).square().sum(1).mean().sqrt().item()
         if step >= _SETTLED and is_collapsed(scores) and not self.collapsed:
             message = f"The embedding has collapsed by step {step:,}: all images look nearly alike to the network."
-            warnings.warn(f"{message} {self.method.remedy}", DataWarning, stacklevel=2)
+            warn(f"{message} {self.method.remedy}")
         self.collapsed = step >= _SETTLED and is_collapsed(scores)
         return scores
 

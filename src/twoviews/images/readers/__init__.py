@@ -23,7 +23,6 @@ from twoviews.images.readers._pixels import Pixels, each_readable, headers_of
 from twoviews.images.readers._sources import ImageSource, catalogue_of
 
 Rows = Sequence[int] | np.ndarray | Tensor | slice
-Source = ImageSource
 
 
 @dataclass(eq=False, repr=False)

@@ -8,8 +8,8 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from twoviews.core.errors import DataWarning
-from twoviews.deep import load_run
 from twoviews.images import Corruption
+from twoviews.jobs.image_run import load_run
 from twoviews.report.deep_figures import map_points
 from twoviews.report.page import panel
 from twoviews.studies.sweep.cells import Cell

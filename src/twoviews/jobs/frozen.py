@@ -1,0 +1,156 @@
+"""The closed form on a frozen network's features: a public encoder hardened against a known noise, with no training."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twoviews.core import progress as console
+from twoviews.core.errors import InputError, warn
+from twoviews.core.folder import RunFolder
+from twoviews.core.progress import Progress, no_progress
+from twoviews.core.storage import save
+from twoviews.core.summary import EMBEDDING, MODEL, REPORT
+from twoviews.deep.device import choose_device
+from twoviews.deep.findings import SHOWN, Findings, thumbnails
+from twoviews.deep.frozen import frozen_encoder
+from twoviews.deep.noise import Injection, seed_of
+from twoviews.deep.sheet import describe, folder_labels, item_numbers
+from twoviews.evaluate.scores import within_share
+from twoviews.images.readers import ImageSource
+from twoviews.jobs.fitting import fit_embedding
+from twoviews.jobs.image_run import PROJECTION, ImageRun, describe_images_run, embedding_frame
+from twoviews.jobs.options import BackboneOptions, FitOptions, ModelOptions, flag
+from twoviews.linear import JointEmbedding
+from twoviews.report.deep import deep_report
+from twoviews.tables import write_table
+
+_TAKEN = [*BackboneOptions().config(), *ModelOptions().config(), "metadata", "label", "replicates", "batch_key"]
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class FrozenRun(ImageRun):
+    """As it was just fitted, with all that its folder will hold."""
+
+    embedding: pd.DataFrame
+    findings: Findings
+    page: Callable[..., str] | None
+
+    def report(self) -> str:
+        return (self.page or deep_report)(self.summary, self.findings)
+
+    def _write(self, folder: Path) -> None:
+        self.encoder.save(folder / MODEL)
+        save(folder / PROJECTION, {"model": self.projection, "baseline": self.baseline})
+        write_table(self.embedding, folder / EMBEDDING)
+        if self.page:
+            (folder / REPORT).write_text(self.report(), encoding="utf-8", errors="replace")
+
+
+def fit_images(
+    data: ImageSource,
+    out: str | Path | None,
+    options: FitOptions,
+    overwrite: bool = False,
+    size: Any = None,
+    report: Callable[..., str] | None = deep_report,
+    progress: Progress = console.progress,
+) -> FrozenRun:
+    """Fit an embedding to a backbone's features of the training images. `size` is what the backbone is shown.
+
+    With `options.inject`, each image and its noisy copy are replicates. Diagnosis and matching are off unless asked.
+    """
+    if others := [name for name in options.given() if name not in _TAKEN]:
+        raise InputError(f"{flag(others[0])} is for tables, and has no meaning with --backbone.")
+    inputs = [data, options.metadata, options.init, options.init and Path(options.init, MODEL)]
+    names = [MODEL, PROJECTION, EMBEDDING, REPORT]
+    with RunFolder(out, "frozen", overwrite=overwrite, inputs=inputs, names=names) if out else nullcontext() as folder:
+        run = _fit(data, options, size, report, progress)
+        if folder:
+            run._store(folder)
+            console.note(f"Wrote {folder.path / EMBEDDING}" + (f" and {folder.path / REPORT}." if report else "."))
+    return run
+
+
+def fit_frozen(images_path: ImageSource, out: str | Path, *, backbone: str, **options: Any) -> dict[str, Any]:
+    """`fit_images` with keywords for its options, silent and without a report unless asked. Returns the summary."""
+    own: dict[str, Any] = {"overwrite": False, "size": None, "report": None, "progress": no_progress}
+    own = {name: options.pop(name, default) for name, default in own.items()}
+    return fit_images(images_path, out, FitOptions.of(options | {"backbone": backbone}), **own).summary
+
+
+def _fit(data: ImageSource, options: FitOptions, size: Any, report: Any, progress: Progress) -> FrozenRun:
+    backbone, inject = str(options.backbone), None if options.inject == "none" else options.inject
+    images, encoder = frozen_encoder(
+        data, backbone, size, options.pretrained, options.init, options.limit, options.seed
+    )
+    encoder.to(choose_device(options.device))
+    ids = {"replicates": options.replicates, "batch_key": options.batch_key}
+    described = describe(images.names, folder_labels(images), options.metadata, options.label, **ids)
+    injection, key = Injection(inject, images), seed_of(options.seed, "copy")
+
+    def noisy(pixels: Any, rows: np.ndarray) -> Any:
+        return injection.on_view(injection.on_image(pixels, key, images.index[rows]), key, images.index[rows])
+
+    sample = np.random.default_rng(0).permutation(len(images))[:1024]
+    shown, width = images.batch(sample[:SHOWN]), encoder.features(images, sample[:1]).shape[1]
+    panels = {"image": shown.numpy()} | ({"noisy copy": noisy(shown, sample[:SHOWN]).numpy()} if inject else {})
+    if (k := options.components or max(1, min(64, width, len(images) // 2))) > width:
+        raise InputError(f"{backbone} has {width} features, so -k must be from 1 to {width}, not {k}.")
+    copies = 2 if inject else 1
+    with progress("Computing features", copies * len(images)) as advance:
+        features = clean = encoder.features(images, advance=advance)
+        if inject:
+            features = np.concatenate([clean, encoder.features(images, change=noisy, advance=advance)])
+
+    nuisance = {"replicates": np.tile(item_numbers(described), copies)} if inject or options.replicates else {}
+    if options.batch_key:
+        nuisance["batch"] = np.tile(described["batch_key"].to_numpy(str), copies)
+    if not (nuisance or options.augment) and options.method in ("joint-embedding", "reconstruction"):
+        warn(f"With no --inject, --replicates or --batch-key, {options.method} is the same as PCA.")
+    options = replace(options, components=k, match=options.match or 0, inject=inject)
+    fitted, baseline = (
+        fit_embedding(features, nuisance, options),
+        JointEmbedding(k, random_state=options.seed).fit(clean),
+    )
+    models = {"model": baseline if fitted.method == "pca" else fitted.model, "pca": baseline}
+    scores = {name: _shares(model.transform(features), nuisance) for name, model in models.items()}
+
+    name = "PCA" if fitted.method == "pca" else fitted.method.replace("-", " ").capitalize()
+    untrained = "" if options.pretrained or options.init else "untrained "
+    verdict = f"{name} of {backbone}'s {width} {untrained}features, in {k} dimensions."
+    if fitted.method != "pca" and "within_replicates" in scores["model"]:
+        ours, pca = (shares["within_replicates"] for shares in scores.values())
+        verdict += f" On the fitted images, {ours:.0%} of its variance lies between copies, against {pca:.0%} with PCA."
+    config = {name: value if value != [] else None for name, value in options.config().items() if name in _TAKEN}
+    content = {
+        "verdict": f"{verdict} {fitted.verdict}" if fitted.diagnosis else verdict,
+        "method": fitted.method,
+        "config": config | {"n_components": k, "method": fitted.method, "size": size},
+        "data": {"images": len(images), "labelled": int((described["label"] != "").sum())},
+        "scores": scores,
+        "diagnosis": fitted.diagnosis and fitted.diagnosis.to_dict(),
+        "skipped": images.skipped,
+    }
+    Z, labels = models["model"].transform(clean), described["label"].iloc[sample].tolist()
+    about = pd.concat([pd.DataFrame({"file": images.names}), described.loc[:, (described != "").any()]], axis=1)
+    return FrozenRun(
+        describe_images_run("frozen", data, encoder, content),
+        encoder,
+        models["model"],
+        baseline,
+        device=options.device,
+        embedding=embedding_frame(about, Z),
+        findings=Findings(thumbnails(images, sample), labels, Z[sample], panels, encoder.code(), np.zeros(0), ""),
+        page=report,
+    )
+
+
+def _shares(embedding: np.ndarray, nuisance: dict[str, np.ndarray]) -> dict[str, float]:
+    """The shares of the embedding's variance that lie within items and within batches."""
+    shares = {f"within_{role}": within_share(embedding, ids) for role, ids in nuisance.items()}
+    return {name: share for name, share in shares.items() if np.isfinite(share)}

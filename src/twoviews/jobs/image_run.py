@@ -1,0 +1,115 @@
+"""A finished run on images, ready to embed new ones."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twoviews.core import progress as console
+from twoviews.core.errors import InputError
+from twoviews.core.progress import Progress, no_progress
+from twoviews.core.storage import load_objects, read_header
+from twoviews.core.summary import MODEL, describe_run, read_summary
+from twoviews.deep.device import choose_device
+from twoviews.deep.encoder import Encoder
+from twoviews.deep.evaluation import accuracies
+from twoviews.images import ImageSet
+from twoviews.images.readers import ImageSource
+from twoviews.jobs.run import Run
+from twoviews.theory import spectral  # noqa: F401  (importing a class lets storage restore it)
+
+PROJECTION = "projection.safetensors"
+
+
+@dataclass(repr=False, eq=False)
+class ImageRun(Run):
+    """A trained backbone (kind "deep"), or a frozen one with a closed form on its features (kind "frozen")."""
+
+    summary: dict[str, Any]
+    encoder: Encoder
+    projection: Any = None  # of a frozen run: the fitted embedder
+    baseline: Any = None  # and PCA of the same features
+    folder: Path | None = None
+    device: str = "auto"  # where it computes, in float32, unless a call names another
+
+    def transform(self, images: ImageSource) -> np.ndarray:
+        """images × features, float32. `images` is a path, or an array or tensor: uint8, or floats in [0, 1].
+
+        Arrays are N × C × H × W, N × H × W × C or N × H × W, of any size. Other values are scaled as in training.
+        """
+        return self._embedding(self.read(images), no_progress, None)
+
+    def embed(
+        self, source: ImageSource, progress: Progress = console.progress, device: str | None = None
+    ) -> pd.DataFrame:
+        """One row for each readable image of every split: its name in "file", then z1…zk."""
+        images = self.read(source)
+        return embedding_frame(pd.DataFrame({"file": images.names}), self._embedding(images, progress, device))
+
+    def evaluate(self, images: ImageSource, device: str | None = None, **given: Any) -> dict[str, Any]:
+        """The options and the result are those of `accuracies`. A frozen run's also has "pca", the baseline's."""
+        maps = {"scores": self.projection} | ({"pca": self.baseline} if self.baseline else {})
+        return accuracies(self._on(device), self.summary, maps, images, **given)
+
+    def read(self, source: ImageSource, **choice: Any) -> ImageSet:
+        """Images at the size, channels and scale of the training images."""
+        return self.encoder.read(source, **choice)
+
+    def _on(self, device: str | None) -> Encoder:
+        return self.encoder.to(choose_device(device or self.device))
+
+    def _embedding(self, images: ImageSet, progress: Progress, device: str | None) -> np.ndarray:
+        with progress("Embedding", len(images)) as advance:
+            features = self._on(device).features(images, advance=advance)
+        return features if self.projection is None else self.projection.transform(features)
+
+    def _save_model(self, path: Path) -> None:
+        if self.projection is not None:
+            raise InputError("A frozen run's model is two files, the backbone and its map. Save it as a folder.")
+        self.encoder.save(path)
+
+    def _about(self) -> str:
+        return f"{self.summary['config'].get('method', 'encoder')}, {self.encoder.backbone.name}"
+
+
+def open_run(folder: Path, summary: dict[str, Any], device: str = "auto") -> ImageRun:
+    if summary["kind"] == "table":
+        raise InputError(f"{folder} was fitted to a table, not to images. Open it with twoviews.load.")
+    if summary["kind"] not in ("deep", "frozen"):
+        raise InputError(f"{folder} holds results of kind {summary['kind']!r}, and no encoder. Open its report.html.")
+    maps = load_objects(folder / PROJECTION)[0] if summary["kind"] == "frozen" else {}
+    encoder = Encoder.load(folder / MODEL)
+    return ImageRun(summary, encoder, maps.get("model"), maps.get("baseline"), folder.resolve(), device)
+
+
+def open_model(path: Path) -> ImageRun:
+    """A network's file. It stands for its whole run if that has a map, without which the features would be others."""
+    if "step" in read_header(path):
+        raise InputError(f"{path} is a checkpoint, from which `twoviews train` resumes. Open the run's folder.")
+    if path.name == MODEL and path.with_name(PROJECTION).exists():
+        return load_run(path.parent)
+    return ImageRun({"kind": "deep", "config": {}}, Encoder.load(path))
+
+
+def load_run(folder: str | Path, device: str = "auto") -> ImageRun:
+    """Open the folder of a run of kind "deep" or "frozen". It computes in float32, on the GPU if there is one."""
+    run = open_run(Path(folder), read_summary(Path(folder)), device)
+    run.encoder.to(choose_device(device))
+    return run
+
+
+def evaluate(run: str | Path, images: ImageSource, *, device: str = "auto", **options: Any) -> dict[str, Any]:
+    return load_run(run, device).evaluate(images, **options)
+
+
+def describe_images_run(kind: str, source: ImageSource, encoder: Encoder, content: dict[str, Any]) -> dict[str, Any]:
+    """The paths of the images and the sheet are relative to "directory"."""
+    where = {"source": source if isinstance(source, str | Path) else None, "directory": Path.cwd()}
+    return describe_run(kind, content | where | {"encoder": encoder.description()}, "torch", "timm")
+
+
+def embedding_frame(about: pd.DataFrame, embedding: np.ndarray) -> pd.DataFrame:
+    columns = [f"z{number}" for number in range(1, embedding.shape[1] + 1)]
+    return pd.concat([about, pd.DataFrame(embedding, columns=columns)], axis=1)

@@ -1,0 +1,140 @@
+"""`train`: from settings and images to a finished run folder."""
+
+import dataclasses
+import time
+from collections.abc import Callable
+from contextlib import closing, nullcontext
+from pathlib import Path
+from typing import Any
+
+from twoviews.core import progress as console
+from twoviews.core.errors import InputError
+from twoviews.core.folder import RunFolder
+from twoviews.core.progress import Progress, no_progress
+from twoviews.core.summary import CHECKPOINT, MODEL, REPORT, SUMMARY, read_summary
+from twoviews.deep import tensor_files
+from twoviews.deep.device import choose_device
+from twoviews.deep.distributed import all_agree, barrier, process_group, rank
+from twoviews.deep.findings import findings_of
+from twoviews.deep.training import checkpoint, presets
+from twoviews.deep.training.config import differences, merged
+from twoviews.deep.training.length import steps_of
+from twoviews.deep.training.metrics import METRICS, Metrics
+from twoviews.deep.training.monitor import Monitor
+from twoviews.deep.training.readout_fit import fit_readout, sample_size
+from twoviews.deep.training.session import held_out, outcome, prepare
+from twoviews.images.readers import ImageSource
+from twoviews.jobs.image_run import describe_images_run, open_run
+from twoviews.report.deep import deep_report
+
+
+def train(images: ImageSource, out: str | Path, *, dry_run: bool = False, **options: Any) -> Any:
+    """Train an encoder into the folder `out`, or resume the run that is there. Returns the `ImageRun`.
+
+        run = train("photos", "run", method="byol", epochs=10)
+
+    The options are those of `twoviews train`, and any setting that it lists. `dry_run` returns that list instead:
+    each setting's value and origin. Under torchrun, ranks other than 0 return None.
+    """
+    if dry_run:
+        config, place = options.pop("config", None), choose_device(options.pop("device", "auto"))
+        options.pop("overwrite", None)
+        chosen, marks = presets.resolve(merged(config, options), place.type == "cuda")
+        return {name: {"value": value, "origin": marks[name]} for name, value in chosen.flat().items()}
+    shown: dict[str, Any] = {"report": deep_report, "progress": console.progress, "note": console.note}
+    summary = train_into(images, out, **shown | options)
+    return open_run(Path(out), summary, options.get("device", "auto")) if summary else None
+
+
+def train_into(
+    images: ImageSource,
+    out: str | Path,
+    *,
+    config: str | Path | None = None,
+    device: str = "auto",
+    overwrite: bool = False,
+    report: Callable[..., str] | None = None,
+    progress: Progress = no_progress,
+    note: Callable[[str], None] = lambda _: None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """`train`, silent and without a report unless asked. Returns the summary, or {} on ranks other than 0.
+
+    `settings` are the fields of `Config`. They override the TOML file `config`, which overrides the preset.
+    """
+    began, place, out, settings = time.monotonic(), choose_device(device), Path(out), merged(config, settings)
+    init = settings.get("init")
+    inputs = [images, config, settings.get("metadata"), init, init and Path(str(init), MODEL)]
+    names = [MODEL, REPORT, CHECKPOINT, METRICS]
+    folder = RunFolder(out, "deep", overwrite=overwrite, resume=True, inputs=inputs, names=names)
+    with process_group(place), nullcontext() if rank() else folder:
+        if rank():
+            folder.inspect()
+            note, progress = lambda _: None, no_progress
+        tensors, earlier = ({}, {}) if overwrite else _earlier_run(out)
+        if not all_agree(earlier.get("step", -1 - len(earlier)), place):
+            raise InputError(f"The processes do not all see the same {out}. Put it on a file system that they share.")
+        gpu = earlier.get("sized_for_gpu", place.type == "cuda")
+        chosen, marks = presets.resolve(settings, gpu)
+        trainer, about = prepare(images, chosen, place, gpu)
+        chosen, batches = trainer.config, trainer.batches
+        header = {"config": dataclasses.asdict(chosen), "data": about, "sized_for_gpu": gpu}
+        if earlier:
+            _refuse_changes(out, earlier, header)
+            if "kind" in earlier:
+                note(f"{out} is already finished, with these settings. Add --overwrite to train it again.")
+                return {} if rank() else earlier
+            checkpoint.restore(trainer.method, trainer.optimizers, tensors)
+        header["steps"] = steps = earlier["steps"] if earlier else steps_of(trainer, gpu, began)
+        losses = tensors["losses"].tolist() if tensors else []
+        del tensors
+        barrier()
+        if overwrite and not rank():
+            folder.clear()
+
+        note(
+            f"{'Resuming' if earlier else 'Training'} {chosen.method} with {chosen.backbone} on {len(batches.data):,} "
+            f"images: {steps:,} steps of {batches.size} ({steps / batches.per_epoch:.3g} epochs), {place}, "
+            f"{batches.encoder.precision}."
+        )
+        monitor = Monitor(trainer.method, batches, steps)
+        metrics = Metrics(out, earlier or header, losses, chosen, batches.per_epoch, note)
+        with closing(metrics), progress("Training", steps - len(losses)) as advance:
+            if not rank():
+                folder.files |= metrics.events  # TensorBoard chooses their names
+                folder.record(CHECKPOINT, METRICS)
+            trainer.fit(out, header, metrics, monitor, advance)
+        if rank():
+            return {}
+
+        if chosen.readout:
+            note("Fitting the readout.")
+            batches.encoder.readout = fit_readout(batches, sample_size(batches, steps))
+        content = header | {"origins": marks} | outcome(monitor, metrics)
+        findings = findings_of(monitor, metrics.frame(), held_out(images, trainer, steps))
+        summary = describe_images_run(
+            "deep", images, batches.encoder, content | {"spectrum": findings.spectrum.round(4)}
+        )
+        batches.encoder.save(folder.new / MODEL)
+        if report:
+            (folder.new / REPORT).write_text(report(summary, findings), encoding="utf-8", errors="replace")
+        return folder.finish(summary, keep=folder.files - {MODEL, REPORT})
+
+
+def _earlier_run(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A finished run's summary, or a checkpoint's tensors and header, or nothing."""
+    if (folder / SUMMARY).exists():
+        return {}, read_summary(folder)
+    return tensor_files.read(folder / CHECKPOINT) if (folder / CHECKPOINT).exists() else ({}, {})
+
+
+def _refuse_changes(folder: Path, earlier: dict[str, Any], now: dict[str, Any]) -> None:
+    changes = differences(earlier["config"], now["config"])
+    if not changes and earlier["data"] != now["data"]:
+        counts = [change for change in differences(earlier["data"], now["data"]) if "fingerprint" not in change]
+        changes = ["the images, their labels or the noise frames have changed", *counts]
+    if changes:
+        raise InputError(
+            f"{folder} holds a run with other settings: {'; '.join(changes)}. "
+            "Restore them to resume it, choose another --out, or add --overwrite to start again."
+        )

@@ -3,6 +3,7 @@
 from twoviews.tables._source import Layout
 from twoviews.tables.columns import Columns
 from twoviews.tables.groups import group_ids, rows_where
+from twoviews.tables.layouts import restored, write_like
 from twoviews.tables.readers import Table, is_table, read_sheet, read_table
 from twoviews.tables.several import open_tables
 from twoviews.tables.writers import write_table
@@ -16,6 +17,8 @@ __all__ = [
     "open_tables",
     "read_sheet",
     "read_table",
+    "restored",
     "rows_where",
+    "write_like",
     "write_table",
 ]

@@ -1,57 +1,73 @@
 """Find the table among the rows of a file: below titles and units, above totals, between empty rows and comments."""
 
 import re
-import unicodedata
+from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import chain, dropwhile, islice, pairwise
+from dataclasses import dataclass
+from itertools import chain, islice, pairwise
 from pathlib import Path
 
 from twoviews.core.errors import InputError, warn
+from twoviews.tables._conventions import Convention, recognise
 from twoviews.tables._numbers import MISSING
 from twoviews.tables._rows import Row, looks_numeric
-from twoviews.tables._source import Layout, check_names, check_shape, check_whole, unnamed
+from twoviews.tables._source import Layout, check_shape, unnamed
 
 _SUMMARY = re.compile(r"((grand|sub) ?)?totals?|sum|summe|gesamt|mean|average|median|sd|stdev", re.IGNORECASE)
-_BYTES_A_CELL = 70  # of a Python string in a list
 
 
-def find_table(path: Path, rows: Iterable[Row], layout: Layout, ragged: bool) -> tuple[list[str], Iterator[Row]]:
-    """The column names ("" where there is none), and the rows of data, each with as many cells.
+@dataclass
+class Found:
+    number: int  # of the header's row
+    names: list[str]  # "" where there is none
+    body: Iterator[Row]  # each with as many cells
+    above: list[Row]  # what may be annotation rows, if the samples are in the columns
+    convention: Convention | None
 
-    `ragged` says that the format leaves out a row's last empty cells, so that a short row is no sign of damage.
-    """
-    rows = (row for row in rows if any(map(str.strip, row[1])))
-    rows = dropwhile(lambda row: row[0] < (layout.header_row or 0), rows)
-    head = list(islice(rows, 1))
-    if not head:
-        raise InputError(f"{path} is empty{' from that row on' if layout.header_row else ''}.")
-    head += islice(rows, max(5, min(100, 1_000_000 // len(head[0][1]))))
 
-    if layout.header_row == 0:
-        names = unnamed(max(len(cells) for _, cells in head))
+def find_table(path: Path, rows: Iterable[Row], layout: Layout, ragged: bool) -> Found:
+    """`ragged` says that the format leaves out a row's last empty cells, so that a short row is no sign of damage."""
+    rows, above = (row for row in rows if any(map(str.strip, row[1]))), deque[Row](maxlen=40)
+    for row in rows:
+        if row[0] >= (layout.header_row or 0):
+            break
+        above.append(row)
     else:
-        start = 0 if layout.header_row else _header_index(head, layout.transpose)
+        raise InputError(f"{path} is empty{' from that row on' if layout.header_row else ''}.")
+    head = [row, *islice(rows, max(5, min(100, 1_000_000 // len(row[1]))))]
+
+    convention = None
+    if layout.header_row == 0:
+        number, names = 0, unnamed(max(len(cells) for _, cells in head))
+    else:
+        known = next((i for i, (_, cells) in enumerate(head) if recognise(cells)), None)
+        start = 0 if layout.header_row else known if known is not None else _header_index(head, layout.transpose)
+        above += head[:start]
         (number, names), head = head[start], head[start + 1 :]
         if not head:
             raise InputError(f"{path} has column names but no rows of data.")
-        if not layout.header_row:
-            _refuse_data_as_header(path, number, names, head)
-        if not layout.transpose and _is_units(head):
-            warn(f"Row {head.pop(0)[0]} of {path} looks like units, and is left out.")
+        convention = None if layout.transpose is False else recognise(names)
+        if not (layout.transpose or convention):
+            if not layout.header_row:
+                refuse_data_as_header(path, number, names, head)
+            if _is_units(head):
+                warn(f"Row {head.pop(0)[0]} of {path} looks like units, and is left out.")
         if ragged:
             names = names + [""] * (max(len(cells) for _, cells in head) - len(names))
         elif all(len(cells) == len(names) + 1 for _, cells in head) and any(cells[-1].strip() for _, cells in head):
             names = ["", *names]  # R writes no name above its row names
-    check_shape(path, 0, len(names))
-    body = _without_totals(path, _squared(path, chain(head, rows), len(names), ragged))
-    if layout.transpose:
-        names, body = _transposed(path, names, body, layout.header_row != 0)
-    names = [unicodedata.normalize("NFC", name.strip()) for name in names]
-    check_names(path, [name for name in names if name])
-    return names, body
+    width = len(names)
+    check_shape(path, 0, width)
+    body = _without_totals(
+        path, _squared(path, chain(head, rows), width, ragged or bool(convention and convention.ragged))
+    )
+    spanning = [
+        (n, (cells + [""] * width)[:width]) for n, cells in above if any(map(str.strip, cells[width // 2 + 1 :]))
+    ]
+    return Found(number, names, body, [row for row in spanning if sum(map(bool, row[1])) > 2], convention)
 
 
-def _header_index(head: list[Row], transpose: bool) -> int:
+def _header_index(head: list[Row], transpose: bool | None) -> int:
     """The first row that spans the table. Of two such rows of text, the second if the first repeats group names."""
     filled = [sum(bool(cell.strip()) for cell in cells[1:]) + 1 for _, cells in head]
     for i, ((_, cells), (_, below)) in enumerate(pairwise(head)):
@@ -66,9 +82,9 @@ def _header_index(head: list[Row], transpose: bool) -> int:
     return start
 
 
-def _refuse_data_as_header(path: Path, number: int, names: list[str], below: list[Row]) -> None:
+def refuse_data_as_header(path: Path, number: int, names: list[str], below: list[Row]) -> None:
     """Numbers above numbers are names only if they are unlike the data: an axis in order, or whole-number ids."""
-    numeric = [j for j, cell in enumerate(below[-1][1][: len(names)]) if looks_numeric(cell)]
+    numeric = [j for _, cells in below[-1:] for j, cell in enumerate(cells[: len(names)]) if looks_numeric(cell)]
     if not numeric or not all(looks_numeric(names[j]) or names[j].strip().lower() in MISSING for j in numeric):
         return
     if numeric == [0] and not names[0].strip():  # the row numbers that pandas and R write
@@ -138,13 +154,3 @@ def _without_totals(path: Path, rows: Iterable[Row]) -> Iterator[Row]:
 
 def _first_word(row: Row) -> str:
     return next(filter(None, map(str.strip, row[1]))).rstrip(":")
-
-
-def _transposed(path: Path, names: list[str], body: Iterable[Row], named: bool) -> tuple[list[str], Iterator[Row]]:
-    grid = [names] if named else []
-    for _, cells in body:
-        grid.append(cells)
-        check_whole(f"With --transpose, {path}", len(grid) * len(cells) * _BYTES_A_CELL)
-    check_shape(path, len(names), len(grid))
-    columns = ((j, list(cells)) for j, cells in enumerate(zip(*grid, strict=True), 1) if any(map(str.strip, cells)))
-    return next(columns)[1] if named else unnamed(len(grid)), columns

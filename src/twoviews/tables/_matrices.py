@@ -1,7 +1,6 @@
-"""Formats that keep one matrix apart from what describes its rows: npy, npz, IDX, h5ad and Cell Ranger's."""
+"""Formats that keep one matrix apart from what describes its rows: npy, npz and IDX."""
 
 import math
-import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from twoviews.core.errors import InputError, listing, near_misses, require
+from twoviews.core.errors import InputError, listing, near_misses, warn
 from twoviews.core.idx import read_idx
 from twoviews.tables._source import (
     CHUNK_VALUES,
@@ -23,6 +22,7 @@ from twoviews.tables._source import (
     as_floats,
     check_shape,
     check_whole,
+    made_unique,
     parsing,
     unnamed,
 )
@@ -37,9 +37,17 @@ class MatrixReader:
     n_values: int  # those stored, which for a sparse matrix are the nonzero ones
 
     def __post_init__(self) -> None:
+        self.names, self._repeated = made_unique(self.names)
         taken = set(self.names)
         self.others = self.others.rename(columns=lambda name: f"{name}_obs" if name in taken else str(name))
         self.columns = [*self.others.columns, *self.names]
+
+    def warn_of_repeats(self, features: list[str]) -> None:
+        if repeated := sorted(set(self._repeated).intersection(features)):
+            warn(
+                f"{self.path} repeats these names: {listing(repeated)}. They meet the run's by order, which is "
+                "wrong if the order differs. Use unique names, such as gene ids, in both."
+            )
 
     def numeric(self, among: Sequence[str]) -> list[str]:
         names = set(self.names)
@@ -98,63 +106,10 @@ def open_idx(path: Path, layout: Layout) -> MatrixReader:
     return in_memory(path, X, unnamed(X.shape[1]), pd.DataFrame(index=range(len(X))))
 
 
-def open_h5ad(path: Path, layout: Layout) -> MatrixReader:
-    anndata, h5py = require("anndata", "cells"), require("h5py", "cells")
-    _refuse_transpose(path, layout)
-    with parsing(path, "h5ad"), h5py.File(path, "r") as file:
-        known = {"raw": "raw/X"} | {name: f"layers/{name}" for name in file.get("layers", ())} | {"X": "X"}
-        known = {name: key for name, key in known.items() if key in file}
-        if (layer := layout.sheet or "X") not in known:
-            raise InputError(f"{path} has no matrix {layer!r}; choose one with --layer. {near_misses(layer, known)}")
-        key = known[layer]
-        stored = file[key]
-        dense = isinstance(stored, h5py.Dataset)
-        check_shape(path, *(stored.shape if dense else stored.attrs["shape"]))
-        others = _with_row_names(anndata.io.read_elem(file["obs"]))
-        names = gene_names(anndata.io.read_elem(file["raw/var" if key == "raw/X" else "var"]).index)
-        n_values = int((stored if dense else stored["data"]).size)
-        if stored.attrs.get("encoding-type") == "csc_matrix":
-            check_whole(f"{path}, being stored by columns,", 12 * n_values)
-            return in_memory(path, anndata.io.read_elem(stored), names, others)
-
-    def rows(span: slice) -> Chunk:
-        with h5py.File(path, "r") as file:
-            return (file[key] if dense else anndata.io.sparse_dataset(file[key]))[span]
-
-    return MatrixReader(path, rows, names, others, n_values)
-
-
-def open_cell_ranger(path: Path, layout: Layout) -> MatrixReader:
-    """The gene expression in Cell Ranger's matrix folder or .h5 file."""
-    scanpy = require("scanpy", "cells")
-    files = path.iterdir() if path.is_dir() else [path]
-    check_whole(path, 4 * sum(file.stat().st_size for file in files))  # they unpack to about four times their size
-    with parsing(path, "Cell Ranger's output"), warnings.catch_warnings(action="ignore"):  # about repeated gene names
-        cells = scanpy.read_10x_mtx(path) if path.is_dir() else scanpy.read_10x_h5(path)
-    return open_anndata(path, cells, layout)
-
-
-def open_anndata(path: Path, cells: Any, layout: Layout) -> MatrixReader:
-    _refuse_transpose(path, layout)
-    layer, holder = layout.sheet or "X", cells
-    if layer == "raw" and layer not in cells.layers and cells.raw is not None:
-        layer, holder = "X", cells.raw
-    if (X := holder.X if layer == "X" else cells.layers.get(layer)) is None:
-        raise InputError(
-            f"This needs the layer {layer!r}, which this AnnData lacks. {near_misses(layer, cells.layers)}"
-        )
-    return in_memory(path, X, gene_names(holder.var_names), _with_row_names(cells.obs))
-
-
 def in_memory(path: Path | str, X: Any, names: list[str], others: pd.DataFrame) -> MatrixReader:
     """Also takes the matrix of an AnnData that is backed by its file."""
     X = X.tocsr() if sparse.issparse(X) else X
     return MatrixReader(path, X.__getitem__, names, others, getattr(X, "size", math.prod(X.shape)))
-
-
-def gene_names(index: pd.Index) -> list[str]:
-    """Names made unique in AnnData's way: a second TBCE becomes TBCE-1."""
-    return list(require("anndata", "cells").utils.make_index_unique(index.astype(str)))
 
 
 def _matrix(path: Path, array: Any, layout: Layout) -> Any:
@@ -169,11 +124,5 @@ def _matrix(path: Path, array: Any, layout: Layout) -> Any:
     return array
 
 
-def _with_row_names(obs: pd.DataFrame) -> pd.DataFrame:
-    name = obs.index.name or "cell"
-    return obs.reset_index(names=f"{name}_name" if name in obs else name)
-
-
-def _refuse_transpose(path: Path, layout: Layout) -> None:
-    if layout.transpose:
-        raise InputError(f"The format of {path} says which axis is the cells. Leave out --transpose.")
+def gene_names(index: pd.Index) -> list[str]:
+    return made_unique(list(index.astype(str)))[0]

@@ -1,6 +1,7 @@
 """Numbers as people type them: decimal commas, grouped thousands, typographic signs, words for "missing"."""
 
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 from twoviews.core.errors import InputError, listing, warn
 
 MISSING = ["", "-", "--", ".", "?", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none"]
+NONDETECT = r"(?i)^\s*([<≤].*|n[./]?[dfq]\.?|b?[dq]l|b?l?l[o]?[dq]|not (det|found|quant).*|below .*|undet.*)\s*$"
 _PLAIN = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{marks}]\d{{3}})+([{decimal}]\d*)?$"
 _DECORATED = r"^\s*([(<>≤≥~$€£]\s*-?\d[\d.,]*\)?|-?\d+([.,]\d+\s*|\s+)[^\d\s]{1,10}|\d[\d.,]*[%-]|-?\d+[.,]\d+)\s*$"
@@ -16,6 +18,26 @@ _DECORATED = r"^\s*([(<>≤≥~$€£]\s*-?\d[\d.,]*\)?|-?\d+([.,]\d+\s*|\s+)[^\
 
 def matches(cells: pa.Array, pattern: str) -> np.ndarray:
     return pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def is_blank(cells: pa.Array) -> np.ndarray:
+    return pc.is_in(_tidy(cells), pa.array(MISSING)).to_numpy(zero_copy_only=False)
+
+
+def missing_numbers(missing: Sequence[str]) -> list[float]:
+    return [float(word) for word in missing if re.match(_PLAIN, word.lower())]
+
+
+def means_nondetect(missing: Sequence[str]) -> bool:
+    return 0 in missing_numbers(missing) or any(re.match(NONDETECT, word) for word in missing)
+
+
+def blanked(cells: pa.Array, missing: Sequence[str]) -> pa.Array:
+    """Empty where a cell is one of these words, in any letter case. Spaces do not count, and * stands for anything."""
+    words = [re.escape("".join(word.split())).replace(r"\*", ".*") for word in missing if not missing_numbers([word])]
+    if not words:
+        return cells
+    return pc.if_else(matches(pc.replace_substring(cells, " ", ""), f"(?i)^({'|'.join(words)})$"), "", cells)
 
 
 def parse(cells: pa.Array, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
@@ -75,9 +97,9 @@ def numeric_columns(
     for j, name in enumerate(names):
         if numbers[j] < text[:, j].sum():
             odd = cells.take(np.flatnonzero(text[:, j]) * len(names) + j)
-            if numbers[j] + matches(odd, _DECORATED).sum() > len(odd) / 4:
+            if numbers[j] + (matches(odd, _DECORATED) | matches(odd, NONDETECT)).sum() > len(odd) / 4:
                 cause = f"Column {name!r} is left out as text, for cells such as {odd[0].as_py()!r}."
-                warn(f"{cause} If it is a measurement, write it as plain numbers.")
+                warn(f"{cause} If it is a measurement, write it as plain numbers, or name such cells with --missing.")
         elif padded[j] and not fractions[j]:
             codes += [name] if found else []  # before the first feature, ids are no surprise
         elif numbers[j] or name not in unnamed:

@@ -51,12 +51,16 @@ class ParquetReader:
         check_shape(path, n_rows, len(schemas[0]))
         with parsing(path, "one Parquet table"):
             self._schema = pa.unify_schemas(schemas, promote_options="permissive")
-        self._row_names = (schemas[0].pandas_metadata or {}).get("index_columns", [])
-        self.columns = list(dict.fromkeys([*self._schema.names, *self._keys(self._files[0])]))
+        about = schemas[0].pandas_metadata or {}
+        categories = [
+            column["field_name"] for column in about.get("columns", ()) if column["pandas_type"] == "categorical"
+        ]
+        self._ids = [*about.get("index_columns", ()), *categories]
+        self.columns = list(dict.fromkeys([*_ranges(schemas[0]), *self._schema.names, *self._keys(self._files[0])]))
 
     def numeric(self, among: Sequence[str]) -> list[str]:
         found = {field.name for field in self._schema if _is_number(field.type)}
-        return [name for name in among if name in found and name not in self._row_names]
+        return [name for name in among if name in found and name not in self._ids]
 
     def load(self, features: list[str], advance: Advance) -> tuple[pd.DataFrame, Read]:
         types = {field.name: field.type for field in self._schema}
@@ -92,13 +96,20 @@ class ParquetReader:
             table, n_rows = reader.read(names), reader.metadata.num_rows
         # Arrow's types keep whole numbers whole where some are missing.
         columns = {name: pd.arrays.ArrowExtensionArray(_decoded(table[name])) for name in names}
-        return pd.DataFrame(self._keys(file) | columns, index=pd.RangeIndex(n_rows))[
-            list(dict.fromkeys([*names, *self._keys(file)]))
-        ]
+        ranges = {name: span for name, span in _ranges(table.schema).items() if len(span) == n_rows}
+        frame = pd.DataFrame(ranges | self._keys(file) | columns, index=pd.RangeIndex(n_rows))
+        return frame[[name for name in self.columns if name in frame]]
 
-    def _keys(self, file: Path) -> dict[str, str]:
+    def _keys(self, file: Path) -> dict[str, str | None]:
         pairs = (folder.split("=", 1) for folder in file.relative_to(self._path).parts[:-1] if "=" in folder)
-        return {key: unquote(value) for key, value in pairs}
+        return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for key, value in pairs}
+
+
+def _ranges(schema: pa.Schema) -> dict[str, range]:
+    """A named index of evenly spaced ids, which pandas stores as its ends alone."""
+    indexes = [index for index in (schema.pandas_metadata or {}).get("index_columns", ()) if isinstance(index, dict)]
+    named = (index for index in indexes if index["name"] and index["name"] not in schema.names)
+    return {str(index["name"]): range(index["start"], index["stop"], index["step"]) for index in named}
 
 
 def _is_number(kind: pa.DataType) -> bool:

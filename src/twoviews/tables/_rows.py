@@ -1,24 +1,23 @@
-"""Delimited text and workbooks as numbered rows of text cells."""
+"""Delimited text as numbered rows of text cells."""
 
 import csv
 import gzip
 import re
-import warnings
-import zipfile
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
+from statistics import median_low
 from typing import Any
 
-from twoviews.core.errors import InputError, listing, near_misses
-from twoviews.tables._source import Layout, check_whole, parsing
+from twoviews.core.errors import InputError
+from twoviews.tables._source import Layout, parsing
 
 Row = tuple[int, list[str]]  # the number that an editor or a spreadsheet shows, and the cells
 
 MAX_LINE = 50_000_000
-MAX_WORKBOOK_BYTES = 10**9  # unpacked
-_NUMBER = re.compile(r"\s*[-+−]?[.,]?\d[\d.,\s]*([eE][-+]?\d+)?\s*")
+NUMBER = r"\s*[-+−]?[.,]?\d[\d.,\s]*([eE][-+]?\d+)?\s*"
+_NUMBER = re.compile(NUMBER)
 
 
 def looks_numeric(cell: str) -> bool:
@@ -27,6 +26,7 @@ def looks_numeric(cell: str) -> bool:
 
 def delimited_rows(path: Path, layout: Layout) -> tuple[Iterator[Row], str]:
     """The rows, and the separator between their cells."""
+    csv.field_size_limit(MAX_LINE)
     with closing(_lines(path, layout.encoding)) as lines:
         head = list(islice(lines, 60))
     declared = re.fullmatch(r'"?sep=(.)"?\s*', head[0]) if head else None
@@ -66,43 +66,21 @@ def _lines(path: Path, encoding: str) -> Any:
 
 
 def _separator(head: list[str]) -> str:
-    """The one that splits off most numbers; failing that, most cells on the lines where it splits off fewest."""
+    """The one that splits off most numbers, or else most lines. Lists within cells leave a wide header whole."""
+    split = {
+        s: list(csv.reader((line[:20_000] for line in head), delimiter=s, skipinitialspace=True)) for s in "\t;,| "
+    }
 
     def merit(separator: str) -> tuple[int, int]:
-        lines = (line[:20_000] for line in head)
-        rows = [cells for cells in csv.reader(lines, delimiter=separator, skipinitialspace=True) if len(cells) > 1]
+        rows = [cells for cells in split[separator] if len(cells) > 1]
         return sum(map(looks_numeric, chain.from_iterable(rows))), len(rows)
 
+    def spares_header(separator: str, rival: str) -> bool:
+        width = median_low(map(len, split[separator]))
+        header = next(cells for cells in split[separator] if len(cells) >= width)
+        return width > 5 and merit(separator)[0] >= len(head) - 2 and rival not in "".join(header)
+
     best = max("\t;,|", key=merit)
+    rival = next((other for other in "\t;," if head and other != best and spares_header(other, best)), None)
+    best = rival if rival and not spares_header(best, rival) else best
     return best if merit(best)[1] > len(head) / 10 else " " if merit(" ")[0] > len(head) else ","
-
-
-def workbook_rows(path: Path, layout: Layout) -> Iterator[Row]:
-    import openpyxl
-
-    with parsing(path, "an xlsx workbook"), path.open("rb") as file:
-        check_whole(path, sum(part.file_size for part in zipfile.ZipFile(file).infolist()), MAX_WORKBOOK_BYTES)
-        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which we do not read
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        sheets = {sheet.title: sheet for sheet in book.worksheets}
-        if layout.sheet is not None and layout.sheet not in sheets:
-            raise InputError(f"{path} has no sheet {layout.sheet!r}. {near_misses(layout.sheet, sheets)}")
-        yield from _sheet_rows(sheets[layout.sheet or _only_table(path, sheets)])
-
-
-def _sheet_rows(sheet: Any) -> Iterator[Row]:
-    sheet.reset_dimensions()  # some programs store a wrong size
-    for number, cells in enumerate(sheet.iter_rows(values_only=True), 1):
-        yield number, ["" if cell is None else str(cell) for cell in cells]
-
-
-def _only_table(path: Path, sheets: dict[str, Any]) -> str:
-    def rank(sheet: Any) -> int:
-        rows = [cells for _, cells in islice(_sheet_rows(sheet), 60) if sum(map(bool, cells)) > 1]
-        return (len(rows) > 1) + (sum(map(looks_numeric, chain.from_iterable(rows))) > len(rows))
-
-    ranks = {title: rank(sheet) for title, sheet in sheets.items()}
-    best = [title for title in ranks if ranks[title] == max(ranks.values())]
-    if len(best) > 1 and ranks[best[0]]:
-        raise InputError(f"{path} has tables on several sheets: {listing(map(repr, best))}. Choose one with --sheet.")
-    return best[0]

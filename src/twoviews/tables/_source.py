@@ -26,11 +26,13 @@ Advance = Callable[[float], None]
 class Layout:
     """What a file does not always say about itself. `None` means that it is worked out from the contents."""
 
-    transpose: bool = False  # the samples are in the columns
+    transpose: bool | None = None  # the samples are in the columns
     sheet: str | None = None  # a workbook's sheet, an npz file's array or an h5ad file's layer
     header_row: int | None = None  # counted from 1; 0 if there is no header
     decimal: str | None = None
     encoding: str = "utf-8-sig"
+    samples: Sequence[str] = ()  # patterns for the columns that are samples, which implies `transpose`
+    missing: Sequence[str] = ()  # more values that mark a missing cell: numbers, words, or patterns with *
 
 
 class Reader(Protocol):
@@ -61,10 +63,24 @@ def check_whole(name: object, size: int, limit: int | None = None) -> None:
         )
 
 
-def check_names(name: object, columns: Sequence[str]) -> None:
+def check_names(name: object, columns: Sequence[str], hint: str = "") -> None:
     repeated = [column for column, count in Counter(columns).items() if count > 1]
     if repeated:
-        raise InputError(f"{name} has more than one column named {listing(map(repr, repeated))}. Rename them.")
+        raise InputError(f"{name} has more than one column named {listing(map(repr, repeated))}. Rename them.{hint}")
+
+
+def made_unique(names: list[str]) -> tuple[list[str], list[str]]:
+    """In AnnData's way, where a second TBCE becomes TBCE-1; and the names that were repeated."""
+    taken, unique, last = set(names), [], dict[str, int]()
+    for name in names:
+        new = name
+        while name in last and new in taken:
+            last[name] += 1
+            new = f"{name}-{last[name]}"
+        last.setdefault(name, 0)
+        taken.add(new)
+        unique.append(new)
+    return unique, [name for name, count in last.items() if count]
 
 
 def unnamed(count: int) -> list[str]:

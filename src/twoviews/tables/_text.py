@@ -2,7 +2,8 @@
 
 import tempfile
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
@@ -13,17 +14,36 @@ import pyarrow.compute as pc
 
 from twoviews.core.errors import InputError
 from twoviews.tables._header import find_table
-from twoviews.tables._numbers import decimal_mark, numeric_columns, parse
+from twoviews.tables._numbers import NONDETECT, blanked, decimal_mark, matches, numeric_columns, parse
 from twoviews.tables._rows import Row
-from twoviews.tables._source import CHUNK_VALUES, Advance, Layout, Read, check_shape, writing
+from twoviews.tables._source import CHUNK_VALUES, Advance, Layout, Read, check_names, check_shape, writing
+from twoviews.tables._turned import Turned
 
 BLOCK_CELLS = 1_000_000
+_TRANSPOSE = " If the samples are in the columns, add --transpose."
 
 
 class TextReader:
-    def __init__(self, path: Path, rows: Iterator[Row], layout: Layout, separator: str | None) -> None:
-        self._path, self._layout, self._separator = path, layout, separator
-        names, body = find_table(path, rows, layout, ragged=separator is None)
+    def __init__(
+        self,
+        path: Path,
+        rows: Iterator[Row],
+        layout: Layout,
+        separator: str | None,
+        skipped: Collection[str] = (),
+        wanted: Collection[str] = (),
+    ) -> None:
+        """`skipped` columns are no samples. `wanted` are the features of a run."""
+        found = find_table(path, rows, layout, ragged=separator is None)
+        names, body, self.turned = found.names, found.body, None
+        if found.convention:
+            layout = replace(layout, transpose=True, missing=(*layout.missing, *found.convention.missing))
+        if layout.transpose:
+            self.turned = Turned(path, found, layout, skipped, set(wanted))
+            names, body = self.turned.names, self.turned.rows()
+        self._path, self.layout, self.separator = path, layout, separator
+        names = self._text(pa.array(names, pa.string())).fill_null("").to_pylist()
+        check_names(path, [name for name in names if name], "" if self.turned else _TRANSPOSE)
         self._blocks = _blocks(body, len(names))
         first = next(self._blocks, None)
         if first is None:
@@ -32,48 +52,67 @@ class TextReader:
         self.decimal = layout.decimal
         # An unnamed first column holds row names, as pandas and R write them.
         spare = ["id" if j == 0 and "id" not in names else f"column {j + 1}" for j in range(len(names))]
-        self._unnamed = [spare[j] for j, name in enumerate(names) if not name]
+        self.unnamed = [spare[j] for j, name in enumerate(names) if not name]
         self._places = {name or spare[j]: j for j, name in enumerate(names)}
         self.columns = list(self._places)
 
     def numeric(self, among: Sequence[str]) -> list[str]:
-        among = [name for name in among if name not in self._unnamed or self._places[name] > 0]
-        cells = self._cells(self._first, among)
+        among = [name for name in among if name not in self.unnamed or self._places[name] > 0]
+        among = [name for name in among if not (self.turned and name in self.turned.annotations)]
+        cells = self._measured(self._first, among)
         self._find_decimal(cells)
-        return numeric_columns(cells, among, self.decimal, self._unnamed)
+        return numeric_columns(cells, among, self.decimal, self.unnamed)
 
     def load(self, features: list[str], advance: Advance) -> tuple[pd.DataFrame, Read]:
         chosen = set(features)
         others = [name for name in self.columns if name not in chosen]
-        self._find_decimal(self._cells(self._first, features))
+        self._find_decimal(self._measured(self._first, features))
         numbers, texts, n_rows = _Spill(len(features)), [], 0
         for block in chain([self._first], self._blocks):
             n_rows += len(block[0])
             check_shape(self._path, n_rows, 0)
             numbers.append(self._parse(block, features))
-            texts.append([_trimmed(self._cells(block, [name])) for name in others])
+            texts.append([self._text(self._cells(block, [name])) for name in others])
             advance(len(block[0]))
         frame = pd.DataFrame(
             {name: pa.chunked_array(parts).to_pandas() for name, *parts in zip(others, *texts, strict=True)},
             index=pd.RangeIndex(n_rows),
         )
-        return frame.drop(columns=[n for n in self._unnamed if n in frame and frame[n].isna().all()]), numbers.read
+        return frame.drop(columns=[n for n in self.unnamed if n in frame and frame[n].isna().all()]), numbers.read
 
     def _cells(self, block: tuple[list[int], pa.Array], names: Sequence[str]) -> pa.Array:
         numbers, cells = block
         places = np.array([self._places[name] for name in names], dtype=np.int64)
         return cells.take((np.arange(len(numbers))[:, None] * len(self.columns) + places).ravel())
 
+    def _measured(self, block: tuple[list[int], pa.Array], names: Sequence[str]) -> pa.Array:
+        return blanked(self._cells(block, names), self.layout.missing)
+
+    def _text(self, cells: pa.Array) -> pa.Array:
+        """Without the differences that no one can see, or the apostrophe that disarms a formula. Null if empty."""
+        if self.separator:
+            cells = pc.replace_substring_regex(cells, r"^'('*\s*[=+\-@])", r"\1")
+        cells = pc.utf8_trim_whitespace(cells)
+        if not pc.all(pc.string_is_ascii(cells)).as_py():
+            cells = pa.array(cells.to_pandas().str.normalize("NFC").str.replace("\xa0", " ").tolist(), pa.string())
+        return pc.if_else(pc.equal(cells, ""), None, cells)
+
     def _find_decimal(self, cells: pa.Array) -> None:
-        self.decimal = self.decimal or decimal_mark(cells, self._path, commas_likely=self._separator == ";")
+        self.decimal = self.decimal or decimal_mark(cells, self._path, commas_likely=self.separator == ";")
 
     def _parse(self, block: tuple[list[int], pa.Array], features: list[str]) -> np.ndarray:
-        cells = self._cells(block, features)
+        cells = self._measured(block, features)
         values, text = parse(cells, self.decimal)
         for place in np.flatnonzero(text | np.isinf(values))[:1].tolist():
             row, name, cell = block[0][place // len(features)], features[place % len(features)], cells[place].as_py()
-            where = f"Column {row}, row {name!r}" if self._layout.transpose else f"Row {row}, column {name!r}"
+            where = f"Column {row}, row {name!r}" if self.turned else f"Row {row}, column {name!r}"
             hint = " The decimal mark can be set with --decimal." if "," in cell or self.decimal == "," else ""
+            if matches(cells[place : place + 1], NONDETECT)[0]:
+                hint = f" If it means not detected, add --missing {'<*' if cell.strip()[0] == '<' else cell.strip()!r}."
+            elif self.turned:
+                hint += f" If column {row} is no sample, pick those with --samples GLOB."
+            elif text.reshape(-1, len(features))[place // len(features)].mean() > 0.5:
+                hint += _TRANSPOSE
             raise InputError(
                 f"{where} of {self._path} holds {cell[:60]!r}, which is not a {'' if text[place] else 'finite '}number."
                 f" Correct it, empty it to mark it as missing, or leave {name!r} out of the fit with --ignore.{hint}"
@@ -86,14 +125,6 @@ def _blocks(rows: Iterator[Row], width: int) -> Iterator[tuple[list[int], pa.Arr
     while block := list(islice(rows, max(10, BLOCK_CELLS // width))):
         cells = pa.array(list(chain.from_iterable(cells for _, cells in block)), pa.string())
         yield [number for number, _ in block], cells
-
-
-def _trimmed(cells: pa.Array) -> pa.Array:
-    """Text without the differences that no one can see, and null if empty."""
-    cells = pc.utf8_trim_whitespace(cells)
-    if not pc.all(pc.string_is_ascii(cells)).as_py():
-        cells = pa.array(cells.to_pandas().str.normalize("NFC").str.replace("\xa0", " ").tolist(), pa.string())
-    return pc.if_else(pc.equal(cells, ""), None, cells)
 
 
 class _Spill:

@@ -14,7 +14,7 @@ from twoviews.tables._source import Reader
 
 _ID_NAME = re.compile(
     r"^unnamed|(^|[\W_])(id|index)$|^(sample|subject|patient|batch|plate|well|run|rep|replicate|row)"
-    r"[\W_]*(id|no|nr|number)?$",
+    r"[\W_]*(id|no|nr|number)?$|^(seq(uence)?|inj(ection)?)[\W_]*(no|nr|num|number)?$|(^|[\W_]|run|injection)order$",
     re.IGNORECASE,
 )
 _NO_MEASUREMENT = re.compile(r"^metadata_|(^|[\W_])(date|datetime|timestamp)($|[\W_])", re.IGNORECASE)
@@ -98,7 +98,7 @@ def _span(text: str, columns: list[str]) -> list[str]:
 
 def _spelling(name: str) -> str:
     """The same for Oil type and oil_type, and for 600, 600.0 and 600,0."""
-    name = unicodedata.normalize("NFKC", name).strip()
+    name = unicodedata.normalize("NFKC", name).strip().lstrip("'")
     if re.fullmatch(r"-?\d{1,12}([.,]\d+)?", name):
         return repr(float(name.replace(",", ".")))
     return re.sub(r"[\s_]+", " ", name).casefold()

@@ -1,6 +1,7 @@
 """A frame that is already in memory."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +10,16 @@ import pandas as pd
 import pyarrow as pa
 
 from twoviews.core.errors import InputError
-from twoviews.tables._numbers import decimal_mark, numeric_columns, parse
-from twoviews.tables._source import CHUNK_VALUES, Advance, Chunk, Layout, Read, check_names
+from twoviews.tables._numbers import blanked, decimal_mark, numeric_columns, parse
+from twoviews.tables._rows import Row
+from twoviews.tables._source import CHUNK_VALUES, Advance, Chunk, Layout, Read, check_names, unnamed
 
 
 class FrameReader:
     """Columns of text are read by the rules for a file's cells."""
 
     def __init__(self, path: Path, frame: pd.DataFrame, layout: Layout) -> None:
-        if layout.transpose:
-            frame = _with_ids(frame)
-            frame = (frame if frame.dtypes.iloc[0].kind == "f" else frame.set_index(frame.columns[0])).T
+        self._missing = layout.missing
         self._path, self._index, self._frame, self.decimal = path, frame.index, _with_ids(frame), layout.decimal
         self.columns = list(self._frame.columns)
 
@@ -38,6 +38,7 @@ class FrameReader:
 
     def _cells(self, words: pd.DataFrame) -> pa.Array:
         cells = pa.array(words.astype("string").fillna("").to_numpy(object).ravel(), pa.string())
+        cells = blanked(cells, self._missing)
         self.decimal = self.decimal or decimal_mark(cells, self._path)
         return cells
 
@@ -53,6 +54,26 @@ class FrameReader:
                 f"{words.iat[row, column]!r}, which is not a number. Correct it, or set it to NaN if it is missing."
             )
         return values
+
+
+def frame_rows(frame: pd.DataFrame) -> Iterator[Row]:
+    """As a file would hold it: a row for each level of the columns, and the index on the left."""
+    first = frame.iloc[:, 0]
+    ids = _with_ids(frame.iloc[:, :0].set_axis([], axis=1))
+    if (
+        ids.columns.empty
+        and first.dtype.kind == "f"
+        and not (first.is_monotonic_increasing or first.is_monotonic_decreasing)
+    ):
+        ids = pd.DataFrame({"id": unnamed(len(frame))})
+    levels = frame.columns.to_frame().T
+    names = [[str(name or "")] * ids.shape[1] for name in frame.columns.names]
+    left = np.vstack([np.array(names, object), ids.to_numpy(object)])
+    for number, (start, cells) in enumerate(
+        zip(left, chain(levels.to_numpy(object), frame.to_numpy(object)), strict=True), 1
+    ):
+        cells = np.concatenate([start, cells])
+        yield number, list(map(str, np.where(pd.isna(cells), "", cells)))
 
 
 def _with_ids(frame: pd.DataFrame) -> pd.DataFrame:

@@ -1,18 +1,19 @@
 """Replicate ids, batch ids and the background mask, from a table's non-feature columns."""
 
 import re
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from twoviews.core.errors import DataWarning, InputError, listing, near_misses
+from twoviews.core.errors import InputError, listing, near_misses, warn
+from twoviews.tables._numbers import parse
 from twoviews.tables.columns import find_column
 
 _FEW = 20_000  # distinct ids, up to which their spellings are compared
 _TEXT = "string[pyarrow]"
+_NO_ID = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"]  # "none" and "-" can name a treatment
 
 
 def group_ids(frame: pd.DataFrame, columns: Sequence[str], pattern: str | None = None) -> pd.Series:
@@ -44,6 +45,36 @@ def rows_where(frame: pd.DataFrame, condition: str) -> np.ndarray:
     return np.asarray(mask, bool)
 
 
+def label_values(column: pd.Series, decimal: str | None = None) -> pd.Series:
+    """As written, but missing where a word says so, and as numbers if they could be taken for classes otherwise."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column
+    words = column.astype(_TEXT).fillna("")
+    values, text = parse(pa.array(words.to_numpy(), pa.string()), decimal)
+    if text.any() or np.isnan(values).all():
+        return column.mask(words.isin(_NO_ID).to_numpy(bool))
+    return pd.Series(values, column.index) if words.str.contains(",").any() else column.mask(np.isnan(values))
+
+
+def refuse_quantity(frame: pd.DataFrame, name: str) -> None:
+    """Batches may be numbered, but many numbers that have long fractions, or that often stand alone, are measured."""
+    counts = _as_ids(frame[find_column(name, frame.columns)]).value_counts()
+    words = counts.index.astype(str).str.replace(",", ".")
+    if len(counts) <= 10 or pd.to_numeric(words, errors="coerce").isna().any():
+        return
+    alone = (counts == 1).mean()
+    if (
+        alone > 0.25
+        or words.str.contains(r"\.\d{3}").any()
+        or (words.str.contains(r"\.\d*[1-9]").any() and counts.median() < 10)
+    ):
+        raise InputError(
+            f"{name} looks like a measured quantity, with {len(counts):,} values such as {listing(words[:3])}. Each "
+            "would be a batch. --batch-key names a plate, a day or an instrument. If these are batches, give them "
+            "names that are not numbers."
+        )
+
+
 def _as_ids(column: pd.Series) -> pd.Series:
     """Not a Categorical, which would hold a Python object for each of millions of ids."""
     if pd.api.types.is_float_dtype(column):
@@ -51,7 +82,7 @@ def _as_ids(column: pd.Series) -> pd.Series:
     if pd.api.types.is_numeric_dtype(column):
         return column
     text = column if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind == "U" else column.astype(_TEXT)
-    empty = (text == "").fillna(False)
+    empty = text.isin(_NO_ID)
     return text.mask(empty) if empty.any() else text
 
 
@@ -79,4 +110,4 @@ def _warn_of_spellings(name: str, ids: pd.Series) -> None:
         folded = texts.str.normalize("NFKC").str.casefold().str.strip().str.removesuffix(".")
         if len(alike := texts[folded.duplicated(keep=False)]):
             message = f"Column {name!r} has values that differ only in spelling, and count as different: "
-            warnings.warn(f"{message}{listing(map(repr, sorted(alike, key=str.casefold)))}.", DataWarning, 3)
+            warn(f"{message}{listing(map(repr, sorted(alike, key=str.casefold)))}.")

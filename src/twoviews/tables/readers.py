@@ -1,8 +1,7 @@
 """Open a table of any format as its features, read in chunks, and its other columns, held whole."""
 
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,24 +11,15 @@ from scipy import sparse
 
 from twoviews.core.errors import InputError, listing, warn
 from twoviews.core.progress import note
-from twoviews.tables import _matrices, _metadata, _parquet, _spectra
-from twoviews.tables._rows import delimited_rows, workbook_rows
-from twoviews.tables._source import Advance, Chunk, Layout, Read, Reader
+from twoviews.tables import _matrices, _metadata
+from twoviews.tables._formats import file_format, open_reader
+from twoviews.tables._numbers import means_nondetect, missing_numbers
+from twoviews.tables._origin import Origin
+from twoviews.tables._source import Advance, Chunk, Layout, Read
 from twoviews.tables._text import TextReader
 from twoviews.tables.axis import resampling
 from twoviews.tables.columns import Columns, fitted_columns, match_columns
-from twoviews.tables.frames import FrameReader
 
-_FORMATS = {
-    "text": r"\.(csv|tsv|tab|txt|dat)(\.gz)?$",
-    "xlsx": r"\.xls[xm]$",
-    "parquet": r"\.(parquet|pq)$",
-    "npy": r"\.npy$",
-    "npz": r"\.npz$",
-    "idx": r"[-.]idx\d?(-\w+)?(\.gz)?$",
-    "h5ad": r"\.h5ad$",
-    "cell_ranger": r"\.h5$",
-}
 _SHEETS = ("text", "xlsx", "parquet")
 
 
@@ -42,6 +32,19 @@ class Table:
     n_unnamed: int | None = None  # how many columns the file has, if it does not name them
     decimal: str | None = None  # a text file's decimal mark, where that is known
     format: str | None = None  # as `file_format` names it, or else "frame" or "anndata"
+    nondetects: bool = False  # its missing cells lie below a limit of detection, and so are low and not unknown
+    layout: Layout = field(default_factory=Layout)  # as it was read, with what a program's convention adds
+    origin: Origin | None = None
+
+    @property
+    def suffix(self) -> str:
+        """The extension of an output in the input's format, or in the nearest that can be written."""
+        if self.origin and self.origin.separator == "\t":
+            return ".tsv"
+        kind = {"anndata": "h5ad", "cell_ranger": "h5ad", "npz": "npy", "idx": "npy"}.get(
+            self.format or "", self.format
+        )
+        return f".{kind}" if kind in ("xlsx", "parquet", "h5ad", "npy") else ".csv"
 
     def __len__(self) -> int:
         return len(self.others)
@@ -71,7 +74,10 @@ def read_table(
     With `absent_as_zero`, up to a fifth of the listed features may be absent, as genes never detected often are.
     """
     layout, columns = layout or Layout(), Columns() if columns is None else columns
-    path, kind, reader = _open(path, layout)
+    data, hints = path, (columns.ignore, ()) if isinstance(columns, Columns) else ((), columns)
+    path, kind, reader = open_reader(data, layout, *hints)
+    text = reader if isinstance(reader, TextReader) else None
+    turned = text.turned if text else None
     sheet = None if metadata is None else read_sheet(metadata, Layout(encoding=layout.encoding))
     matrix = reader if isinstance(reader, _matrices.MatrixReader) else None
     bare, keys = kind in ("npy", "npz", "idx"), None
@@ -87,8 +93,10 @@ def read_table(
                 f"{min(inside)!r} is part of the matrix of {path}, so it cannot describe the rows. Put labels and ids "
                 "in a sample sheet, and give that with --metadata."
             )
-        columns = replace(columns, named=[*columns.named, *(keys or ())[1:]])
-        features = columns.choose(reader, [] if sheet is None else list(sheet.columns))
+        choice = replace(columns, named=[*columns.named, *(keys or ())[1:]])
+        features = choice.choose(
+            reader, [*(() if sheet is None else sheet.columns), *(turned.headings if turned else ())]
+        )
         if not features:
             raise InputError(
                 f"{path} has no numeric columns to use as features; its columns are {listing(reader.columns)}. "
@@ -106,17 +114,27 @@ def read_table(
         others, read = reader.load(fitted_columns(present, reader.columns, path), advance)
         read = read if present == features else _padded(read, present, features)
 
+    if kind == "xlsx" and text and text.decimal == "," and not layout.decimal:  # typed numbers need that mark too
+        return read_table(
+            data, columns, layout=replace(layout, decimal=","), metadata=metadata, absent_as_zero=absent_as_zero
+        )
+    if matrix and kind != "cell_ranger" and not isinstance(columns, Columns):
+        matrix.warn_of_repeats(features)
     if not len(others):
         raise InputError(f"{path} has no rows of data.")
     if sheet is not None:
         if keys and keys[1] not in others:
             raise InputError(f"The sample sheet shares no id column with {path}. Give the two id columns one name.")
-        others = _metadata.join(others, sheet, keys)
-    table = Table(path, features, others, _finite(read, features, path), format=kind)
+        others = _metadata.join(others, sheet, keys, [] if turned or matrix else features)
+    layout = text.layout if text else layout
+    origin = Origin(reader.columns, len(others), data if kind in ("frame", "anndata") else None, turned)
+    table = Table(path, features, others, _checked(read, features, path, missing_numbers(layout.missing)), format=kind)
+    table.nondetects, table.layout, table.origin = means_nondetect(layout.missing), layout, origin
     if matrix and bare:
         table.n_unnamed = len(matrix.names)
-    elif isinstance(reader, TextReader):
-        table.n_unnamed, table.decimal = len(reader.columns) if layout.header_row == 0 else None, reader.decimal
+    elif text:
+        table.n_unnamed, table.decimal = len(reader.columns) if layout.header_row == 0 else None, text.decimal
+        origin.unnamed, origin.separator, origin.decimal = tuple(text.unnamed), text.separator, text.decimal
     return table
 
 
@@ -124,59 +142,17 @@ def read_sheet(path: str | Path | pd.DataFrame, layout: Layout | None = None) ->
     """A sample sheet (CSV, xlsx or Parquet) as a frame of text. Ids stay as written, and empty cells are missing."""
     if isinstance(path, str | Path) and Path(path).exists() and file_format(Path(path)) not in _SHEETS:
         raise InputError(f"{path} cannot be a sample sheet. Give a CSV, xlsx or Parquet file.")
-    return _open(path, layout or Layout())[2].load([], lambda rows: None)[0].astype("string")
-
-
-def file_format(path: Path) -> str | None:
-    if _spectra.is_spectra(path):
-        return "spectra"
-    if path.is_dir():
-        return "cell_ranger" if any(path.glob("matrix.mtx*")) else "parquet" if _parquet.parts(path) else None
-    return next((name for name, pattern in _FORMATS.items() if re.search(pattern, path.name.lower())), None)
+    layout = layout or Layout()
+    return (
+        open_reader(path, replace(layout, transpose=bool(layout.transpose)))[2]
+        .load([], lambda rows: None)[0]
+        .astype("string")
+    )
 
 
 def is_table(path: str | Path) -> bool:
     """Whether the name of this file, or the contents of this folder, are those of a table."""
     return file_format(Path(path)) is not None
-
-
-def _open(data: Any, layout: Layout) -> tuple[Path, str | None, Reader]:
-    if isinstance(data, pd.DataFrame):
-        return Path("the frame"), "frame", FrameReader(Path("the frame"), data, layout)
-    if hasattr(data, "var_names"):
-        return Path("the AnnData"), "anndata", _matrices.open_anndata(Path("the AnnData"), data, layout)
-    return Path(data), file_format(Path(data)), _open_file(Path(data), layout)
-
-
-def _open_file(path: Path, layout: Layout) -> Reader:
-    if not path.exists():
-        raise InputError(f"{path} does not exist.")
-    if path.is_file() and not path.stat().st_size:
-        raise InputError(f"{path} is empty.")
-    if layout.decimal not in (None, ".", ","):
-        raise InputError(f"The decimal mark is . or , and not {layout.decimal!r}.")
-    kind = file_format(path)
-    if layout.sheet is not None and kind in ("text", "parquet", "npy", "idx", "cell_ranger"):
-        raise InputError(f"{path} has no sheets or layers to choose from. Leave out --sheet and --layer.")
-    match kind:
-        case "text":
-            rows, separator = delimited_rows(path, layout)
-            return TextReader(path, rows, layout, separator)
-        case "xlsx":
-            return TextReader(path, workbook_rows(path, layout), layout, None)
-        case "parquet" if layout.transpose:
-            return FrameReader(path, _parquet.whole(path), layout)
-        case "parquet":
-            return _parquet.ParquetReader(path)
-        case "spectra":
-            return _spectra.open_spectra(path, layout)
-        case None:
-            raise InputError(
-                f"{path} is not a table that twoviews reads. Give a .csv or .tsv (plain or .gz), .xlsx, .parquet, "
-                ".npy, .npz, IDX or .h5ad file, a folder of Parquet files, Cell Ranger's matrix folder or .h5, or "
-                "JCAMP-DX, SPC or OPUS spectra. For images, use `twoviews train`, or `twoviews fit` with --backbone."
-            )
-    return getattr(_matrices, f"open_{kind}")(path, layout)
 
 
 def _present(features: list[str], known: list[str], path: object) -> list[str]:
@@ -193,10 +169,14 @@ def _padded(read: Read, present: list[str], features: list[str]) -> Read:
     return lambda: (chunk @ spread for chunk in read())
 
 
-def _finite(read: Read, features: list[str], path: Path) -> Read:
+def _checked(read: Read, features: list[str], path: Path, missing: list[float]) -> Read:
     def checked() -> Iterator[Chunk]:
         start = 0
         for chunk in read():
+            if missing and sparse.issparse(chunk):
+                raise InputError(f"{path} is sparse, and so can have no missing cells. Leave out --missing.")
+            if missing:
+                chunk = np.where(np.isin(chunk, np.array(missing, chunk.dtype)), np.nan, chunk)
             if np.isinf(chunk.data if sparse.issparse(chunk) else chunk).any():
                 rows, places = (abs(chunk) == np.inf).nonzero()
                 raise InputError(

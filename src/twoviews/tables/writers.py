@@ -18,10 +18,12 @@ import pyarrow.parquet as pq
 
 from twoviews.core.errors import InputError, require
 from twoviews.core.files import atomic
+from twoviews.tables._cells import is_old, read_h5ad
 from twoviews.tables._source import writing
+from twoviews.tables._workbooks import write_workbook
 
 OBSM_KEY = "X_twoviews"
-_EXTENSIONS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".npy", ".h5ad")
+_EXTENSIONS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".xlsx", ".parquet", ".npy", ".h5ad")
 
 
 def output_format(path: str | Path) -> str:
@@ -36,22 +38,32 @@ def write_table(frame: pd.DataFrame, path: str | Path) -> None:
     write_frames([frame], path)
 
 
-def write_frames(frames: Iterable[pd.DataFrame], path: str | Path, values: list[str] | None = None) -> None:
+def write_frames(
+    frames: Iterable[pd.DataFrame],
+    path: str | Path,
+    values: list[str] | None = None,
+    *,
+    separator: str | None = None,
+    decimal: str = ".",
+) -> None:
     """Write consecutive parts of one table. `values` names the columns that npy and h5ad keep as their matrix."""
     extension, frames = output_format(path), iter(frames)
     first = next(frames)
     frames = chain([first], frames)
-    values = values or list(first.filter(regex=r"^z\d+$").columns) or list(first.select_dtypes("floating").columns)
+    if extension in (".npy", ".h5ad"):
+        values = values or list(first.filter(regex=r"^z\d+$").columns) or list(first.select_dtypes("floating").columns)
     with writing(path), atomic(path) as new:
         if extension == ".parquet":
             _write_parquet(frames, new)
+        elif extension == ".xlsx":
+            write_workbook(frames, new)
         elif extension == ".npy":
             _write_npy((frame[values].to_numpy() for frame in frames), new)
         elif extension == ".h5ad":
             frame = pd.concat(frames, ignore_index=True)
             write_h5ad(new, frame.drop(columns=values), obsm=frame[values].to_numpy())
         else:
-            _write_delimited(frames, new, "\t" if ".tsv" in extension else ",")
+            _write_delimited(frames, new, separator or ("\t" if ".tsv" in extension else ","), decimal)
 
 
 def write_h5ad(
@@ -65,7 +77,12 @@ def write_h5ad(
     obs.index = obs.index.astype(str).astype(object)
     obs.columns = [str(name).replace("/", "_") for name in obs.columns]  # HDF5 would read a slash as a path
     var = None if names is None else pd.DataFrame(index=pd.Index(names, dtype=object))
-    cells = anndata.AnnData(X, obs=obs, var=var, obsm=None if obsm is None else {OBSM_KEY: obsm})
+    write_anndata(path, anndata.AnnData(X, obs=obs, var=var, obsm=None if obsm is None else {OBSM_KEY: obsm}))
+
+
+def write_anndata(path: Path, cells: Any) -> None:
+    anndata = require("anndata", "cells")
+    cells.strings_to_categoricals()
     with writing(path), atomic(path) as new, _hdf5(new, "w") as file:
         anndata.io.write_elem(file, "/", cells)
 
@@ -73,6 +90,12 @@ def write_h5ad(
 def copy_h5ad(source: Path, path: Path, obsm: dict[str, np.ndarray]) -> None:
     """A copy of an h5ad file with more entries in `obsm`. Nothing else in it is read or changed."""
     anndata = require("anndata", "cells")
+    with require("h5py", "cells").File(source, "r") as file:
+        old = is_old(file)
+    if old:  # which has no room for them
+        cells = read_h5ad(source)
+        cells.obsm.update(obsm)
+        return write_anndata(path, cells)
     with writing(path), atomic(path) as new:
         shutil.copyfile(source, new)
         with _hdf5(new, "r+") as file:
@@ -99,7 +122,8 @@ def _plain(column: pd.Series) -> Any:
 
 def _arrow(frame: pd.DataFrame) -> pa.Table:
     arrays = [pa.array(column.astype("string") if column.dtype == object else column) for _, column in frame.items()]
-    return pa.table(arrays, names=list(map(str, frame.columns)))
+    names = (" ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name) for name in frame.columns)
+    return pa.table(arrays, names=list(names))
 
 
 def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> None:
@@ -122,14 +146,15 @@ def _write_npy(arrays: Iterator[np.ndarray], path: Path) -> None:
         np.lib.format.write_array_header_1_0(file, header | {"shape": (n_rows, first.shape[1])})
 
 
-def _write_delimited(frames: Iterator[pd.DataFrame], path: Path, separator: str) -> None:
+def _write_delimited(frames: Iterator[pd.DataFrame], path: Path, separator: str, decimal: str) -> None:
     with pa.output_stream(path, compression="gzip" if path.suffix.lower() == ".gz" else None) as file:
-        for number, table in enumerate(map(_arrow, frames)):
-            if number == 0:
+        for number, frame in enumerate(frames):
+            for level in range(frame.columns.nlevels if number == 0 else 0):
                 header = io.StringIO()
-                names = _inert(pa.array(table.column_names)).to_pylist()
-                csv.writer(header, delimiter=separator).writerow(names)
+                names = _inert(pa.array(list(map(str, frame.columns.get_level_values(level))), pa.string()))
+                csv.writer(header, delimiter=separator).writerow(names.to_pylist())
                 file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
+            table = _arrow(frame if decimal == "." else frame.map(_with_comma))
             columns = [_inert(column) for column in table.columns]
             quote = any(
                 pc.any(pc.match_substring_regex(column, '[,;\t"\r\n]')).as_py()
@@ -142,6 +167,10 @@ def _write_delimited(frames: Iterator[pd.DataFrame], path: Path, separator: str)
             pyarrow.csv.write_csv(pa.table(columns, names=table.column_names), file, options)
 
 
+def _with_comma(cell: Any) -> Any:
+    return str(cell).replace(".", ",") if isinstance(cell, float) and not np.isnan(cell) else cell
+
+
 def _inert(column: Any) -> Any:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe. Numbers and lone signs need none."""
     if pa.types.is_primitive(column.type):
@@ -150,7 +179,7 @@ def _inert(column: Any) -> Any:
         column = pa.array([None if value is None else str(value) for value in column.to_pylist()])
     column = column.cast(pa.large_string())
     formula = pc.and_not(
-        pc.match_substring_regex(column, r"^\s*[=+\-@]"),
+        pc.match_substring_regex(column, r"^'*\s*[=+\-@]"),
         pc.match_substring_regex(column, r"^[-+]([\d.,]+([eE][-+]?\d+)?)?$"),
     )
     return pc.if_else(formula, pc.utf8_replace_slice(column, 0, 0, "'"), column)

@@ -1,0 +1,191 @@
+"""Samples in columns, with annotation columns beside them and annotation rows above."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from fnmatch import fnmatchcase
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from twoviews.core.errors import InputError, listing, near_misses, warn
+from twoviews.core.progress import note
+from twoviews.tables._header import Found, refuse_data_as_header
+from twoviews.tables._numbers import NONDETECT, blanked, is_blank, matches, parse
+from twoviews.tables._rows import NUMBER, Row
+from twoviews.tables._source import Layout, check_shape, check_whole, made_unique, unnamed
+
+_BYTES_A_CELL = 70  # of a Python string in a list
+_PROBED = 500  # rows, from which the kind of each column is told
+_ANNOTATION = re.compile(
+    r"((row|average|avg|gene|effective|calc|exact|neutral|mol|entrez|adj|peak|feature)[\W_]*)*"
+    r"(m[/_.]?z(med|min|max)?|rt(med|min|max)?|ri|retention.*|mass|mw|weight|ccs|charge|length|width|start|end|stop"
+    r"|pos(ition)?|chr(om(osome)?)?|strand|gc|no|nr|number|index|id|entrez|score|[pq][\W_]?val(ue)?|padj|fdr"
+    r"|(log2?)?[\W_]?(fc|fold[\W_]?change)|(base)?mean|median|total|sum|r?sd|cv|n?[\W_]?peptides|npeaks|#)"
+    r"\W*([(\[].*[)\]])?",
+    re.IGNORECASE,
+)
+
+
+class Turned:
+    """The file's cells, and which are what. `skipped` are no samples, and `wanted` are a run's features."""
+
+    def __init__(self, path: Path, found: Found, layout: Layout, skipped: Collection[str], wanted: set[str]) -> None:
+        self._path, self._convention, self._layout = path, found.convention, layout
+        self._numbers, rows = [], []
+        for number, cells in chain(found.above, [(found.number, found.names)], found.body):
+            self._numbers.append(number)
+            rows.append(cells)
+            check_whole(f"With --transpose, {path}", len(rows) * len(cells) * _BYTES_A_CELL)
+        check_shape(path, len(found.names), len(rows))
+        grid, first = np.array(rows, object), len(found.above) + 1
+        probe = pa.array(grid[: first + _PROBED].ravel(), pa.string())
+        number = matches(probe, f"^{NUMBER}$").reshape(-1, grid.shape[1])
+        filled = ~is_blank(blanked(probe, layout.missing)).reshape(number.shape)
+        text = filled & ~number & ~matches(probe, NONDETECT).reshape(number.shape)
+        is_text = text[first:].sum(axis=0) > 3 * number[first:].sum(axis=0)
+        lead = int((grid[: len(number)] != "").any(axis=0).argmax())  # a workbook may have a margin
+        numeric = ~is_text & (np.arange(len(is_text)) > lead - (layout.header_row == 0))
+
+        words = text[:, numeric].sum(axis=1) > number[:, numeric].sum(axis=1)
+        self._top = first if self._convention else _end_of_annotation(words, first)
+        self._header = first - 1
+        if not (self._convention or layout.header_row is not None):
+            self._header = max(
+                [first - 1, *np.flatnonzero(words[: self._top])],
+                key=lambda i: (filled[i, ~numeric].sum(), len(set(grid[i, numeric]))),
+            )
+            if not words[self._header]:
+                below = [(0, list(cells[numeric])) for cells in grid[self._top : self._top + 100]]
+                refuse_data_as_header(path, self._numbers[self._header], list(grid[self._header, numeric]), below)
+        self.headings = [cell.strip() for cell in grid[self._header]]
+        described = np.delete(filled[: self._top], self._header, axis=0).any(axis=0)
+        self._samples = self._choose(numeric, is_text, number[self._top :].any(axis=0), described, skipped)
+        beside = [j for j in range(lead, grid.shape[1]) if j not in set(self._samples[:1]) and not numeric[j]]
+        self._name_rows(grid, [j for j in beside if j == lead or is_text[j]], wanted)
+        self._cells = pa.array(grid.ravel(), pa.large_string())
+
+    def _choose(
+        self, numeric: np.ndarray, is_text: np.ndarray, used: np.ndarray, described: np.ndarray, skip: Collection[str]
+    ) -> np.ndarray:
+        """The places of the samples."""
+        names, globs = np.array(self.headings, object), self._layout.samples
+        allowed = ~pd.Index(names).isin(skip)
+        if globs:
+            chosen = np.array([[name == glob or fnmatchcase(name, glob) for name in names] for glob in globs])
+            for glob in np.array(globs, object)[~chosen.any(axis=1)]:
+                raise InputError(f"No column of {self._path} matches --samples {glob!r}. {near_misses(glob, names)}")
+            chosen = chosen.any(axis=0)
+        elif self._convention:
+            each = (numeric & [bool(re.fullmatch(p, name)) for name in names] for p in self._convention.samples)
+            chosen = next(filter(np.any, each), np.zeros(len(names), bool))
+        else:
+            chosen = numeric & allowed & [not _ANNOTATION.fullmatch(name) for name in names]
+            chosen &= np.maximum.accumulate(chosen & used) & (used | (names != ""))
+            if (chosen & described).any():
+                chosen &= np.maximum.accumulate(chosen & described)
+            runs = np.cumsum(is_text)
+            longest, size = (Counter(runs[chosen]).most_common(1) or [(0, 0)])[0]
+            if 0 < size <= chosen.sum() / 2:
+                raise InputError(
+                    f"Columns of text, such as {names[is_text][-1]!r}, lie among the numeric columns of {self._path}. "
+                    "Say which are the samples with --samples GLOB."
+                )
+            chosen &= runs == longest
+            self._warn_of_doubts(list(names[chosen]), list(names[numeric & used & allowed & ~chosen]))
+        if not (chosen & allowed).any():
+            raise InputError(
+                f"{self._path} has no samples among its columns: {listing(names)}. Name them with --samples GLOB, "
+                "or if the samples are in the rows, use --no-transpose."
+            )
+        return np.flatnonzero(chosen & allowed)
+
+    def _warn_of_doubts(self, samples: list[str], others: list[str]) -> None:
+        remedy = "If that is wrong, pick the samples with --samples GLOB."
+        if others:
+            warn(f"These numeric columns are taken to describe the features: {listing(others, 20)}. {remedy}")
+        odd = [name for name in samples if not re.search(r"\d|qc|blank|pool", name, re.IGNORECASE)]
+        if len(odd) < len(samples) / 4 and {samples[0], samples[-1]} & set(odd):
+            warn(f"These columns are taken as samples, though named unlike the rest: {listing(odd)}. {remedy}")
+
+    def _name_rows(self, grid: np.ndarray, candidates: list[int], wanted: set[str]) -> None:
+        """Sets `names` for the rows that are kept, the header first, and `annotations`, which are no features."""
+        body, convention, at = grid[self._top :], self._convention, self.headings.index
+        options = [[cell.strip() for cell in body[:, j]] for j in candidates] or [unnamed(len(body))]
+        marked = np.zeros(len(body), bool)
+        if convention:
+            options.insert(0, ["_".join(map(str.strip, cells)) for cells in body[:, list(map(at, convention.names))]])
+            marks = [mark for mark in convention.marks if mark in self.headings]
+            marked = (np.char.strip(body[:, list(map(at, marks))].astype(str)) == "+").any(axis=1)
+            note(
+                f"{self._path} is read as {convention.program} writes it, with the samples in the columns "
+                f"{listing((self.headings[j] for j in self._samples), 3)}."
+                + f" {listing(convention.missing)} means not detected." * bool(convention.missing)
+                + f" {marked.sum():,} rows marked {' or '.join(marks)} are left out." * bool(marked.any())
+                + f" {convention.remark}".rstrip()
+            )
+
+        def merit(k: int) -> tuple[int, bool, bool]:
+            names = options[k]
+            serial = names in ([str(i + start) for i in range(len(names))] for start in (0, 1))
+            return len(wanted.intersection(names)), bool(convention) or not serial, len(set(names)) == len(names)
+
+        best = max(range(len(options)), key=lambda k: merit(k)[: 1 if convention else 3])
+        above = [i for i in range(self._top) if i != self._header]
+        left = [[cell.strip() for cell in grid[i, : self._samples[0]] if cell.strip()] for i in above]
+        title = "" if convention or not candidates else self.headings[candidates[best]]
+        kept = np.flatnonzero(~marked | pd.Index(options[best]).isin(wanted))
+        self._rows = [self._header, *above, *(self._top + kept)]
+        names = [title or "id", *((cells or [""])[-1] for cells in left), *(options[best][i] for i in kept)]
+        names = [name or f"row {self._numbers[i]}" for name, i in zip(names, self._rows, strict=True)]
+        self.names, repeated = made_unique(names)
+        if repeated:
+            warn(
+                f"{self._path} repeats these names: {listing(repeated)}. They are told apart by order alone, as "
+                f"{repeated[0]!r} and {repeated[0] + '-1'!r}, so keep that order in later files."
+            )
+        self.annotations = set(self.names[: self._top])
+        if not convention and len(rest := [name for name in np.delete(self.headings, self._samples) if name]) > 1:
+            note(f"The samples of {self._path} are {len(self._samples):,} columns. Not samples: {listing(rest, 20)}.")
+
+    def _grid(self) -> np.ndarray:
+        return self._cells.to_numpy(zero_copy_only=False).reshape(len(self._numbers), -1)
+
+    def rows(self) -> Iterator[Row]:
+        """A row for each sample, numbered by its column."""
+        ids = [self.headings[j] for j in self._samples]
+        for pattern in self._convention.samples if self._convention else ():
+            short = [found[1] for name in ids if (found := re.fullmatch(pattern, name))]
+            if len(set(short)) == len(ids):
+                ids = short
+                break
+        starts = np.array(self._rows[1:], int) * len(self.headings)
+        for j, name in zip(self._samples, ids, strict=True):
+            yield int(j) + 1, [name, *self._cells.take(starts + j).to_pylist()]
+
+    def places(self, features: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers of the features' rows in the file, and the places of the samples' columns."""
+        return np.array(self._numbers)[self._rows][pd.Index(self.names).get_indexer(features)], self._samples
+
+    def restored(self, features: list[str], X: np.ndarray, decimal: str | None) -> pd.DataFrame:
+        """The file with X in the features' cells. The annotation rows are levels of the frame's columns."""
+        grid, rows = self._grid(), np.array(self._rows)[pd.Index(self.names).get_indexer(features)] - self._top
+        top, body = grid[: self._top], grid[self._top :]
+        cells = blanked(pa.array(body[:, self._samples].ravel(), pa.string()), self._layout.missing)
+        values, text = (part.reshape(len(body), -1).copy() for part in parse(cells, decimal))
+        values[rows] = X.T
+        columns = {j: np.where(column == "", None, column) for j, column in enumerate(body.T)}
+        for k, j in enumerate(self._samples):
+            columns[j] = np.where(text[:, k], body[:, j], values[:, k]) if text[:, k].any() else values[:, k]
+        frame = pd.DataFrame(columns).set_axis(pd.MultiIndex.from_arrays(top) if len(top) > 1 else top[0], axis=1)
+        return frame.loc[:, (grid != "").any(axis=0)]
+
+
+def _end_of_annotation(words: np.ndarray, first: int) -> int:
+    """Below the last row of words that has mostly such rows above it, and more rows than those below."""
+    ends = [i + 1 for i in range(first, min(len(words) - 1, 40)) if words[i]]
+    fits = (n for n in ends if words[first:n].all() or (2 * words[:n].sum() >= n and len(words) > 2 * n))
+    return max(fits, default=first)

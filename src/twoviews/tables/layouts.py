@@ -1,0 +1,68 @@
+"""Give a table back as it came, with new values in its features' cells."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from twoviews.tables._cells import read_h5ad
+from twoviews.tables.readers import Table
+from twoviews.tables.writers import output_format, write_anndata, write_frames, write_h5ad
+
+
+def restored(table: Table, X: np.ndarray) -> pd.DataFrame:
+    """The input's rows and columns in its order, less any sample sheet. X has a row for each sample; NaN is missing.
+
+    Several files, or spectra on a new grid, have no one layout: they come as their other columns, then the features.
+    """
+    if (origin := table.origin) and origin.covers(len(table), table.features):
+        return origin.restored(table.others, table.features, X)
+    return pd.concat([table.others, pd.DataFrame(X, table.others.index, table.features)], axis=1)
+
+
+def write_like(table: Table, X: np.ndarray, path: str | Path) -> None:
+    """Write `restored` in the format that the name gives. `table.suffix` names the input's."""
+    extension = output_format(path)
+    if extension == ".h5ad":
+        return _write_cells(table, X, Path(path))
+    if extension == ".npy":
+        frame = pd.DataFrame(X.T if table.layout.transpose else X)
+        return write_frames([frame], path, list(frame.columns))
+    frame = restored(table, X)
+    if frame.index.name is not None or frame.index.dtype.kind not in "iu":
+        frame = frame.reset_index(names=[name or "id" for name in frame.index.names], allow_duplicates=True)
+    if extension == ".xlsx" and table.format == "xlsx":
+        frame = frame.apply(lambda column: column if column.dtype.kind == "f" else column.astype(object).map(_typed))
+        frame = frame.rename(columns=_typed)
+    european = extension == ".csv" and table.origin is not None and table.origin.separator == ";"
+    decimal = table.decimal if european or extension == ".tsv" else None
+    write_frames([frame], path, separator=";" if european else None, decimal=decimal or ".")
+
+
+def _typed(cell: Any) -> Any:
+    """A number that a workbook's reader gave as text. 007 and 1E5 are not how it gives them."""
+    if isinstance(cell, str) and re.fullmatch(r"-?\d{1,15}(\.\d+)?", cell):
+        number = float(cell) if "." in cell else int(cell)
+        return number if str(number) == cell else cell
+    return cell
+
+
+def _write_cells(table: Table, X: np.ndarray, path: Path) -> None:
+    """An AnnData keeps all else that it holds."""
+    origin, layer = table.origin, table.layout.sheet or "X"
+    if table.format not in ("h5ad", "anndata") or not (origin and origin.covers(len(table), table.features)):
+        return write_h5ad(path, table.others, X=X, names=table.features)
+    cells = read_h5ad(table.path) if table.format == "h5ad" else origin.data.to_memory(copy=True)
+    if layer != "X" and layer not in cells.layers:
+        cells, layer = cells.raw.to_adata(), "X"
+    old = cells.X if layer == "X" else cells.layers[layer]
+    new = (old.toarray() if sparse.issparse(old) else np.array(old)).astype(np.result_type(X, np.float32))
+    new[:, pd.Index(origin.columns[-cells.n_vars :]).get_indexer(table.features)] = X
+    if layer == "X":
+        cells.X = new
+    else:
+        cells.layers[layer] = new
+    write_anndata(path, cells)

@@ -90,7 +90,7 @@ def numeric_columns(
     """Those of mostly numbers, less codes with leading zeros. `cells` holds these columns, row after row."""
     names = list(names)
     values, text = (array.reshape(-1, len(names) or 1) for array in parse(cells, decimal))
-    padded = matches(cells, r"^\s*0\d+\s*$").reshape(text.shape).any(axis=0)
+    padded = matches(cells, r"^\s*0\d+\s*$").reshape(text.shape).sum(axis=0)
     numbers, fractions = (~np.isnan(values)).sum(axis=0), (values > np.floor(values)).any(axis=0)
     found: list[str] = []
     codes = []

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,8 +37,8 @@ class Turned:
     def __init__(self, path: Path, found: Found, layout: Layout, skipped: Collection[str], wanted: set[str]) -> None:
         self._path, self._convention, self._layout = path, found.convention, layout
         self._numbers, rows = [], []
-        for number, cells in chain(found.above, [(found.number, found.names)], found.body):
-            self._numbers.append(number)
+        for row, cells in chain(found.above, [(found.number, found.names)], found.body):
+            self._numbers.append(row)
             rows.append(cells)
             check_whole(f"With --transpose, {path}", len(rows) * len(cells) * _BYTES_A_CELL)
         check_shape(path, len(found.names), len(rows))
@@ -62,8 +63,8 @@ class Turned:
                 below = [(0, list(cells[numeric])) for cells in grid[self._top : self._top + 100]]
                 refuse_data_as_header(path, self._numbers[self._header], list(grid[self._header, numeric]), below)
         self.headings = [cell.strip() for cell in grid[self._header]]
-        described = np.delete(filled[: self._top], self._header, axis=0).any(axis=0)
-        self._samples = self._choose(numeric, is_text, number[self._top :].any(axis=0), described, skipped)
+        described: Any = np.delete(filled[: self._top], self._header, axis=0).any(axis=0)
+        self._samples = self._choose(numeric, is_text, number[self._top :].sum(axis=0) > 0, described, skipped)
         beside = [j for j in range(lead, grid.shape[1]) if j not in set(self._samples[:1]) and not numeric[j]]
         self._name_rows(grid, [j for j in beside if j == lead or is_text[j]], wanted)
         self._cells = pa.array(grid.ravel(), pa.large_string())
@@ -78,7 +79,7 @@ class Turned:
             chosen = np.array([[name == glob or fnmatchcase(name, glob) for name in names] for glob in globs])
             for glob in np.array(globs, object)[~chosen.any(axis=1)]:
                 raise InputError(f"No column of {self._path} matches --samples {glob!r}. {near_misses(glob, names)}")
-            chosen = chosen.any(axis=0)
+            chosen = chosen.sum(axis=0) > 0
         elif self._convention:
             each = (numeric & [bool(re.fullmatch(p, name)) for name in names] for p in self._convention.samples)
             chosen = next(filter(np.any, each), np.zeros(len(names), bool))
@@ -177,7 +178,7 @@ class Turned:
         cells = blanked(pa.array(body[:, self._samples].ravel(), pa.string()), self._layout.missing)
         values, text = (part.reshape(len(body), -1).copy() for part in parse(cells, decimal))
         values[rows] = X.T
-        columns = {j: np.where(column == "", None, column) for j, column in enumerate(body.T)}
+        columns: dict[int, Any] = {j: np.where(column == "", None, column) for j, column in enumerate(body.T)}
         for k, j in enumerate(self._samples):
             columns[j] = np.where(text[:, k], body[:, j], values[:, k]) if text[:, k].any() else values[:, k]
         frame = pd.DataFrame(columns).set_axis(pd.MultiIndex.from_arrays(top) if len(top) > 1 else top[0], axis=1)

@@ -28,15 +28,15 @@ class Columns:
     ignore: Sequence[str] = ()  # names, or patterns with * and ?
     span: str | None = None  # FIRST:LAST
 
-    def choose(self, reader: Reader, sheet_columns: Sequence[str] = ()) -> list[str]:
-        known = [*reader.columns, *sheet_columns]
+    def choose(self, source: Reader, sheet_columns: Sequence[str] = ()) -> list[str]:
+        known = [*source.columns, *sheet_columns]
         left_out = {find_column(name, known) for name in self.named}
         for pattern in self.ignore:
             matching = [name for name in known if name == pattern or fnmatchcase(name, pattern)]
             left_out.update(matching or [find_column(pattern, known)])
         if self.span is not None:
-            return [name for name in _span(self.span, reader.columns) if name not in left_out]
-        return reader.numeric([name for name in reader.columns if name not in left_out])
+            return [name for name in _span(self.span, source.columns) if name not in left_out]
+        return source.numeric([name for name in source.columns if name not in left_out])
 
 
 def match_columns(wanted: Sequence[str], known: Iterable[str]) -> list[str | None]:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ import pyarrow as pa
 from twoviews.core.errors import InputError
 from twoviews.tables._numbers import blanked, decimal_mark, numeric_columns, parse
 from twoviews.tables._rows import Row
-from twoviews.tables._source import CHUNK_VALUES, Advance, Chunk, Layout, Read, check_names, unnamed
+from twoviews.tables._source import CHUNK_VALUES, Advance, Layout, Read, check_names, unnamed
 
 
 class FrameReader:
@@ -84,9 +83,3 @@ def _with_ids(frame: pd.DataFrame) -> pd.DataFrame:
     names = [str(name or "").strip() or "id" for name in index.names]
     ids = {name: index.get_level_values(i).astype("string") for i, name in enumerate(names) if name not in frame}
     return pd.concat([pd.DataFrame(ids, dtype="category"), frame], axis=1)
-
-
-def frame_features(data: Any, features: list[str], absent_as_zero: bool, layer: str | None) -> Iterator[Chunk]:
-    from twoviews.tables.readers import read_table
-
-    return read_table(data, features, layout=Layout(sheet=layer), absent_as_zero=absent_as_zero).read()

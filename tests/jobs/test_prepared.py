@@ -74,6 +74,8 @@ def test_a_batch_that_coincides_with_the_label_opens_the_verdict(frame, cli):
     table.to_csv("table.csv", index=False)
     printed = cli("diagnose", "table.csv", "--batch-key", "plate", "--label", "group", "-k", 2).out
     assert printed.startswith("The batches coincide with group")
+    uneven = tv.fit(table.assign(group=8 * [*"xxxxy"] + 8 * [*"yyyyx"]), batch_key="plate", label="group", **QUICK)
+    assert uneven.summary["verdict"].startswith("The batches partly coincide")
     balanced = tv.fit(table.assign(group=40 * ["x", "y"]), batch_key="plate", label="group", **QUICK)
     assert "coincide" not in balanced.summary["verdict"]
 

@@ -93,6 +93,32 @@ def test_a_cut_file_is_named(tmp_path, keep):
         read_table(tmp_path)
 
 
+@pytest.mark.parametrize(
+    "data",
+    ["1 2.0E+00 4.0E+00 4.0E+00\n4 4.0E+00 -6.0E+00 8.0e+00", "1,2,4,4\n4,4,-6,8", "1BDUfH", "1BK%Tj0J4\n6H"],
+)
+def test_jcamp_as_the_standard_lets_it_be_written(tmp_path, data):
+    block = (
+        "##TITLE=7\nand more\n##First X=1\n##LASTX=6\n##NPOINTS=6\n##Y_FACTOR=0.5\n##XYDATA= (X++(Y..Y))\n{}\n##END=\n"
+    )
+    (path := tmp_path / "a.dx").write_text(block.format(data) + block.format("1 8 8 8 8 8 8") + "\x1a", newline="\r")
+    np.testing.assert_array_equal(read_table(path).matrix(), [[1, 2, 2, 2, -3, 4], 6 * [4]])
+    path.write_text(block.format(data).replace("Y_FACTOR=0.5", "FIRSTY=1"))
+    with pytest.warns(tv.DataWarning, match="begins with 2, but its ##FIRSTY is 1"):
+        read_table(path)
+    path.write_text(block.format("1BK%%fJ4\n6H"))
+    with pytest.raises(tv.InputError, match="two kinds of compression"):
+        read_table(path)
+
+
+def test_a_cut_opus_file_does_not_give_another_of_its_blocks(data, tmp_path):
+    whole = (data / "lab/formats/opus/BF_lo_01_soil_cal.1").read_bytes()
+    for share in np.arange(0.5, 1, 0.04):
+        (tmp_path / "cut.1").write_bytes(whole[: int(share * len(whole))])
+        with pytest.raises(tv.InputError, match="truncated"):
+            read_table(tmp_path / "cut.1")
+
+
 def test_what_is_an_axis():
     rng = np.random.default_rng(0)
     for names in (GRID, GRID[::-1], np.delete(GRID, range(9, 15)), [f"X{x}" for x in GRID], [f"{x} nm" for x in GRID]):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-LARGELY, WHOLLY = 0.5, 0.9
+PARTLY, WHOLLY = 0.3, 0.9  # two groups split 80:20 and 20:80 between two batches give 0.36
 
 
 def share_between_batches(labels: Any, batch: Any) -> float:
@@ -30,9 +30,9 @@ def share_between_batches(labels: Any, batch: Any) -> float:
 
 def confounding(labels: Any, batch: Any, label: str = "the label") -> tuple[str, str] | None:
     """The verdict and its first reason, if the batches tell much of the label."""
-    if (share := share_between_batches(labels, batch)) < LARGELY:
+    if (share := share_between_batches(labels, batch)) < PARTLY:
         return None
-    extent, loss = ("coincide", "all") if share >= WHOLLY else ("largely coincide", "much")
+    extent, loss = ("coincide", "all") if share >= WHOLLY else ("partly coincide", "part")
     return (
         f"The batches {extent} with {label}, so taking out the batch effect can take out {loss} of its effect too.",
         f"They explain {share:.0%} of {label}, and these data cannot tell the two apart. To study it, leave out the "

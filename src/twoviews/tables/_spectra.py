@@ -32,6 +32,8 @@ _OPUS_BLOCKS = {
     "pas": "photoacoustic",
     "sm": "single channel",
 }
+_JCAMP_NUMBERS = ("FIRSTX", "LASTX", "NPOINTS", "XFACTOR", "YFACTOR", "FIRSTY")
+_REPEAT = re.compile(r"([@%A-Ra-r]\d*)([S-Zs])(\d{0,3})")
 _UNITS = {"1/cm": "cm-1", "wn": "cm-1", "xwaven": "cm-1", "xramans": "cm-1", "nanometers": "nm", "xnmetr": "nm"}
 _UNITS |= {"yabsrb": "absorbance", "ytrans": "transmittance", "yreflec": "reflectance", "yarb": "arbitrary units"}
 _UNITS |= {"ykmonk": "kubelka-munk", "xmunits": "m/z"}
@@ -112,19 +114,49 @@ def _read(path: Path, block: str | None) -> list[Spectrum]:
 
 def _jcamp(path: Path) -> Iterator[Spectrum]:
     jcamp = require("jcamp", "spectra")
-    # The library would take a comment for part of the value before it.
-    lines = [line.partition(b"$$")[0].strip() for line in path.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines()]
-    if any(line.upper().startswith(b"##NTUPLES") for line in lines):
-        raise InputError(f"{path} holds NTUPLES, as NMR files do, and those are not read. Export it as XYDATA or CSV.")
-    if not any(line.upper().startswith(b"##END") for line in lines[-50:]):
+    for block in _jcamp_blocks(path):
+        if "NTUPLES" in block:
+            raise InputError(f"{path} holds NTUPLES, as NMR files do, which are not read. Export it as XYDATA or CSV.")
+        if not (label := next((label for label in ("XYDATA", "XYPOINTS", "PEAKTABLE") if label in block), None)):
+            continue
+        form, *data = block[label].splitlines()
+        if "++" in form:
+            data = [_spelled_out(line, path) for line in data]
+        head = [f"##{name}={block[name].splitlines()[0]}" for name in _JCAMP_NUMBERS if block.get(name)]
+        with redirect_stdout(io.StringIO()) as printed:
+            content = jcamp.read([*head, f"##XYDATA={form.replace(' ', '')}", *data])
+        if "Y-Check failed" in printed.getvalue():
+            raise ValueError("its compressed values fail their own check")
+        y, stated = content["y"], content.get("firsty")
+        if len(y) and isinstance(stated, int | float) and abs(y[0] - stated) > 0.1 * np.abs(y).max():
+            warn(f"{path} begins with {y[0]:g}, but its ##FIRSTY is {stated:g}. Check its ##YFACTOR.")
+        if len(content["x"]):
+            yield Spectrum(content["x"], y, block.get("XUNITS"), block.get("YUNITS"))
+
+
+def _jcamp_blocks(path: Path) -> Iterator[dict[str, str]]:
+    """Each block's records, without comments. The standard lets a label be spelled with any case and punctuation."""
+    text = re.sub(r"\$\$.*", "", path.read_text("utf-8-sig", "replace"))
+    block, label = {}, ""
+    for record in re.split(r"(?m)^[ \t]*##", text)[1:]:
+        name, _, value = record.partition("=")
+        if (label := re.sub(r"[\s_/-]", "", name).upper()) == "END":
+            yield block
+            block = {}
+        block[label] = value.strip()
+    if label != "END":
         raise ValueError("it has no ##END")
-    with redirect_stdout(io.StringIO()) as printed:
-        content = jcamp.read(lines)
-    if "Y-Check failed" in printed.getvalue():
-        raise ValueError("its compressed values fail their own check")
-    for block in content.get("children", [content]):
-        if len(block["x"]):
-            yield Spectrum(block["x"], block["y"], block.get("xunits"), block.get("yunits"))
+
+
+def _spelled_out(line: str, path: Path) -> str:
+    """With repeats written out, as the library gets some wrong. It also misreads a plain value after a difference."""
+    line = _REPEAT.sub(lambda found: found[1] * int(f"{'STUVWXYZs'.index(found[2]) + 1}{found[3]}"), line)
+    if "?" in line or re.search(r"[%J-Rj-r]\d*\s*[@A-Ia-i]", line):
+        raise InputError(
+            f"{path} has unknown points (?) or mixes two kinds of compression, which the reader jcamp does not decode. "
+            "Export it without compression, or as CSV."
+        )
+    return re.sub(r"[,;]", " ", line)
 
 
 def _spc(path: Path) -> Iterator[Spectrum]:
@@ -141,6 +173,8 @@ def _spc(path: Path) -> Iterator[Spectrum]:
 
 def _opus(path: Path, block: str | None) -> Iterator[Spectrum]:
     file = require("brukeropus", "spectra").read_opus(str(path))
+    if any(entry["start"] + entry["size"] > path.stat().st_size for entry in file.directory.toc):
+        raise ValueError("it ends before its last block")
     known = [*file.data_keys, *file.series_keys]
     if block is not None and block not in known:
         raise InputError(f"{path} has no block {block!r}. {near_misses(block, known)}")

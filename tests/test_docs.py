@@ -14,7 +14,7 @@ pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
 def test_examples_run(page, data, cli, tmp_path, monkeypatch):
-    for path in (*data.iterdir(), *data.glob("tabular/*"), *data.glob("singlecell/*")):
+    for path in (*data.iterdir(), *data.glob("tabular/*"), *data.glob("singlecell/*"), *data.glob("lab/*/*")):
         if not (tmp_path / path.name).exists():
             (tmp_path / path.name).symlink_to(path)
     monkeypatch.chdir(tmp_path)

@@ -43,7 +43,9 @@ def open_tables(data: Any, columns: Columns | Sequence[str] | None = None, **opt
         choice = {field.name: getattr(columns, field.name) for field in fields(Columns)}
         columns = _Choice(**choice, optional=(FILE,) if alone else (*named, *columns.ignore))
     sheet = _sheet_of_files(options.get("metadata"), options.get("layout") or Layout(), names)
-    tables = [read_table(file, columns, **options | ({} if sheet is None else {"metadata": None})) for file in files]
+    if sheet is not None:
+        del options["metadata"]
+    tables = [read_table(file, columns, **options) for file in files]
     if alone and sheet is None and (FILE not in named or FILE in tables[0].others):
         return tables[0]
 
@@ -61,6 +63,7 @@ def open_tables(data: Any, columns: Columns | Sequence[str] | None = None, **opt
         warn_of_mixed_units([table.others["units"].iloc[0] for table in tables], names)
     reads = [_read_of(table, features) for table in tables]
     table = replace(tables[0], features=features, others=others, read=lambda: (X for read in reads for X in read()))
+    table.nondetects = any(each.nondetects for each in tables)
     return table if alone else replace(table, path=Path(listing([table.path.name for table in tables], 4)))
 
 
@@ -70,8 +73,8 @@ class _Choice(Columns):
 
     optional: Sequence[str] = ()
 
-    def choose(self, reader: Reader, sheet_columns: Sequence[str] = ()) -> list[str]:
-        known = [*reader.columns, *sheet_columns]
+    def choose(self, source: Reader, sheet_columns: Sequence[str] = ()) -> list[str]:
+        known = [*source.columns, *sheet_columns]
 
         def present(name: str) -> bool:
             if name not in self.optional:
@@ -79,8 +82,8 @@ class _Choice(Columns):
             return any(match_columns([name], known)) or any(fnmatchcase(column, name) for column in known)
 
         named, ignore = list(filter(present, self.named)), list(filter(present, self.ignore))
-        here = replace(self, named=named, ignore=ignore, span=self._span_in(reader.columns))
-        return Columns.choose(here, reader, sheet_columns)
+        here = replace(self, named=named, ignore=ignore, span=self._span_in(source.columns))
+        return Columns.choose(here, source, sheet_columns)
 
     def _span_in(self, columns: list[str]) -> str | None:
         if self.span is None or len(ends := header_values(self.span.split(":"))) != 2 or np.isnan(ends).any():

@@ -49,7 +49,7 @@ def test_an_ambiguous_sheet_is_refused(tmp_path, text, message):
 
 
 def test_a_column_without_a_sheet_is_refused():
-    with pytest.raises(InputError, match="--batch-key names a column"):
+    with pytest.raises(InputError, match="`batch_key` names a column"):
         describe(NAMES, NAMES, None, None, batch_key="day")
 
 

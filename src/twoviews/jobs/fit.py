@@ -74,7 +74,7 @@ def fit_table(data: Any, prepared: Prepared, options: EmbeddingOptions, folder: 
     if folder:
         write_frames(frames, folder.new / EMBEDDING)
     else:
-        run._frame = indexed_as(data, pd.concat(frames), options)
+        run._frame = indexed_as(data, pd.concat(frames), table.layout)
 
     repeat, scores = options.repeat("fit", data), compare(run, sample, prepared.labels, nuisance)
     several = isinstance(data, list | tuple) and all(isinstance(part, str | Path) for part in data)

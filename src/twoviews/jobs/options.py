@@ -87,6 +87,8 @@ class FileOptions(Options):
 
     metadata: Path | None = option(None, "A sample sheet, joined by id.", "SHEET")
     transpose: bool | None = option(None, "The samples are in the columns.")
+    samples: Names = option((), "The columns that are samples, where the file leaves doubt.", "GLOB,GLOB")
+    missing: Names = option((), "More marks of a missing cell, such as 0,'<LOD'.", "MARK,MARK")
     sheet: str | None = option(None, "The sheet, npz array or h5ad layer.", "NAME", "--sheet", "--layer")
     header_row: int | None = option(None, "The row of column names; 0 if there is none.", "N", least=0)
     decimal: str | None = option(None, "The decimal mark, where the file leaves it in doubt.", ".|,")

@@ -19,8 +19,8 @@ from twoviews.linear import Stream
 from twoviews.linear.stream import dense
 from twoviews.tables import Columns, Table, group_ids, rows_where
 from twoviews.tables._column_moments import column_moments
-from twoviews.tables._numbers import parse
 from twoviews.tables.columns import doubtful_features, find_column
+from twoviews.tables.groups import label_values, refuse_quantity
 from twoviews.tables.preprocess import Preprocess
 from twoviews.tables.scale import wants_logarithm
 
@@ -64,6 +64,8 @@ def prepare(data: Any, options: TableOptions) -> Prepared:
     preprocess.check_settings()
     named = [name.strip() for name in [options.label, *options.design_columns()] if name]
     table = open_table(data, options, Columns(named, list(options.ignore), options.features))
+    if table.nondetects and not options.fill:
+        preprocess.fill = "low"
     if len(table) < 2:
         raise InputError(f"{table.path} has one row of data. If the samples are in the columns, add --transpose.")
     nuisance, labels = nuisance_of(table.others, options), labels_of(table, options.label)
@@ -95,14 +97,9 @@ def _without_gaps(table: Table, most: float) -> Table:
 
 
 def labels_of(table: Table, label: str | None) -> pd.Series | None:
-    """As written, except for numbers with a decimal comma or grouped thousands, which would be taken for classes."""
-    if label is None:
-        return None
-    labels = table.others[find_column(label, table.others.columns)]
-    if table.decimal is None or not (words := labels.astype("string").fillna("")).str.contains(",").any():
-        return labels
-    values, text = parse(pa.array(words.to_numpy(), pa.string()), table.decimal)
-    return labels if text.any() else pd.Series(values, labels.index)
+    return (
+        None if label is None else label_values(table.others[find_column(label, table.others.columns)], table.decimal)
+    )
 
 
 def replicate_columns(options: NuisanceOptions, others: pd.DataFrame) -> list[str]:
@@ -135,6 +132,8 @@ def nuisance_of(others: pd.DataFrame, options: NuisanceOptions) -> dict[str, Any
             raise InputError(f"Data row {ids.isna().argmax() + 1} has no {name}. Give every row a batch.")
         if (n_batches := ids.nunique()) == len(ids):
             raise InputError(f"No two rows share a value of {name}. --batch-key names a plate, a day or an instrument.")
+        for column in options.batch_key:
+            refuse_quantity(others, column)
         if n_batches == 1:
             warn(f"All rows have the same {name}, so there is no batch effect to measure.")
             del found["batch"]

@@ -10,13 +10,15 @@ import pandas as pd
 
 from twoviews.core.errors import InputError
 from twoviews.core.progress import note, progress
-from twoviews.jobs.options import FileOptions
+from twoviews.jobs.options import FileOptions, flag
 from twoviews.tables import Columns, Layout, Table, open_tables
 from twoviews.tables._source import Chunk, Read
+from twoviews.tables.columns import match_columns
 from twoviews.tables.readers import file_format
 from twoviews.tables.several import parts_of
 
 _CELLS = ("h5ad", "anndata")
+_LISTS = ("samples", "missing")
 
 
 def is_data(data: Any) -> bool:
@@ -24,11 +26,13 @@ def is_data(data: Any) -> bool:
     return all(isinstance(part, str | Path | pd.DataFrame) or hasattr(part, "var_names") for part in parts_of(data))
 
 
-def open_table(data: Any, options: FileOptions, columns: Columns | Sequence[str], **how: Any) -> Table:
+def open_table(
+    data: Any, options: FileOptions, columns: Columns | Sequence[str], beside: Sequence[str] = (), **how: Any
+) -> Table:
     if not is_data(data):
         raise InputError(f"The data must be a path, a frame, an AnnData or a list of those, not {type(data).__name__}.")
-    given = options.given(FileOptions)
-    layout = Layout(**{each.name: given[each.name] for each in fields(Layout) if each.name in given})
+    given = options.given(FileOptions) | {name: tuple(map(str, getattr(options, name))) for name in _LISTS}
+    layout = Layout(**{each.name: given[each.name] for each in fields(Layout) if each.name in given}, beside=beside)
     with progress("Reading") as advance:
         return open_tables(data, columns, metadata=options.metadata, layout=layout, advance=advance, **how)
 
@@ -36,7 +40,11 @@ def open_table(data: Any, options: FileOptions, columns: Columns | Sequence[str]
 def lasting_layout(table: Table, options: FileOptions) -> Layout:
     """What carries over from the fitted file to new ones. Its `sheet` is an AnnData's layer."""
     layer = options.sheet if table.format in _CELLS else None
-    return Layout(bool(options.transpose), layer, 0 if options.header_row == 0 else None)
+    transpose = True if options.samples else options.transpose
+    header_row = 0 if options.header_row == 0 else None
+    return replace(
+        table.layout, transpose=transpose, sheet=layer, header_row=header_row, decimal=None, encoding=Layout.encoding
+    )
 
 
 def open_new(
@@ -45,12 +53,24 @@ def open_new(
     """New rows for a run with these features. Its lasting layout holds where the options leave that open."""
     first = next(iter(parts_of(data)), None)
     kind = file_format(Path(first)) if isinstance(first, str | Path) else "anndata" if hasattr(first, "obs") else None
-    flags = {"transpose": "--transpose", "header_row": "--header-row 0"} if kind not in (None, "cell_ranger") else {}
-    for name, flag in ({"sheet": f"--layer {layout.sheet}"} if kind in _CELLS else flags).items():
-        if getattr(options, name) is None and getattr(layout, name) is not getattr(Layout, name):
-            options = replace(options, **{name: getattr(layout, name)})
-            note(f"Reading the new rows with {flag}, as the fitted file was read.")
-    table = open_table(data, options, features, **how)
+    names = ["missing"]
+    if kind in _CELLS:
+        names.append("sheet")
+    elif isinstance(first, pd.DataFrame):  # which shows by its columns whether it has been turned already
+        turned = layout.transpose and any(match_columns(features, map(str, first.columns)))
+        names += [] if turned else ["transpose", "samples"]
+    elif kind not in ("cell_ranger", "spectra"):
+        names += ["transpose", "samples", "header_row"]
+    if options.transpose is False or kind in ("npy", "npz", "idx"):
+        layout = replace(layout, samples=())
+    for name in names:
+        if (value := getattr(layout, name)) not in (None, (), []) and getattr(options, name) in (None, ()):
+            options = replace(options, **{name: value})
+            if value is not False:
+                shown = "" if value is True else f" {','.join(value) if name in _LISTS else value}"
+                option = "--layer" if name == "sheet" else flag(name)
+                note(f"Reading the new rows with {option}{shown}, as the fitted file was read.")
+    table = open_table(data, options, features, layout.beside, **how)
     if table.n_unnamed and n_unnamed and table.n_unnamed > n_unnamed:
         raise InputError(
             f"{table.path} has {table.n_unnamed:,} columns, and the fitted file had {n_unnamed:,}. Without names "

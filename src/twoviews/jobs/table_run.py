@@ -54,8 +54,9 @@ class TableRun(Run):
     def embed(self, X: Any, /, **given: Any) -> pd.DataFrame:
         """The frame that `twoviews embed` writes, with that command's options."""
         options = EmbedOptions.of(given)
-        frames = embedded_frames(self, self._open(X, options), corrected=options.corrected, flag=options.flag_unusual)
-        return indexed_as(X, pd.concat(frames), options)
+        table = self._open(X, options)
+        frames = embedded_frames(self, table, corrected=options.corrected, flag=options.flag_unusual)
+        return indexed_as(X, pd.concat(frames), table.layout)
 
     def evaluate(self, X: Any, /, label: str | None = None, replicates: Any = None, **given: Any) -> dict[str, Any]:
         """Scores of the run and of its PCA on new rows. The label and the replicates default to the run's."""
@@ -114,6 +115,6 @@ class TableRun(Run):
         return f"{method}, {len(self.features):,} features to {len(self.model.eigenvalues_)}"
 
 
-def indexed_as(data: Any, frame: pd.DataFrame, options: FileOptions) -> pd.DataFrame:
+def indexed_as(data: Any, frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     """With the index of the user's frame, so that the two join."""
-    return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) and not options.transpose else frame
+    return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) and not layout.transpose else frame

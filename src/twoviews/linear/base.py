@@ -51,7 +51,8 @@ class ClosedForm(Storable, BaseEstimator):
         self._forget()
         self._tally = None
         stream = self._stream(X, reset=True)
-        _check_index(X, columns)
+        columns = {name: _aligned(X, values) for name, values in columns.items()}
+        y = _aligned(X, y) if is_dask(X) else y
         design = describe(stream.n_rows, y, columns)
         self._measurer, self._given = self._check_settings(design, n_folds), _given(design)
         return stream, design, self._measurer
@@ -81,7 +82,8 @@ class ClosedForm(Storable, BaseEstimator):
         stream = self._stream(X, reset=self._tally is None)
         if stream.n_features > LARGEST_SIDE:
             raise InputError(f"partial_fit takes at most {LARGEST_SIDE:,} features. For more, give `fit` a Stream.")
-        _check_index(X, columns)
+        columns = {name: _aligned(X, values) for name, values in columns.items()}
+        y = _aligned(X, y) if is_dask(X) else y
         design = describe(stream.n_rows, y, columns, start=self._tally.n_rows if self._tally else 0, complete=False)
         if (tally := self._tally) is None:
             self._measurer, self._given = self._check_settings(design), _given(design)
@@ -205,11 +207,19 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClosedForm)
         return replace(super()._check_settings(design, n_folds), match=match, k=k)
 
 
-def _check_index(X: Any, columns: dict[str, Any]) -> None:
-    for values in columns.values():
-        labelled = isinstance(X, pd.DataFrame) and isinstance(values, pd.Series | pd.DataFrame)
-        if labelled and not X.index.equals(values.index) and len(X) == len(values) and X.index.isin(values.index).all():
-            warn("The ids have X's index in another order, but are matched by position. Use ids.loc[X.index].")
+def _aligned(X: Any, values: Any) -> Any:
+    """Ids go by position, as in scikit-learn. For a Dask frame they go by index, as `from_pandas` sorts the rows."""
+    if not (hasattr(X, "columns") and hasattr(X, "index") and isinstance(values, pd.Series | pd.DataFrame)):
+        return values
+    index = X.index.compute() if is_dask(X) else X.index
+    if index.equals(values.index) or len(index) != len(values) or not index.isin(values.index).all():
+        return values
+    if not is_dask(X):
+        warn("The ids have X's index in another order, but are matched by position. Use ids.loc[X.index].")
+        return values
+    if values.index.has_duplicates:
+        raise InputError("The ids' index repeats, and is not in the Dask frame's order. Give a column of that frame.")
+    return values.loc[index]
 
 
 def _given(design: Design) -> str:

@@ -37,27 +37,27 @@ def file_format(path: Path) -> str | None:
     return next((name for name, pattern in _FORMATS.items() if re.search(pattern, path.name.lower())), None)
 
 
-def open_reader(data: Any, layout: Layout, *hints: Collection[str]) -> tuple[Path, str | None, Reader]:
-    """What messages call the table, its format and its reader. `hints` are `TextReader`'s."""
+def open_reader(data: Any, layout: Layout, wanted: Collection[str] = ()) -> tuple[Path, str | None, Reader]:
+    """What messages call the table, its format and its reader. `wanted` are a run's features."""
     if layout.samples:
         layout = replace(layout, transpose=True)
     if isinstance(data, pd.DataFrame):
-        return Path("the frame"), "frame", _open_frame(Path("the frame"), data, layout, *hints)
+        return Path("the frame"), "frame", _open_frame(Path("the frame"), data, layout, wanted)
     if hasattr(data, "var_names"):
         return Path("the AnnData"), "anndata", _cells.open_anndata(Path("the AnnData"), data, layout)
-    return Path(data), file_format(Path(data)), _open_file(Path(data), layout, *hints)
+    return Path(data), file_format(Path(data)), _open_file(Path(data), layout, wanted)
 
 
-def _open_frame(path: Path, frame: pd.DataFrame, layout: Layout, *hints: Collection[str]) -> Reader:
+def _open_frame(path: Path, frame: pd.DataFrame, layout: Layout, wanted: Collection[str] = ()) -> Reader:
     if frame.size and (
         layout.transpose or (layout.transpose is None and recognise([*frame.index.names, *frame.columns]))
     ):
         layout = replace(layout, header_row=frame.columns.nlevels, decimal=layout.decimal or ".")
-        return TextReader(path, frame_rows(frame), layout, None, *hints)
+        return TextReader(path, frame_rows(frame), layout, None, wanted)
     return FrameReader(path, frame, layout)
 
 
-def _open_file(path: Path, layout: Layout, *hints: Collection[str]) -> Reader:
+def _open_file(path: Path, layout: Layout, wanted: Collection[str] = ()) -> Reader:
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if path.is_file() and not path.stat().st_size:
@@ -72,11 +72,11 @@ def _open_file(path: Path, layout: Layout, *hints: Collection[str]) -> Reader:
     match kind:
         case "text":
             rows, separator = delimited_rows(path, layout)
-            return TextReader(path, rows, layout, separator, *hints)
+            return TextReader(path, rows, layout, separator, wanted)
         case "xlsx":
-            return TextReader(path, workbook_rows(path, layout), layout, None, *hints)
+            return TextReader(path, workbook_rows(path, layout), layout, None, wanted)
         case "parquet" if layout.transpose:
-            return _open_frame(path, _parquet.whole(path), layout, *hints)
+            return _open_frame(path, _parquet.whole(path), layout, wanted)
         case "parquet":
             return _parquet.ParquetReader(path)
         case "spectra":

@@ -51,7 +51,8 @@ def find_table(path: Path, rows: Iterable[Row], layout: Layout, ragged: bool) ->
             if not layout.header_row:
                 refuse_data_as_header(path, number, names, head)
             if _is_units(head):
-                warn(f"Row {head.pop(0)[0]} of {path} looks like units, and is left out.")
+                cause = f"Row {head.pop(0)[0]} of {path} looks like units, and is left out."
+                warn(f"{cause} If it describes samples that are in the columns, add --transpose.")
         if ragged:
             names = names + [""] * (max(len(cells) for _, cells in head) - len(names))
         elif all(len(cells) == len(names) + 1 for _, cells in head) and any(cells[-1].strip() for _, cells in head):

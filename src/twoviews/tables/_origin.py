@@ -12,6 +12,7 @@ from twoviews.tables._turned import Turned
 @dataclass
 class Origin:
     columns: list[str]  # as the reader names them
+    features: list[str]
     n_rows: int
     data: Any = None  # the frame or the AnnData, if it was in memory
     turned: Turned | None = None
@@ -20,9 +21,11 @@ class Origin:
     decimal: str | None = None
 
     def covers(self, n_rows: int, features: list[str]) -> bool:
-        return n_rows == self.n_rows and set(features) <= set(self.columns)
+        return n_rows == self.n_rows and set(features) <= set(self.features) <= set(self.columns)
 
     def restored(self, others: pd.DataFrame, features: list[str], X: np.ndarray) -> pd.DataFrame:
+        """Features that were dropped after reading are left empty, so that no old value stands among the new."""
+        X, features = pd.DataFrame(X, columns=features).reindex(columns=self.features).to_numpy(), self.features
         if isinstance(self.data, pd.DataFrame):
             return self._in_frame(features, X)
         if self.turned:

@@ -33,6 +33,7 @@ class Layout:
     encoding: str = "utf-8-sig"
     samples: Sequence[str] = ()  # patterns for the columns that are samples, which implies `transpose`
     missing: Sequence[str] = ()  # more values that mark a missing cell: numbers, words, or patterns with *
+    beside: Sequence[str] = ()  # columns that are no samples, though they may look it
 
 
 class Reader(Protocol):

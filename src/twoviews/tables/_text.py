@@ -25,21 +25,19 @@ _TRANSPOSE = " If the samples are in the columns, add --transpose."
 
 class TextReader:
     def __init__(
-        self,
-        path: Path,
-        rows: Iterator[Row],
-        layout: Layout,
-        separator: str | None,
-        skipped: Collection[str] = (),
-        wanted: Collection[str] = (),
+        self, path: Path, rows: Iterator[Row], layout: Layout, separator: str | None, wanted: Collection[str] = ()
     ) -> None:
-        """`skipped` columns are no samples. `wanted` are the features of a run."""
+        """`wanted` are the features of a run."""
         found = find_table(path, rows, layout, ragged=separator is None)
         names, body, self.turned = found.names, found.body, None
         if found.convention:
-            layout = replace(layout, transpose=True, missing=(*layout.missing, *found.convention.missing))
+            if found.convention.ragged and separator:
+                found.body = _whole_to_the_end(path, found.body)
+            layout = replace(
+                layout, transpose=True, missing=tuple(sorted({*layout.missing, *found.convention.missing}))
+            )
         if layout.transpose:
-            self.turned = Turned(path, found, layout, skipped, set(wanted))
+            self.turned = Turned(path, found, layout, set(wanted))
             names, body = self.turned.names, self.turned.rows()
         self._path, self.layout, self.separator = path, layout, separator
         names = self._text(pa.array(names, pa.string())).fill_null("").to_pylist()
@@ -118,6 +116,17 @@ class TextReader:
                 f" Correct it, empty it to mark it as missing, or leave {name!r} out of the fit with --ignore.{hint}"
             )
         return values
+
+
+def _whole_to_the_end(path: Path, rows: Iterator[Row]) -> Iterator[Row]:
+    """Where short rows are no sign of damage, a short last row with no line end still is."""
+    row: Row = (0, ["none"])
+    for row in rows:
+        yield row
+    with path.open("rb") as file:
+        file.seek(-1, 2)
+        if path.suffix.lower() != ".gz" and not row[1][-1] and file.read() not in b"\r\n\t,;":
+            raise InputError(f"{path} is cut short within row {row[0]}. Copy it again, or else end that line.")
 
 
 def _blocks(rows: Iterator[Row], width: int) -> Iterator[tuple[list[int], pa.Array]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from itertools import chain
 from pathlib import Path
@@ -32,9 +32,9 @@ _ANNOTATION = re.compile(
 
 
 class Turned:
-    """The file's cells, and which are what. `skipped` are no samples, and `wanted` are a run's features."""
+    """The file's cells, and which are what. `wanted` are a run's features."""
 
-    def __init__(self, path: Path, found: Found, layout: Layout, skipped: Collection[str], wanted: set[str]) -> None:
+    def __init__(self, path: Path, found: Found, layout: Layout, wanted: set[str]) -> None:
         self._path, self._convention, self._layout = path, found.convention, layout
         self._numbers, rows = [], []
         for row, cells in chain(found.above, [(found.number, found.names)], found.body):
@@ -64,17 +64,15 @@ class Turned:
                 refuse_data_as_header(path, self._numbers[self._header], list(grid[self._header, numeric]), below)
         self.headings = [cell.strip() for cell in grid[self._header]]
         described: Any = np.delete(filled[: self._top], self._header, axis=0).any(axis=0)
-        self._samples = self._choose(numeric, is_text, number[self._top :].sum(axis=0) > 0, described, skipped)
+        self._samples = self._choose(numeric, is_text, number[self._top :].sum(axis=0) > 0, described)
         beside = [j for j in range(lead, grid.shape[1]) if j not in set(self._samples[:1]) and not numeric[j]]
         self._name_rows(grid, [j for j in beside if j == lead or is_text[j]], wanted)
         self._cells = pa.array(grid.ravel(), pa.large_string())
 
-    def _choose(
-        self, numeric: np.ndarray, is_text: np.ndarray, used: np.ndarray, described: np.ndarray, skip: Collection[str]
-    ) -> np.ndarray:
+    def _choose(self, numeric: np.ndarray, is_text: np.ndarray, used: np.ndarray, described: np.ndarray) -> np.ndarray:
         """The places of the samples."""
         names, globs = np.array(self.headings, object), self._layout.samples
-        allowed = ~pd.Index(names).isin(skip)
+        allowed = ~pd.Index(names).isin(self._layout.beside)
         if globs:
             chosen = np.array([[name == glob or fnmatchcase(name, glob) for name in names] for glob in globs])
             for glob in np.array(globs, object)[~chosen.any(axis=1)]:
@@ -188,5 +186,5 @@ class Turned:
 def _end_of_annotation(words: np.ndarray, first: int) -> int:
     """Below the last row of words that has mostly such rows above it, and more rows than those below."""
     ends = [i + 1 for i in range(first, min(len(words) - 1, 40)) if words[i]]
-    fits = (n for n in ends if words[first:n].all() or (2 * words[:n].sum() >= n and len(words) > 2 * n))
+    fits = (n for n in ends if words[first:n].all() or (2 * words[:n].sum() >= n and len(words) >= 2 * n))
     return max(fits, default=first)

@@ -67,6 +67,7 @@ def frame_rows(frame: pd.DataFrame) -> Iterator[Row]:
         ids = pd.DataFrame({"id": unnamed(len(frame))})
     levels = frame.columns.to_frame().T
     names = [[str(name or "")] * ids.shape[1] for name in frame.columns.names]
+    names[-1] = names[-1] if frame.columns.names[-1] else list(ids.columns)
     left = np.vstack([np.array(names, object), ids.to_numpy(object)])
     for number, (start, cells) in enumerate(
         zip(left, chain(levels.to_numpy(object), frame.to_numpy(object)), strict=True), 1

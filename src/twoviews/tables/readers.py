@@ -74,8 +74,9 @@ def read_table(
     With `absent_as_zero`, up to a fifth of the listed features may be absent, as genes never detected often are.
     """
     layout, columns = layout or Layout(), Columns() if columns is None else columns
-    data, hints = path, (columns.ignore, ()) if isinstance(columns, Columns) else ((), columns)
-    path, kind, reader = open_reader(data, layout, *hints)
+    if isinstance(columns, Columns):
+        layout = replace(layout, beside=(*layout.beside, *columns.ignore))
+    path, kind, reader = open_reader(data := path, layout, () if isinstance(columns, Columns) else columns)
     text = reader if isinstance(reader, TextReader) else None
     turned = text.turned if text else None
     sheet = None if metadata is None else read_sheet(metadata, Layout(encoding=layout.encoding))
@@ -127,7 +128,8 @@ def read_table(
             raise InputError(f"The sample sheet shares no id column with {path}. Give the two id columns one name.")
         others = _metadata.join(others, sheet, keys, [] if turned or matrix else features)
     layout = text.layout if text else layout
-    origin = Origin(reader.columns, len(others), data if kind in ("frame", "anndata") else None, turned)
+    layout = replace(layout, beside=tuple(name for name in layout.beside if turned and name in turned.headings))
+    origin = Origin(reader.columns, features, len(others), data if kind in ("frame", "anndata") else None, turned)
     table = Table(path, features, others, _checked(read, features, path, missing_numbers(layout.missing)), format=kind)
     table.nondetects, table.layout, table.origin = means_nondetect(layout.missing), layout, origin
     if matrix and bare:

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from twoviews.linear.design import Design, check_length
-from twoviews.linear.nuisance import background, batches, replicates  # noqa: F401
+from twoviews.linear.nuisance import background, batches, drift, replicates  # noqa: F401
 from twoviews.linear.nuisance.source import SOURCES
 from twoviews.linear.stream import check_finite
 
 
 def keywords() -> list[str]:
-    return [keyword for source in SOURCES.values() for keyword in source.keywords]
+    return list(dict.fromkeys(keyword for source in SOURCES.values() for keyword in source.keywords))
 
 
 def describe(n_rows: int, y: Any, given: dict[str, Any], *, start: int = 0, complete: bool = True) -> Design:
@@ -21,7 +21,7 @@ def describe(n_rows: int, y: Any, given: dict[str, Any], *, start: int = 0, comp
     number = np.arange(start, start + n_rows)
     columns: dict[str, np.ndarray] = {}
     given = dict.fromkeys(keywords()) | given
-    sources = [source for source in SOURCES.values() if any(given[name] is not None for name in source.keywords)]
+    sources = [source for source in SOURCES.values() if given[source.keywords[0]] is not None]
     for source in sources:
         columns |= source.read(given, number, complete)
     if y is not None:

@@ -14,14 +14,16 @@ class Background(Pooled):
 
     keywords = ("background",)
     remedy = units = "background rows"
+    meaning = "each row with nuisance only"
 
     def read(self, given: dict[str, Any], number: np.ndarray, complete: bool) -> dict[str, np.ndarray]:
-        mask = column(given["background"], "background", len(number))
+        name = self.keywords[0]
+        mask = column(given[name], name, len(number))
         if mask.isna().any() or not mask.isin([0, 1]).all():
-            raise InputError("background must be a mask: True for each row with nuisance only, False for the others.")
+            raise InputError(f"{name} must be a mask: True for {self.meaning}, False for the others.")
         if complete and mask.sum() < 2:
-            raise InputError(f"background marks {int(mask.sum())} rows. Their covariance needs at least 2.")
-        return {"background": mask.to_numpy(dtype=bool)}
+            raise InputError(f"{name} marks {int(mask.sum())} rows. Their covariance needs at least 2.")
+        return {name: mask.to_numpy(dtype=bool)}
 
     def rows(self, design: Design) -> np.ndarray:
-        return design.columns["background"]
+        return design.columns[self.keywords[0]]

@@ -1,0 +1,165 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import sparse, stats
+
+import twoviews as tv
+from twoviews.correction import checks
+from twoviews.correction.arrays import discoveries
+from twoviews.correction.confounding import confounding
+from twoviews.correction.design import HELD, STUDY
+from twoviews.correction.pipeline import correct_values
+from twoviews.correction.smoother import Curve, Smoother, Solution, evidence
+
+
+def corrected(X, design):
+    return correct_values(X, design).values
+
+
+def test_the_smoother_is_the_posterior_of_a_dense_gaussian_process():
+    rng, n = np.random.default_rng(0), 50
+    curve, A = Curve(np.arange(n) // 25, rng.permutation(n).astype(float)), rng.normal(size=(n, 2))
+    Y, W, H = rng.normal(size=(n, 1)), rng.uniform(0.5, 2, (n, 1)), curve.H.toarray()
+
+    def prior(drift, offset):
+        steps = np.where(curve.starts, offset, drift / np.maximum(curve.stiffness, 1e-9))
+        segment = np.cumsum(curve.starts)
+        walk = np.tril(np.equal.outer(segment, segment))
+        return H @ (walk * steps) @ walk.T @ H.T
+
+    K, noise = prior(0.7, 2.0) + 3 * A @ A.T, np.diag(1 / W[:, 0])
+    fit = Solution(Smoother(curve, sparse.csr_array(A)), Y, W, np.array([0.7]), np.array([[2.0]]), np.array([3.0]))
+    np.testing.assert_allclose(fit.fitted, K @ np.linalg.solve(K + noise, Y), atol=1e-6)
+    np.testing.assert_allclose(fit.uncertainty()[:, 0], np.diag(K - K @ np.linalg.solve(K + noise, K)), atol=1e-6)
+
+    grid = np.array([(0.7, 2.0), (5.0, 0.1)])
+    covariances = [prior(*pair) + noise for pair in grid]
+    dense = [-(n * np.log(Y.T @ np.linalg.solve(S, Y)).item() + np.linalg.slogdet(S)[1]) / 2 for S in covariances]
+    np.testing.assert_allclose(np.diff(evidence(curve, Y, W, grid, np.array([n]))[:, 0]), np.diff(dense))
+
+
+@pytest.mark.parametrize(
+    ("kind", "share"),
+    [
+        ({}, 0.25),
+        ({"qc_every": 0}, 0.33),
+        ({"qc_every": 50}, 0.33),
+        ({"batches": 1}, 0.3),
+        ({"n": 12, "batches": 2, "qc_every": 0}, 0.6),
+        ({"d": 1}, 0.35),
+        ({"missing": 0.4}, 0.35),
+        ({"batches": 40}, 0.75),
+        ({"shared": 0.3}, 0.5),
+        ({"shared": 0.3, "qc_every": 0, "each": 3}, 0.5),
+    ],
+    ids=str,
+)
+def test_the_result_lies_near_the_clean_table(simulated, kind, share):
+    made = simulated(**kind)
+    Y = corrected(made.X, made.design)
+    assert made.error(Y) < share * made.error(made.X)
+    np.testing.assert_array_equal(np.isnan(Y), np.isnan(made.X))
+
+
+@pytest.mark.parametrize("kind", [{}, {"qc_every": 0}, {"qc_every": 0, "each": 3}], ids=str)
+def test_a_table_without_nuisance_comes_back(simulated, kind):
+    made = simulated(offset=0, drift=0, **kind)
+    assert made.error(corrected(made.X, made.design)) < 0.03  # of a spread of 0.4
+
+
+def test_awkward_designs(simulated):
+    made = simulated()
+    X, design = made.X.copy(), made.design
+    X[made.batch == 0, 0] = X[made.qc, 1] = X[5] = np.nan
+    plate = design.batches["plate"].copy()
+    plate[-1] = "x"
+    for changed in (
+        {"order": design.order // 5},
+        {"order": design.order % 30},
+        {"batches": {"plate": plate}},
+        {"role": np.where(made.batch == 3, STUDY, design.role)},
+    ):
+        assert made.error(corrected(X, replace(design, **changed))) < 0.3 * made.error(X), changed
+
+
+def test_crossed_batches_and_their_combination(simulated):
+    made, rng = simulated(n=240, drift=0), np.random.default_rng(1)
+    day = rng.integers(3, size=240)
+    X = made.X + 0.5 * rng.normal(size=(3, 40))[day] + 0.4 * rng.normal(size=(4, 3, 40))[made.batch, day]
+    result = correct_values(X, replace(made.design, batches=made.design.batches | {"day": day.astype(str)}))
+    assert list(result.terms) == ["day", "plate", "plate × day"]
+    assert made.error(result.values) < 0.15 * made.error(X)
+
+
+def test_held_rows_change_no_other_row(simulated):
+    made = simulated(shared=0.3)
+    held = np.arange(120) % 11 == 3
+    design = replace(made.design, role=np.where(held, HELD, made.design.role))
+    Y, spoiled = corrected(made.X, design), corrected(made.X + 50 * held[:, None], design)
+    np.testing.assert_allclose(spoiled[~held], Y[~held], atol=1e-6)
+    assert made.error(Y, held) < 0.6 * made.error(made.X, held)
+
+
+@pytest.mark.parametrize("told", ["protect", "qcs", "nothing"])
+def test_biology_that_follows_the_batches_stays_if_anything_shows_it(simulated, told):
+    made = simulated(n=200, drift=0, qc_every=5 if told == "qcs" else 0)
+    case = (np.random.default_rng(1).random(200) < np.where(made.batch < 2, 0.1, 0.9)) & ~made.qc
+    design = replace(made.design, protected={"case": case.astype(str)} if told == "protect" else {})
+    Y = corrected(made.X + np.outer(case, np.arange(40) < 8), design)
+    effect = (Y[case].mean(axis=0) - Y[~case & ~made.qc].mean(axis=0))[:8].mean()
+    assert effect < 0.5 if told == "nothing" else effect == pytest.approx(1, abs=0.12)
+
+
+def test_the_planted_check_catches_what_flatters_the_qcs(simulated):
+    made = simulated(shared=0.3, d=60)
+
+    def shrunk(X, design):
+        return X.mean(axis=0) + (X - X.mean(axis=0)) / 3
+
+    def leaking(X, design):
+        effect = X - made.X
+        return corrected(X, design) + effect.max(axis=1, keepdims=True) * (effect == 0)
+
+    good, flat, leaky = (
+        checks.planted(made.X, method(made.X, made.design), made.design, method, 3)
+        for method in (corrected, shrunk, leaking)
+    )
+    assert good.recovered == pytest.approx(1, abs=0.08)
+    assert good.false_hits <= 1
+    assert flat.recovered == pytest.approx(1 / 3, abs=0.01)
+    assert leaky.false_hits > 20 > 1 >= leaky.false_hits_by_chance
+
+
+def test_gains_are_measured_on_rows_that_the_fit_did_not_see(simulated):
+    made = simulated(each=2)
+
+    def memorised(X, design):
+        """Perfect on the QCs and the replicates that it is shown."""
+        return np.where(design.fitted[:, None], 1.0, X)
+
+    found = checks.gains(made.X, made.X, made.design, np.zeros(120, bool), memorised, raw=False)
+    assert [(gain.of, gain.after) for gain in found] == [("QCs", found[0].before), ("replicates", found[1].before)]
+
+
+def test_the_tests_are_scipys(simulated):
+    Y, first = simulated(missing=0.1, offset=0).X, np.arange(120) % 3 == 0
+    Y = Y + np.outer(first, np.linspace(0, 0.4, 40))
+    p = stats.ttest_ind(Y[first], Y[~first], equal_var=False, nan_policy="omit").pvalue
+    wanted = stats.false_discovery_control(p) < 0.05
+    assert 5 < wanted.sum() < 35
+    np.testing.assert_array_equal(discoveries(p, 0.05), wanted)
+    np.testing.assert_array_equal(checks._compare(Y, first, ~first)[1], wanted)
+
+
+def test_confounding_is_measured_and_refused(simulated):
+    made = simulated(qc_every=0)
+    dose = made.batch + np.random.default_rng(0).normal(size=120)
+    [found] = confounding(replace(made.design, protected={"dose": dose}))
+    within = sum(np.var(dose[made.batch == b]) * 30 for b in range(4)) / 116
+    assert found.batches == pytest.approx(1 - within / np.var(dose, ddof=1))
+    assert found.order < 0.2
+    for values, cause in (((made.batch < 2).astype(str), "batches"), (made.design.order % 30, "drift")):
+        with pytest.raises(tv.InputError, match=f"cannot be told apart from the {cause}"):
+            confounding(replace(made.design, protected={"x": values}))
+        assert confounding(replace(simulated().design, protected={"x": values}))[0].by_qcs_alone

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from twoviews.core.errors import DataWarning as DataWarning
     from twoviews.core.errors import InputError as InputError
     from twoviews.diagnosis import diagnose as diagnose
+    from twoviews.jobs.correct import correct as correct
     from twoviews.jobs.fit import fit as fit
     from twoviews.jobs.load import load as load
     from twoviews.jobs.train import train as train
@@ -44,6 +45,7 @@ _HOMES = {
     "SpectralContrastive": "theory.spectral",
     "Stream": "linear",
     "Thinning": "linear",
+    "correct": "jobs.correct",
     "diagnose": "diagnosis",
     "fit": "jobs.fit",
     "load": "jobs.load",

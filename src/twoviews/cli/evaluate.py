@@ -35,6 +35,8 @@ def evaluate(
     result = fitted.call("evaluate", one_or_several(data), options | {"device": None if device == "auto" else device})
     if json:
         return print_json(result)
+    if "verdict" in result:
+        return print(result["verdict"], *(f"- {reason}" for reason in result["reasons"]), sep="\n")
     if "test_images" in result:
         return _print_image_scores(result)
     if rows := score_rows(result["scores"], fitted.summary.get("method", "this run")):

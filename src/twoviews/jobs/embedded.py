@@ -33,6 +33,11 @@ def embedded_frames(
     """
     if (corrected or flag) and not hasattr(run.model, "corrected"):
         raise InputError("--corrected and --flag-unusual need a linear run, and this one is spectral.")
+    if corrected:
+        warn(
+            f"These rows are smoothed to {len(run.model.eigenvalues_)} dimensions, which shrinks real differences and "
+            "invents others, so they are unfit for statistics. For a table to test, use `twoviews correct`."
+        )
     if corrected and run.preprocess.steps:
         warn(f"The corrected rows are in the units that {run.preprocess.steps} gives, as that cannot be undone.")
     model, names = run.model, value_names(run, corrected)

@@ -6,6 +6,7 @@ from typing import Any
 from twoviews.core import storage
 from twoviews.core.errors import InputError
 from twoviews.core.summary import MODEL, read_summary
+from twoviews.jobs.correct_run import CorrectRun
 from twoviews.jobs.results import ResultsRun
 from twoviews.jobs.run import Run
 from twoviews.jobs.table_run import TableRun
@@ -25,7 +26,7 @@ def load(path: str | Path) -> Any:
         from twoviews.jobs.image_run import open_run
 
         return open_run(path, summary)
-    if summary["kind"] != "table":
+    if summary["kind"] not in ("table", "correction"):
         return ResultsRun(summary, path)
     run = _model(path / MODEL)
     if not isinstance(run, Run):
@@ -49,4 +50,6 @@ def _model(path: Path) -> Any:
 
         return open_model(path)
     objects, extra = storage.load_objects(path)
+    if "correction" in extra:
+        return CorrectRun.restored(extra)
     return TableRun.restored(objects, extra) if "preprocess" in objects else objects["model"]

@@ -22,11 +22,12 @@ def table_report(
     diagnosis: Diagnosis | None,
     rows: Any,
     colours: Mapping[str, Any],
+    samples: Sequence[str] = (),
     feature_names: Sequence[Any],
     scores: Sequence[Sequence[object]],
     repeat: Sequence[str],
 ) -> str:
-    """`rows` is a preprocessed sample, `colours` has a value for each of them, and `scores` starts with a header."""
+    """`rows` is a preprocessed sample, `colours` and `samples` have a value for each, and `scores` has a header."""
     linear = isinstance(model, Embedder)
     models = {"PCA": model} if model is baseline else {"Before: PCA": baseline, "After": model}
     embeddings = {label: each.transform(rows) for label, each in models.items() if each is not None}
@@ -34,7 +35,7 @@ def table_report(
         Section(
             f"The embedding, coloured by {name}" if name else "The embedding",
             "Each point is a row, on the first two components: labels should part, and batches should mix.",
-            [_figure(plot_embedding, Z, values, name, title=label) for label, Z in embeddings.items()],
+            [_figure(plot_embedding, Z, values, name, True, samples, title=label) for label, Z in embeddings.items()],
         )
         for name, values in (colours or {"": None}).items()
     ]

@@ -14,6 +14,7 @@ from twoviews.diagnosis.verdict import NAMES, rounded
 from twoviews.evaluate.probe import as_quantity
 from twoviews.linear.embedders import Embedder, JointEmbedding
 from twoviews.linear.problem import JOINT, PCA, RECONSTRUCTION
+from twoviews.report.hover import name_points
 
 # Okabe and Ito's palette, which survives colour blindness, and three more.
 PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#999933", "#882255", "#000000"]
@@ -21,8 +22,10 @@ GREY = "#b0b6be"
 METHOD_COLOURS = {JOINT: PALETTE[0], RECONSTRUCTION: PALETTE[5], PCA: "#566274"}
 
 
-def plot_embedding(ax: Axes, Z: Any, colour: Any = None, name: str = "", legend: bool = True) -> Axes:
-    """The first two components, coloured by a class or a quantity called `name`."""
+def plot_embedding(
+    ax: Axes, Z: Any, colour: Any = None, name: str = "", legend: bool = True, samples: Sequence[str] = ()
+) -> Axes:
+    """The first two components, coloured by a class or a quantity called `name`. `samples` names the points."""
     Z = np.asarray(Z)
     if colour is not None and len(colour) != len(Z):
         raise InputError(f"colour has {len(colour)} values, but Z has {len(Z)} rows.")
@@ -30,6 +33,8 @@ def plot_embedding(ax: Axes, Z: Any, colour: Any = None, name: str = "", legend:
     x, y = (Z[order, 0], Z[order, 1]) if Z.shape[1] > 1 else (order, Z[order, 0])
     style: dict[str, Any] = {"s": float(np.clip(12_000 / len(Z), 3, 22)), "linewidths": 0, "alpha": 0.8}
     ax.set(xlabel="z1" if Z.shape[1] > 1 else "row", ylabel="z2" if Z.shape[1] > 1 else "z1")
+    if len(samples):
+        name_points(ax, x, y, [samples[row] for row in order])
     if colour is None:
         ax.scatter(x, y, color=PALETTE[0], **style)
     elif (quantity := as_quantity(colour)) is not None:

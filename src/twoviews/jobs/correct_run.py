@@ -1,0 +1,165 @@
+"""The run of `correct`, and the work behind it: one table corrected and examined."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from twoviews.core import storage
+from twoviews.core.errors import InputError, listing, warn
+from twoviews.core.files import write_text
+from twoviews.core.progress import note, progress
+from twoviews.core.summary import MODEL, REPORT, describe_run
+from twoviews.correction.anchor import Anchor
+from twoviews.correction.confounding import confounding
+from twoviews.correction.pipeline import correct_values
+from twoviews.jobs.correct_examine import examine, settings_of
+from twoviews.jobs.correct_input import design_of, logs_of
+from twoviews.jobs.correct_options import CorrectOptions
+from twoviews.jobs.correct_reading import lasting_options, open_first, open_later, places_in
+from twoviews.jobs.design import sample_names
+from twoviews.jobs.run import Run
+from twoviews.tables import Layout, Table, read_table, restored, write_like, write_table
+
+FEATURES = "features.csv"
+
+
+@dataclass(repr=False)
+class CorrectRun(Run):
+    """A corrected table, and the scale on to which later batches are corrected."""
+
+    names: list[str]  # of the features
+    scale: str
+    anchor: Anchor
+    design: dict[str, Any]  # the options that name columns, which hold for later tables too
+    other_columns: list[str]
+    summary: dict[str, Any] = field(default_factory=dict)
+    # What a run that was made without a folder holds in its place.
+    _result: tuple[Table, np.ndarray, pd.DataFrame] | None = field(default=None, init=False, compare=False)
+    _page: Callable[[], str] | None = field(default=None, init=False, compare=False)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The input, in its layout and units, with the corrected values."""
+        if self._result is not None:
+            return restored(*self._result[:2])
+        path, layout = self._stored() / self.summary["output"], Layout(**self.summary["output_layout"])
+        table = read_table(path, self.summary["data"]["features"], layout=layout)
+        return restored(table, table.matrix())
+
+    @property
+    def features(self) -> pd.DataFrame:
+        """The quality of each feature, as in features.csv."""
+        if self._result is not None:
+            return self._result[2]
+        return pd.read_csv(self._stored() / FEATURES, converters={"feature": str, "reason": str})
+
+    def transform(self, X: Any, /, **given: Any) -> pd.DataFrame:
+        """A later batch, corrected on to this run's scale. Give it whole, with its QCs."""
+        return corrected(X, CorrectOptions.of({"check": False} | given), self).table
+
+    def evaluate(self, X: Any, /, **given: Any) -> dict[str, Any]:
+        """The checks of a later batch that is corrected on to this run's scale."""
+        summary = corrected(X, CorrectOptions.of(given), self).summary
+        return {"rows": summary["data"]["rows"]} | {name: summary[name] for name in ("verdict", "reasons", "scores")}
+
+    def embed(self, X: Any, /) -> Any:
+        raise InputError("This run corrects tables, and has no embedding. Use `twoviews correct TABLE --like RUN`.")
+
+    def report(self) -> str:
+        return self._page() if self._page else super().report()
+
+    @classmethod
+    def restored(cls, extra: dict[str, Any]) -> Self:
+        """From the contents of model.safetensors."""
+        stored = extra["correction"]
+        return cls(**stored | {"anchor": Anchor.restored(stored["anchor"])})
+
+    def _is_model_file(self, path: Path) -> bool:
+        return super()._is_model_file(path) or not self.summary
+
+    def _save_model(self, path: Path) -> None:
+        stored = {name: getattr(self, name) for name in ("names", "scale", "design", "other_columns")}
+        storage.save(path, {}, {"correction": stored | {"anchor": self.anchor.stored()}})
+
+    def _write(self, folder: Path) -> None:
+        if self._result is None:
+            return super()._write(folder)
+        table, values, features = self._result
+        self._save_model(folder / MODEL)
+        write_table(features, folder / FEATURES)
+        with progress("Writing the table"):
+            write_like(table, values, folder / self.summary["output"])
+        with progress("Drawing the report"):
+            write_text(folder / REPORT, self.report())
+
+    def _about(self) -> str:
+        return f"a correction of {len(self.names):,} features"
+
+
+def corrected(data: Any, options: CorrectOptions, earlier: CorrectRun | None = None) -> CorrectRun:
+    """The run, in memory."""
+    repeat = options.repeat("correct", data)
+    if earlier:
+        table, options = open_later(data, options, earlier.design, earlier.names, earlier.other_columns)
+    else:
+        table = open_first(data, options)
+    note(f"{len(table):,} rows. {len(table.features):,} features: {listing(table.features)}.")
+    design, validate = design_of(table, options, later=earlier is not None)
+    anchor = earlier and earlier.anchor.for_features(places_in(earlier.names, table))
+    if anchor:
+        anchor.check(design)
+        design = replace(design, protected=anchor.typed(design.protected))
+    confounded = confounding(design)
+    logs = logs_of(table, options.scale, earlier and earlier.scale)
+
+    with progress("Correcting", 1) as advance:
+        result = correct_values(logs.values, design, anchor and anchor.learned, advance)
+    if anchor:
+        anchor.align(result.values, design)
+    names = sample_names(table.others, [options.order, *options.batch_key])
+    findings, view = examine(table, options, logs, result.values, design, validate, confounded, anchor, names)
+    if harm := findings.harm():
+        warn(harm)
+
+    scale, lasting = "raw" if logs.raw else "log", lasting_options(options)
+    own = earlier.anchor if earlier else Anchor.of(result.values, design, result.learned)
+    run = CorrectRun(earlier.names if earlier else table.features, scale, own, lasting, list(table.others.columns))
+    verdict, reasons = findings.verdict(), [*findings.reasons(), logs.note]
+    if anchor:
+        by = "its QCs" if anchor.by_qcs(design) else "its study rows, which are taken to be like the earlier ones"
+        reasons.insert(0, f"The table was put on the earlier run's scale by {by}.")
+    settings = settings_of(result)
+    several = isinstance(data, list | tuple) and all(isinstance(part, str | Path) for part in data)
+    summary = {
+        "command": repeat[0],
+        "config": options.config() | {"data": data if several else table.path, "scale": scale},
+        "data": {"rows": len(table), "features": table.features, "other_columns": run.other_columns},
+        "output": f"corrected{table.suffix}",
+        "output_layout": _layout_of_output(table),
+        "verdict": verdict,
+        "reasons": reasons,
+        "scores": findings.to_dict(),
+        "settings": settings,
+    }
+    run.summary = describe_run("correction", summary)
+    run._result = table, logs.in_units(table, result.values), findings.features
+    run._page = partial(_page, table.path.resolve().name, verdict, reasons, findings, view, settings, repeat)
+    return run
+
+
+def _layout_of_output(table: Table) -> dict[str, Any]:
+    """What it takes to read the corrected file back."""
+    layout = table.layout
+    layer = layout.sheet if table.suffix == ".h5ad" else None
+    return {"transpose": layout.transpose, "samples": layout.samples, "sheet": layer}
+
+
+def _page(*content: Any) -> str:
+    from twoviews.report.correct import correction_report  # matplotlib is slow to import
+
+    return correction_report(*content)

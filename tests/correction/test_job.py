@@ -1,0 +1,179 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import twoviews as tv
+
+DESIGN = {"batch_key": "plate", "order": "at", "qc": "kind=qc"}
+QUICK = DESIGN | {"check": False}
+FLAGS = "--batch-key", "plate", "--order", "at", "--qc", "kind=qc"
+STORED = Path(__file__).parent.parent / "formats" / "correction-1"
+
+
+def logs(frame):
+    return np.log2(frame.filter(regex=r"^m\d").to_numpy())
+
+
+def test_the_output_is_the_input_with_other_values(simulated):
+    made = simulated(missing=0.05)
+    frame = made.frame.assign(m0=made.frame["m0"].mask(np.arange(120) < 3, 0))
+    frame = frame.sample(frac=1, random_state=0).set_index("sample")[["m1", *frame.columns.drop(["sample", "m1"])]]
+    given = frame.copy()
+    run = tv.correct(frame, **DESIGN)
+    pd.testing.assert_frame_equal(frame, given)
+    pd.testing.assert_frame_equal(run.table.filter(regex="^[^m]"), frame.filter(regex="^[^m]"))
+    pd.testing.assert_frame_equal(run.table.isna(), frame.isna())
+    assert ((run.table["m0"] == 0) == (frame["m0"] == 0)).all()
+    result = run.table.sort_index()[made.frame.columns[1:]].replace(0, np.nan)
+    assert made.error(logs(result)) < 0.3 * made.error(made.X)
+    assert run.summary["verdict"].startswith("The table is more precise")
+    assert "taken for intensities" in run.summary["reasons"][-1]
+
+
+def test_logarithms_give_the_same_result_and_the_scale_can_be_set(simulated):
+    made = simulated()
+    wanted, frame = logs(tv.correct(made.frame, **QUICK).table), made.frame.copy()
+    frame.iloc[:, 5:] = made.X - 15
+    run = tv.correct(frame, **QUICK)
+    assert run.summary["config"]["scale"] == "log"
+    np.testing.assert_allclose(run.table.iloc[:, 5:] + 15, wanted, atol=1e-5)
+    assert tv.correct(made.frame, scale="log", **QUICK).summary["config"]["scale"] == "log"
+    with pytest.raises(tv.InputError, match="negative"):
+        tv.correct(frame, scale="raw", **QUICK)
+
+
+def test_a_clean_table_is_left_alone_and_says_so(simulated):
+    frame = simulated(offset=0, drift=0).frame
+    run = tv.correct(frame, **QUICK)
+    pd.testing.assert_frame_equal(run.table, frame)
+    assert run.summary["verdict"].startswith("No batch effect or drift was found")
+
+
+def test_a_correction_that_harms_says_so(simulated):
+    """The batches hold different kinds of sample, and the instrument was steady."""
+    made = simulated(offset=0, drift=0)
+    made.frame.iloc[:, 5:] *= 2.0 ** (made.batch * ~made.qc)[:, None]
+    with pytest.warns(tv.DataWarning, match="less precise"):
+        run = tv.correct(made.frame, batch_key="plate", validate="kind=qc")
+    assert run.summary["verdict"].startswith("The correction made the table less precise")
+
+
+def test_the_features_figures_are_those_of_the_tables(simulated):
+    made = simulated(missing=0.05)
+    made.frame.loc[made.qc, "m3"] *= np.tile([0.4, 1, 2.5], 5)
+    made.frame.loc[made.batch == 1, "m4"] = np.nan
+    run = tv.correct(made.frame, **QUICK)
+    found = run.features.set_index("feature")
+    for when, frame in (("before", made.frame), ("after", run.table)):
+        qcs, study = frame[made.qc][found.index], np.log2(frame[~made.qc][found.index])
+        between = study.groupby(frame["plate"]).transform("mean").where(study.notna())
+        np.testing.assert_allclose(found[f"qc_spread_{when}"], qcs.std() / qcs.mean())
+        np.testing.assert_allclose(found[f"batch_r2_{when}"], between.var() / study.var(), atol=1e-9)
+    np.testing.assert_allclose(found["d_ratio"], np.log2(qcs).std() / study.std())
+    assert "QC spread over 30%" in found.loc["m3", "reason"]
+    assert "absent from a batch" in found.loc["m4", "reason"]
+    assert found["unreliable"].sum() < 10
+
+
+def test_a_failed_injection_and_an_unprotected_group_are_named(simulated):
+    made = simulated()
+    made.frame.iloc[17, 5:] /= 10
+    made.frame["site"] = np.where((made.batch < 2) ^ (np.arange(120) % 10 == 1), "north", "south")
+    summary = tv.correct(made.frame, **QUICK).summary
+    assert [(each["sample"], each["reason"]) for each in summary["scores"]["suspects"]] == [("s017", "low throughout")]
+    assert any(reason.startswith("site goes with the batches") for reason in summary["reasons"])
+
+
+@pytest.mark.parametrize("qc_every", [5, 0])
+def test_a_later_batch_comes_on_to_the_earlier_scale(simulated, qc_every, tmp_path):
+    """The later batch has only cases, whose difference must survive."""
+    made = simulated(n=200, qc_every=qc_every)
+    first, case = made.batch < 3, ((made.item % 2 == 1) | (made.batch == 3)) & ~made.qc
+    frame = made.frame.assign(group=np.where(made.qc, None, np.where(case, "case", "control")))
+    frame.iloc[:, 5:15] *= 2.0 ** case[:, None]
+    run = tv.correct(frame[first], protect="group", **QUICK | ({} if qc_every else {"qc": None}))
+    run.save(tmp_path / "model.safetensors")
+    later = tv.load(tmp_path / "model.safetensors").transform(frame[~first].iloc[:, ::-1])
+    together = logs(pd.concat([run.table, later])) - np.outer(case, np.arange(40) < 10)
+    assert made.error(together) < 0.3 * made.error(made.X)
+    pd.testing.assert_frame_equal(tv.correct(frame[~first], like=run, check=False).table, later[frame.columns])
+
+
+def test_a_later_batch_with_other_features_or_units(simulated):
+    made = simulated()
+    run, later = tv.correct(made.frame[:90], **QUICK), made.frame[90:]
+    with pytest.warns(tv.DataWarning, match="keep a level of their own: new"):
+        result = run.transform(later.rename(columns={"m0": "new"}))
+    np.testing.assert_allclose(logs(result), logs(run.transform(later))[:, 1:], atol=0.1)
+    with pytest.raises(tv.InputError, match="look like logarithms"):
+        run.transform(later.iloc[:, :5].join(np.log2(later.iloc[:, 5:])))
+    with pytest.raises(tv.InputError, match="share no QCs"), pytest.warns(tv.DataWarning, match="nothing for"):
+        run.transform(later[:2])
+    assert run.evaluate(made.frame[60:])["scores"]["gains"][0]["after"] < 0.15
+
+
+def test_the_command_writes_a_run_that_loads(simulated, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("twoviews.report.page._png", lambda figure: "")
+    frame = simulated(missing=0.02).frame
+    frame.set_index("sample").iloc[:, 4:].T.to_csv(tmp_path / "wide.tsv", sep="\t")
+    frame.iloc[::-1, :5].to_csv(tmp_path / "sheet.csv", index=False)
+    reading = tmp_path / "wide.tsv", "--transpose", "--metadata", tmp_path / "sheet.csv"
+    result = cli("correct", *reading, *FLAGS, "--protect", "group", "--out", tmp_path / "run", "--json")
+    run, written = tv.load(tmp_path / "run"), pd.read_csv(tmp_path / "run/corrected.tsv", sep="\t", index_col=0)
+    assert json.loads(result.out) == run.summary
+    assert run.summary["scores"]["planted"]["recovered"] == pytest.approx(1, abs=0.06)
+    in_memory = tv.correct(frame, protect="group", **QUICK)
+    assert list(written.columns) == list(frame["sample"])
+    np.testing.assert_allclose(written.T, in_memory.table.iloc[:, 5:], rtol=1e-9)
+    np.testing.assert_allclose(run.table.iloc[:, 1:].astype(float), written)
+    pd.testing.assert_frame_equal(run.features, in_memory.features, check_dtype=False)
+
+    again = cli("correct", reading[0], *reading[2:], "--like", run.folder, "--no-check", "--out", tmp_path / "again")
+    assert "earlier run's scale by its QCs" in again.out
+    assert "held-out QCs" in cli("evaluate", run.folder, reading[0], *reading[2:]).out
+    assert "--like" in cli("embed", run.folder, reading[0], "--out", tmp_path / "z.csv").err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "Say what to correct for"),
+        ({"batch_key": "sample"}, "120 batches"),
+        ({"batch_key": "group"}, "row 1 has no group"),
+        ({"batch_key": "m1"}, "m1"),
+        ({"order": "plate"}, "holds 'p0'"),
+        ({"qc": "kind"}, "COL=VALUE"),
+        ({"qc": "kind=QCs"}, "No row has kind"),
+        ({"order": "at", "scale": "ln"}, "raw, for intensities"),
+        ({"batch_key": "plate", "protect": "plate"}, "cannot be told apart from the batches"),
+        ({"order": "at", "protect": "at"}, "cannot be told apart from the drift"),
+        ({"batch_key": "plate", "protect": "sample"}, "120 different values"),
+        ({"replicates": "sample"}, "no replicates"),
+        ({"qc": "kind=qc", "validate": "kind=sample"}, "0 study rows"),
+        ({"like": STORED.with_name("table-run-1")}, "is none"),
+    ],
+    ids=str,
+)
+def test_mistakes_are_named(simulated, options, message):
+    with pytest.raises(tv.InputError, match=message):
+        tv.correct(simulated().frame, **options)
+
+
+def test_times_serve_as_the_order_and_a_row_without_its_group_is_not_fitted(simulated):
+    frame = simulated().frame
+    frame.loc[1, "group"] = None
+    times = frame.assign(at=(pd.Timestamp("2024-03-01") + pd.to_timedelta(frame["at"], "h")).astype(str))
+    with pytest.warns(tv.DataWarning, match="1 study rows have no group"):
+        result = tv.correct(times, protect="group", **QUICK).table
+    held = tv.correct(frame, protect="group", validate="sample=s001", **QUICK).table
+    np.testing.assert_allclose(logs(result), logs(held), atol=1e-6)
+
+
+def test_a_stored_run_of_format_1_gives_the_same_numbers():
+    run = tv.load(STORED)
+    assert run.table.shape == (48, 17)
+    later, wanted = (pd.read_csv(STORED / name) for name in ("later.csv", "later-corrected.csv"))
+    np.testing.assert_allclose(logs(run.transform(later)), logs(wanted), atol=1e-4)

@@ -43,8 +43,8 @@ def fit(data: Any, out: str | Path | None = None, *, overwrite: bool = False, **
     for name in options.given(BackboneOptions):
         raise InputError(f"{flag(name)} is for images, and needs --backbone, such as resnet18.")
     augmentations(options)  # a mistake in these is refused before the table is read
-    claim = {"overwrite": overwrite, "inputs": [*parts_of(data), options.metadata]}
-    with nullcontext() if out is None else RunFolder(out, "table", names=[MODEL, REPORT, EMBEDDING], **claim) as folder:
+    claim: dict[str, Any] = {"inputs": [*parts_of(data), options.metadata], "names": [MODEL, REPORT, EMBEDDING]}
+    with nullcontext() if out is None else RunFolder(out, "table", overwrite=overwrite, **claim) as folder:
         run = fit_table(data, prepare(data, options), options, folder)
     if out is not None:
         note(f"Wrote {Path(out, EMBEDDING)} and {Path(out, REPORT)}.")
@@ -118,8 +118,9 @@ def _fitted(prepared: Prepared, options: EmbeddingOptions, y: Any = None) -> Fit
         fitted = fit_embedding(stream, prepared.nuisance, settled, rank, y)
     labels, batch = prepared.labels, prepared.nuisance.get("batch")
     if labels is not None and batch is not None and (caution := confounding(labels, batch, str(options.label))):
-        for result in filter(None, (fitted, fitted.diagnosis)):
-            result.verdict, result.reasons = caution[0], [caution[1], result.verdict, *result.reasons]
+        fitted.verdict, fitted.reasons = caution[0], [caution[1], fitted.verdict, *fitted.reasons]
+        if fitted.diagnosis:
+            fitted.diagnosis.verdict, fitted.diagnosis.reasons = fitted.verdict, fitted.reasons
     return fitted
 
 

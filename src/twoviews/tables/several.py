@@ -61,7 +61,6 @@ def open_tables(data: Any, columns: Columns | Sequence[str] | None = None, **opt
             find_column(name, others.columns)
     if all(table.format == "spectra" for table in tables):
         warn_of_mixed_units([table.others["units"].iloc[0] for table in tables], names)
-    tables[0].nondetects = any(table.nondetects for table in tables)
     reads = [_read_of(table, features) for table in tables]
     table = replace(tables[0], features=features, others=others, read=lambda: (X for read in reads for X in read()))
     table.nondetects = any(each.nondetects for each in tables)

@@ -38,6 +38,10 @@ def save(tmp_path):
 LAYOUTS = {
     "plain": (lines("id,s1,s2,s3", "{name}"), {}),
     "text beside": (lines("id,symbol,s1,s2,s3,note", "{name},G{n}", ",fine"), {}),
+    "names on the right": (
+        "s1,s2,s3,id\n" + "".join(f"{row},{name}\n" for row, name in zip(ROWS, "abcd", strict=True)),
+        {},
+    ),
     "rows below": (lines("id,s1,s2,s3\nbatch,p,p,q", "{name}"), {"batch": list("ppq")}),
     "rows above": (
         lines(",kind,qc,x,x\n,order,3,1,2\n,batch,p,p,q\nclass,id,s1,s2,s3", "fat,{name}"),
@@ -118,13 +122,13 @@ P3	P3	15	16	5	6
 
 def test_max_quant_with_a_decoy_a_short_row_and_a_huge_cell(save):
     path = save(PROTEINS, "proteinGroups.txt")
-    for data in (path, pd.read_csv(path, sep="\t")):
+    for data in (path, pd.read_csv(path, sep="\t").rename(columns={"Protein IDs": "protein.ids"})):
         table = read_table(data)
         assert (table.features, table.others["id"].tolist(), table.nondetects) == (["P1", "P3"], ["A", "B"], True)
         np.testing.assert_array_equal(table.matrix(), [[1, 5], [np.nan, 6]])
         np.testing.assert_array_equal(restored(table, -table.matrix())["LFQ intensity B"], [np.nan, 4, -6])
     assert read_table(path, layout=Layout(samples=["Intensity *"])).matrix().tolist() == [[11, 15], [12, 16]]
-    with pytest.raises(InputError, match="cut short"):
+    with pytest.warns(DataWarning, match="cut short"):
         read_table(save(PROTEINS[:-3], "cut.txt"))
 
 

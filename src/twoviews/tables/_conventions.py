@@ -1,6 +1,7 @@
 """The tables that well-known programs write, with a sample in each of some columns."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 
@@ -15,9 +16,20 @@ class Convention:
     ragged: bool = False  # rows may lack their last empty cells
     remark: str = ""
 
+    def sample_ids(self, headings: list[str]) -> Iterator[list[str | None]]:
+        """By each pattern, the id in each heading that it matches."""
+        for pattern in self.samples:
+            expression = re.compile(pattern.replace(" ", "[ ._]"), re.IGNORECASE)
+            yield [found[1] if (found := expression.fullmatch(name)) else None for name in headings]
+
+
+def key(heading: object) -> str:
+    """The same once R or a person has saved the file again, as Protein.IDs for Protein IDs."""
+    return re.sub(r"[\W_]", "", str(heading)).casefold()
+
 
 _FOLDER = r"(?:.*[/\\])?"
-_DIANN = r"(?!(?:Protein|Precursor|N|First|Stripped|Modified)\.|Genes$|Proteotypic$)" + _FOLDER + "(.+)"
+_DIANN = r"(?!(?:Protein|Precursor|N|First|Stripped|Modified) |Genes$|Proteotypic$)" + _FOLDER + "(.+)"
 _MAXQUANT = ("LFQ intensity (.+)", r"Reporter intensity corrected (\d.*)", "Intensity (.+)", "iBAQ (?!peptides)(.+)")
 _DECOYS = ("Reverse", "Potential contaminant", "Contaminant", "Only identified by site")
 _GENES = ("Geneid", "Chr", "Start", "End", "Strand", "Length")
@@ -33,7 +45,7 @@ CONVENTIONS = [
 
 
 def recognise(header: Iterable[object]) -> Convention | None:
-    names = {str(name).strip() for name in header}
-    if "Precursor.Quantity" in names:  # DIA-NN's main report, which has a row for each precursor in each run
+    names = set(map(key, header))
+    if key("Precursor.Quantity") in names:  # DIA-NN's main report, which has a row for each precursor in each run
         return None
-    return next((convention for convention in CONVENTIONS if convention.header <= names), None)
+    return next((convention for convention in CONVENTIONS if names.issuperset(map(key, convention.header))), None)

@@ -40,7 +40,7 @@ def find_table(path: Path, rows: Iterable[Row], layout: Layout, ragged: bool) ->
     if layout.header_row == 0:
         number, names = 0, unnamed(max(len(cells) for _, cells in head))
     else:
-        known = next((i for i, (_, cells) in enumerate(head) if recognise(cells)), None)
+        known = next((i for i, (_, cells) in enumerate(head[:20]) if recognise(cells[:2000])), None)
         start = 0 if layout.header_row else known if known is not None else _header_index(head, layout.transpose)
         above += head[:start]
         (number, names), head = head[start], head[start + 1 :]

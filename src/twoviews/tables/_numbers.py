@@ -21,7 +21,7 @@ def matches(cells: pa.Array, pattern: str) -> np.ndarray:
 
 
 def is_blank(cells: pa.Array) -> np.ndarray:
-    return pc.is_in(_tidy(cells), pa.array(MISSING)).to_numpy(zero_copy_only=False)
+    return pc.is_in(tidy(cells), pa.array(MISSING)).to_numpy(zero_copy_only=False)
 
 
 def missing_numbers(missing: Sequence[str]) -> list[float]:
@@ -51,7 +51,7 @@ def parse(cells: pa.Array, decimal: str | None) -> tuple[np.ndarray, np.ndarray]
             return values.to_numpy(zero_copy_only=False), np.zeros(len(cells), bool)
         except pa.ArrowInvalid:
             pass
-    cells = _tidy(cells)
+    cells = tidy(cells)
     missing = pc.is_in(cells, pa.array(MISSING)).to_numpy(zero_copy_only=False)
     if decimal:
         marks = " '’" + ("." if decimal == "," else ",")
@@ -68,7 +68,7 @@ def decimal_mark(cells: pa.Array, name: object, commas_likely: bool = False) -> 
     """The mark that most cells can only be read with, or None if no cell needs one to be known."""
     if not commas_likely and not pc.any(pc.match_substring_regex(cells, r"\d[, '’\x{a0}\x{202f}]\d")).as_py():
         return None
-    cells = _tidy(cells)
+    cells = tidy(cells)
     as_point, text_with_point = parse(cells, ".")
     as_comma, text_with_comma = parse(cells, ",")
     points, commas = (text_with_comma & ~text_with_point).sum(), (text_with_point & ~text_with_comma).sum()
@@ -110,7 +110,7 @@ def numeric_columns(
     return found
 
 
-def _tidy(cells: pa.Array) -> pa.Array:
+def tidy(cells: pa.Array) -> pa.Array:
     if not pc.all(pc.string_is_ascii(cells)).as_py():
         # Not NFKC throughout: that would read 10² as 102.
         wide = dict(zip("０１２３４５６７８９．，－−–\xa0\u202f\u2009", "0123456789.,---   ", strict=True))

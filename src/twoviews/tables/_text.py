@@ -1,5 +1,6 @@
 """Text cells, from CSV or a workbook. They are parsed once; later passes read the numbers from a scratch file."""
 
+import re
 import tempfile
 import weakref
 from collections.abc import Collection, Iterator, Sequence
@@ -12,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from twoviews.core.errors import InputError
+from twoviews.core.errors import InputError, warn
 from twoviews.tables._header import find_table
 from twoviews.tables._numbers import NONDETECT, blanked, decimal_mark, matches, numeric_columns, parse
 from twoviews.tables._rows import Row
@@ -104,7 +105,11 @@ class TextReader:
         for place in np.flatnonzero(text | np.isinf(values))[:1].tolist():
             row, name, cell = block[0][place // len(features)], features[place % len(features)], cells[place].as_py()
             where = f"Column {row}, row {name!r}" if self.turned else f"Row {row}, column {name!r}"
-            hint = " The decimal mark can be set with --decimal." if "," in cell or self.decimal == "," else ""
+            hint = (
+                " The decimal mark can be set with --decimal."
+                if re.search(r",|\d[\s.]\d", cell) or self.decimal == ","
+                else ""
+            )
             if matches(cells[place : place + 1], NONDETECT)[0]:
                 hint = f" If it means not detected, add --missing {'<*' if cell.strip()[0] == '<' else cell.strip()!r}."
             elif self.turned:
@@ -119,14 +124,14 @@ class TextReader:
 
 
 def _whole_to_the_end(path: Path, rows: Iterator[Row]) -> Iterator[Row]:
-    """Where short rows are no sign of damage, a short last row with no line end still is."""
+    """Where short rows are no sign of damage, a short last row with no line end may be."""
     row: Row = (0, ["none"])
     for row in rows:
         yield row
     with path.open("rb") as file:
         file.seek(-1, 2)
         if path.suffix.lower() != ".gz" and not row[1][-1] and file.read() not in b"\r\n\t,;":
-            raise InputError(f"{path} is cut short within row {row[0]}. Copy it again, or else end that line.")
+            warn(f"Row {row[0]} of {path} is short and has no line end. If the file was cut short, copy it again.")
 
 
 def _blocks(rows: Iterator[Row], width: int) -> Iterator[tuple[list[int], pa.Array]]:

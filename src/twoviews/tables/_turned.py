@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import chain
 from pathlib import Path
@@ -14,13 +15,15 @@ import pyarrow as pa
 
 from twoviews.core.errors import InputError, listing, near_misses, warn
 from twoviews.core.progress import note
+from twoviews.tables._conventions import key
 from twoviews.tables._header import Found, refuse_data_as_header
-from twoviews.tables._numbers import NONDETECT, blanked, is_blank, matches, parse
+from twoviews.tables._numbers import NONDETECT, blanked, is_blank, matches, parse, tidy
 from twoviews.tables._rows import NUMBER, Row
 from twoviews.tables._source import Layout, check_shape, check_whole, made_unique, unnamed
 
 _BYTES_A_CELL = 70  # of a Python string in a list
 _PROBED = 500  # rows, from which the kind of each column is told
+_SAMPLE = re.compile(r"\d|qc|blank|pool", re.IGNORECASE)
 _ANNOTATION = re.compile(
     r"((row|average|avg|gene|effective|calc|exact|neutral|mol|entrez|adj|peak|feature)[\W_]*)*"
     r"(m[/_.]?z(med|min|max)?|rt(med|min|max)?|ri|retention.*|mass|mw|weight|ccs|charge|length|width|start|end|stop"
@@ -43,7 +46,7 @@ class Turned:
             check_whole(f"With --transpose, {path}", len(rows) * len(cells) * _BYTES_A_CELL)
         check_shape(path, len(found.names), len(rows))
         grid, first = np.array(rows, object), len(found.above) + 1
-        probe = pa.array(grid[: first + _PROBED].ravel(), pa.string())
+        probe = tidy(pa.array(grid[: first + _PROBED].ravel(), pa.string()))
         number = matches(probe, f"^{NUMBER}$").reshape(-1, grid.shape[1])
         filled = ~is_blank(blanked(probe, layout.missing)).reshape(number.shape)
         text = filled & ~number & ~matches(probe, NONDETECT).reshape(number.shape)
@@ -63,10 +66,13 @@ class Turned:
                 below = [(0, list(cells[numeric])) for cells in grid[self._top : self._top + 100]]
                 refuse_data_as_header(path, self._numbers[self._header], list(grid[self._header, numeric]), below)
         self.headings = [cell.strip() for cell in grid[self._header]]
+        if self._convention or (is_text[lead + 1 :].any() and _SAMPLE.search(self.headings[lead])):
+            numeric[lead] = not is_text[lead]  # the features are named further right
         described: Any = np.delete(filled[: self._top], self._header, axis=0).any(axis=0)
         self._samples = self._choose(numeric, is_text, number[self._top :].sum(axis=0) > 0, described)
-        beside = [j for j in range(lead, grid.shape[1]) if j not in set(self._samples[:1]) and not numeric[j]]
-        self._name_rows(grid, [j for j in beside if j == lead or is_text[j]], wanted)
+        self._name_rows(
+            grid, [j for j in np.flatnonzero(~numeric) if (j == lead or is_text[j]) and j not in self._samples], wanted
+        )
         self._cells = pa.array(grid.ravel(), pa.large_string())
 
     def _choose(self, numeric: np.ndarray, is_text: np.ndarray, used: np.ndarray, described: np.ndarray) -> np.ndarray:
@@ -79,8 +85,11 @@ class Turned:
                 raise InputError(f"No column of {self._path} matches --samples {glob!r}. {near_misses(glob, names)}")
             chosen = chosen.sum(axis=0) > 0
         elif self._convention:
-            each = (numeric & [bool(re.fullmatch(p, name)) for name in names] for p in self._convention.samples)
+            each = (np.array(ids, bool) for ids in self._convention.sample_ids(self.headings))
             chosen = next(filter(np.any, each), np.zeros(len(names), bool))
+            if (chosen & ~numeric & used).any():
+                warn(f"These columns hold mostly text, and are no samples: {listing(names[chosen & ~numeric & used])}.")
+            chosen &= numeric
         else:
             chosen = numeric & allowed & [not _ANNOTATION.fullmatch(name) for name in names]
             chosen &= np.maximum.accumulate(chosen & used) & (used | (names != ""))
@@ -106,19 +115,20 @@ class Turned:
         remedy = "If that is wrong, pick the samples with --samples GLOB."
         if others:
             warn(f"These numeric columns are taken to describe the features: {listing(others, 20)}. {remedy}")
-        odd = [name for name in samples if not re.search(r"\d|qc|blank|pool", name, re.IGNORECASE)]
+        odd = [name for name in samples if not _SAMPLE.search(name)]
         if len(odd) < len(samples) / 4 and {samples[0], samples[-1]} & set(odd):
             warn(f"These columns are taken as samples, though named unlike the rest: {listing(odd)}. {remedy}")
 
     def _name_rows(self, grid: np.ndarray, candidates: list[int], wanted: set[str]) -> None:
         """Sets `names` for the rows that are kept, the header first, and `annotations`, which are no features."""
-        body, convention, at = grid[self._top :], self._convention, self.headings.index
+        body, convention = grid[self._top :], self._convention
         options = [[cell.strip() for cell in body[:, j]] for j in candidates] or [unnamed(len(body))]
         marked = np.zeros(len(body), bool)
         if convention:
-            options.insert(0, ["_".join(map(str.strip, cells)) for cells in body[:, list(map(at, convention.names))]])
-            marks = [mark for mark in convention.marks if mark in self.headings]
-            marked = (np.char.strip(body[:, list(map(at, marks))].astype(str)) == "+").any(axis=1)
+            at = {key(name): j for j, name in enumerate(self.headings)}
+            options.insert(0, list(map(_joined, body[:, [at[key(name)] for name in convention.names]])))
+            marks = [mark for mark in convention.marks if key(mark) in at]
+            marked = (np.char.strip(body[:, [at[key(mark)] for mark in marks]].astype(str), " '") == "+").any(axis=1)
             note(
                 f"{self._path} is read as {convention.program} writes it, with the samples in the columns "
                 f"{listing((self.headings[j] for j in self._samples), 3)}."
@@ -134,11 +144,12 @@ class Turned:
 
         best = max(range(len(options)), key=lambda k: merit(k)[: 1 if convention else 3])
         above = [i for i in range(self._top) if i != self._header]
-        left = [[cell.strip() for cell in grid[i, : self._samples[0]] if cell.strip()] for i in above]
+        nearest = [*reversed(range(self._samples[0])), *range(self._samples[-1] + 1, grid.shape[1])]
+        row_names = [next(filter(None, map(str.strip, grid[i, nearest])), "") for i in above]
         title = "" if convention or not candidates else self.headings[candidates[best]]
         kept = np.flatnonzero(~marked | pd.Index(options[best]).isin(wanted))
         self._rows = [self._header, *above, *(self._top + kept)]
-        names = [title or "id", *((cells or [""])[-1] for cells in left), *(options[best][i] for i in kept)]
+        names = [title or "id", *row_names, *(options[best][i] for i in kept)]
         names = [name or f"row {self._numbers[i]}" for name, i in zip(names, self._rows, strict=True)]
         self.names, repeated = made_unique(names)
         if repeated:
@@ -156,10 +167,9 @@ class Turned:
     def rows(self) -> Iterator[Row]:
         """A row for each sample, numbered by its column."""
         ids = [self.headings[j] for j in self._samples]
-        for pattern in self._convention.samples if self._convention else ():
-            short = [found[1] for name in ids if (found := re.fullmatch(pattern, name))]
-            if len(set(short)) == len(ids):
-                ids = short
+        for short in self._convention.sample_ids(ids) if self._convention else ():
+            if len(set(short) - {None}) == len(ids):
+                ids = list(map(str, short))
                 break
         starts = np.array(self._rows[1:], int) * len(self.headings)
         for j, name in zip(self._samples, ids, strict=True):
@@ -181,6 +191,14 @@ class Turned:
             columns[j] = np.where(text[:, k], body[:, j], values[:, k]) if text[:, k].any() else values[:, k]
         frame = pd.DataFrame(columns).set_axis(pd.MultiIndex.from_arrays(top) if len(top) > 1 else top[0], axis=1)
         return frame.loc[:, (grid != "").any(axis=0)]
+
+
+def _joined(cells: np.ndarray) -> str:
+    """A name from several cells, whatever the notation of their numbers."""
+    if len(cells) > 1:
+        with suppress(ValueError):
+            return "_".join(f"{float(cell.replace(',', '.')):.10g}" for cell in cells)
+    return "_".join(map(str.strip, cells))
 
 
 def _end_of_annotation(words: np.ndarray, first: int) -> int:

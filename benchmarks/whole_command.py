@@ -70,7 +70,17 @@ def compare(name, repeats):
         writer = multiprocessing.Process(target=write, args=(name, path))
         writer.start()
         writer.join()
-        fit = ["-m", "twoviews", "fit", path, "-k", k, *options, "--out", "run", "--overwrite"]
+        fit = [
+            Path(sys.executable).with_name("twoviews"),
+            "fit",
+            path,
+            "-k",
+            k,
+            *options,
+            "--out",
+            "run",
+            "--overwrite",
+        ]
         runs = [measure(["-c", PEER, path, k, others], folder) + measure(fit, folder) for _ in range(repeats)]
     peer_wall, peer_cpu, peer_peak, wall, cpu, peak = map(min, zip(*runs, strict=True))
     return (

@@ -95,7 +95,7 @@ def diagnose(
     asked.set_params(alignment=alignment, shrinkage=shrinkage)
     testable = any(source is not None for source in (nuisance, *columns.values()))
     stream, design, measurer = asked._read(X, None, columns, int(cv) if testable else 1)
-    problem = measurer(stream, design)[0]
+    problem = replace(measurer, extensible=False)(stream, design)[0]
     problem.check_rank(n_components)
 
     trial = Trial(problem, n_components, alignment, shrinkage)

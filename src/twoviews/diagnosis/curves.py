@@ -44,15 +44,15 @@ def threshold(held_out: HeldOut, method: str, curve: Curve, floor: float) -> flo
     return float(low + (high - low) * (above - target) / (above - below))
 
 
-def component_range(held_out: HeldOut, method: str, alpha: float, shrinkage: float, most: int) -> tuple[int, int]:
-    """A range for k, up to `most`.
+def component_range(held_out: HeldOut, method: str, alpha: float, shrinkage: float) -> tuple[int, int]:
+    """A range for k, up to the most that the folds can judge.
 
     One end is the number of components that are mostly signal on held-out items, and the other the number that keeps
-    90% of the signal that `most` keep.
+    90% of the signal that the most keep.
     """
     shares, kept = [], []
     for split in held_out.splits:
-        W = split.encoder(method, most, alpha, shrinkage)
+        W = split.encoder(method, held_out.most, alpha, shrinkage)
         shares.append(split.nuisance_by_component(W))
         kept.append(split.kept_by_leading(W))
     growth = np.mean(kept, axis=0)

@@ -4,9 +4,9 @@ import numpy as np
 
 from twoviews.diagnosis import curves, verdict
 from twoviews.diagnosis.verdict import NAMES, Candidate, Evidence, Verdict
-from twoviews.linear import solve, tune
-from twoviews.linear.held_out import HeldOut, for_search, splits
+from twoviews.linear.held_out import HeldOut
 from twoviews.linear.problem import JOINT, PCA, RECONSTRUCTION, Problem
+from twoviews.linear.tune import Tuner
 from twoviews.linear.views import isotropic
 
 METHODS = (JOINT, RECONSTRUCTION)
@@ -17,15 +17,13 @@ class Trial:
 
     def __init__(self, problem: Problem, k: int, alignment: float | str, shrinkage: float | str) -> None:
         self.problem, self.k, self.free_alpha = problem, k, alignment == "auto"
-        search = for_search(problem, k)
-        self.strengths = {name: tune.choose(problem, name, k, alignment, shrinkage, search) for name in METHODS}
-        self.strengths[PCA] = 0.0, 0.0
-        del search
-        self.held_out, self.most = self._narrow()
+        tuner, views = Tuner(problem, k, alignment, shrinkage), problem.views
+        self.strengths = {name: tuner(name) for name in METHODS} | {PCA: (0.0, 0.0)}
+        self.held_out = tuner.folds if views.gamma.any() and not 0 < views.dof < k else HeldOut(k, k)
         self.thresholds = dict.fromkeys(METHODS, np.inf if problem.views.gamma.any() else 0.0)
         self.curves: dict[str, curves.Curve] = {}
         self.candidates: dict[str, Candidate] = {}
-        if self.held_out.splits:
+        if len(self.held_out.splits) > 1:
             # Replicates have tuned α already. The floor of a source that is not held out rewards overfitting.
             honest = shrinkage != "auto" or all(source.held_out for source in problem.sources)
             self._trace(follow=self.free_alpha and honest and not problem.views.dof)
@@ -38,9 +36,7 @@ class Trial:
         return verdict.untested(bool(views.gamma.any()), isotropic(views.theta), self.k, evidence)
 
     def k_range(self, method: str) -> tuple[int, int] | None:
-        return (
-            curves.component_range(self.held_out, method, *self.strengths[method], self.most) if self.curves else None
-        )
+        return curves.component_range(self.held_out, method, *self.strengths[method]) if self.curves else None
 
     def explain(self, method: str, k_range: tuple[int, int] | None) -> list[str]:
         """What follows the verdict's own reasons."""
@@ -48,7 +44,7 @@ class Trial:
         if k_range:
             low, high = k_range
             span = f"{low} to {high}" if low < high else str(low)
-            more = " or more" if high == self.most < len(self.problem.views.C) else ""
+            more = " or more" if high == self.held_out.most < len(self.problem.views.C) else ""
             reasons += [
                 verdict.describe_thresholds(self.thresholds, {name: self.strengths[name][1] for name in METHODS}),
                 f"For {NAMES[method]}, a good k is {span}{more}.",
@@ -60,15 +56,6 @@ class Trial:
             if self.free_alpha and alpha < self.thresholds[method] < np.inf:
                 reasons[-1] += " More alignment would take out more nuisance, but at the cost of signal."
         return reasons + [source.caveat for source in self.problem.sources if source.caveat]
-
-    def _narrow(self) -> tuple[HeldOut, int]:
-        """The folds to judge on, and the largest k that they can judge."""
-        views, most, narrowed = self.problem.views, max(self.k + 16, 32), []
-        if views.gamma.any() and not 0 < views.dof < self.k:
-            for split in splits(self.problem, self.k, least=3):
-                most = solve.rank(split.train, most)
-                narrowed.append(split.narrowed(self.strengths, most))
-        return HeldOut(narrowed if len(narrowed) > 1 else [], self.k), most
 
     def _trace(self, follow: bool) -> None:
         """The curves and their thresholds. With `follow`, α rises to twice its threshold."""

@@ -102,7 +102,7 @@ class Embedder(Transformer):
 
     def _solve(self, problem: Problem) -> None:
         problem.check_rank(self.n_components)
-        settings = tune.choose(problem, self._method, self.n_components, self.alignment, self.shrinkage)
+        settings = tune.Tuner(problem, self.n_components, self.alignment, self.shrinkage)(self._method)
         self._adopt(problem, self._method, *settings)
 
     def _solved_as(self, method: str, problem: Problem, alpha: float, shrinkage: float) -> "Embedder":

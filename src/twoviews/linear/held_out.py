@@ -1,22 +1,14 @@
 """Fit on some items and judge on the others, all from moments kept fold by fold."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 from scipy import linalg
 
 from twoviews.linear import solve
 from twoviews.linear.augment import add
-from twoviews.linear.problem import JOINT, RECONSTRUCTION, Problem, embed
+from twoviews.linear.problem import JOINT, embed
 from twoviews.linear.views import Views, isotropic, rotate, sandwich, times
-
-ENOUGH_DOF = 5000  # held-out degrees of freedom that settle a search, so that further folds are spared
-COSTLY = 1000  # features from which three folds must do
-PRINCIPAL = STRONGEST = 64
-
-Strengths = dict[str, tuple[float, float]]  # each method's α and λ
 
 
 @dataclass(frozen=True)
@@ -47,22 +39,6 @@ class Split:
     dof: int
     signals: tuple[np.ndarray, np.ndarray]  # C − Γ of both sides. Their columns stay the original features.
     whole: float  # Tr(C − Γ), held out
-
-    @classmethod
-    def of(cls, train: Views, test: Views, excess: np.ndarray) -> "Split":
-        gamma = add(test.gamma, -excess)
-        nuisance = add(add(train.gamma, -excess), np.zeros_like(train.C))
-        fitted, held = train.C - nuisance, add(test.C, -gamma)
-
-        # Along a strong nuisance direction, C − Γ may be all sampling error, and would drown the rest. So such a
-        # direction counts only as far as its signal stands out from two standard errors.
-        strength, U = solve.top(nuisance, min(len(held), STRONGEST))
-        error = 2 * np.abs(strength) / np.sqrt(min(train.n - train.dof, train.dof or train.n))
-        signal = np.diag(sandwich(U, fitted))
-        doubt = np.divide(error, signal, out=np.ones(len(U)), where=signal > error) ** 2
-        whole = np.trace(held) - doubt @ np.diag(sandwich(U, held))
-        fitted, held = (matrix - (matrix @ U.T * (1 - np.sqrt(1 - doubt))) @ U for matrix in (fitted, held))
-        return cls(train, test.C, gamma, test.dof, (fitted, held), float(whole))
 
     def encoder(self, method: str, k: int, alpha: float, shrinkage: float) -> np.ndarray:
         return embed(self.train, method, k, self.train.sigma(alpha, shrinkage)).encoder
@@ -97,36 +73,22 @@ class Split:
         gains = 2 * (decoder * signal).sum(axis=1) - 2 * np.tril(overlap).sum(axis=1) + np.diag(overlap)
         return np.clip(np.cumsum(gains) / self.whole, 0, 1)
 
-    def rotated(self, U: np.ndarray) -> "Split":
-        C, gamma, signals = rotate(self.C, U), rotate(self.gamma, U), (U.T @ self.signals[0], U.T @ self.signals[1])
-        return replace(self, train=self.train.rotated(U), C=C, gamma=gamma, signals=signals)
-
     def diagonalised(self) -> "Split":
         """In Γ's eigenbasis, where Σ is diagonal for every α and λ, if Θ allows. That makes a search much quicker."""
         if not (isotropic(self.train.theta) and self.train.gamma.ndim == 2):
             return self
         values, U = linalg.eigh(self.train.gamma, driver="evd")
-        turned = replace(self, train=replace(self.train, gamma=np.zeros(len(U)))).rotated(U)
-        return replace(turned, train=replace(turned.train, gamma=np.maximum(values, 0)))
-
-    def narrowed(self, strengths: Strengths, k: int) -> "Split":
-        """Within the span of the leading principal components and of k components of each method at its settings.
-
-        Those settings score exactly as before, and others nearly so, at a cost that no longer grows with d³.
-        """
-        train = self.train
-        if len(train.C) <= PRINCIPAL + 6 * k:
-            return self.diagonalised()
-        joint, restorer = (embed(train, name, k, train.sigma(*strengths[name])) for name in (JOINT, RECONSTRUCTION))
-        directions = solve.pca(train, PRINCIPAL + k).encoder, joint.encoder, restorer.encoder, restorer.decoder
-        return self.rotated(linalg.qr(np.vstack(directions).T, mode="economic")[0]).diagonalised()
+        train = replace(replace(self.train, gamma=np.zeros(len(U))).rotated(U), gamma=np.maximum(values, 0))
+        C, gamma, signals = rotate(self.C, U), rotate(self.gamma, U), (U.T @ self.signals[0], U.T @ self.signals[1])
+        return replace(self, train=train, C=C, gamma=gamma, signals=signals)
 
 
 class HeldOut:
     """Scores of any method and settings on some splits, each computed once."""
 
-    def __init__(self, splits: list[Split], k: int) -> None:
-        self.splits, self.k = splits, k
+    def __init__(self, k: int, most: int) -> None:
+        self.k, self.most = k, most  # the largest k that they can judge
+        self.splits: list[Split] = []
         self._scores: dict[tuple[str, str, str], list[Score]] = {}
 
     def scores(self, method: str, alpha: float, shrinkage: float) -> list[Score]:
@@ -139,28 +101,3 @@ class HeldOut:
 
     def mean(self, name: str, method: str, alpha: float, shrinkage: float) -> float:
         return float(np.mean([getattr(score, name) for score in self.scores(method, alpha, shrinkage)]))
-
-
-def splits(problem: Problem, k: int, least: int) -> Iterator[Split]:
-    """The folds on which k components can be scored. After `least`, they stop once more would add little but cost."""
-    excess, count, held = _excess(problem.recipe.known, problem.views), 0, 0
-    for train, test in problem.splits():
-        if (not problem.views.dof or (train.dof and test.dof)) and solve.rank(train, k) == k:
-            yield Split.of(train, test, excess)
-            count, held = count + 1, held + (test.dof or test.n)
-            if count >= least and (held >= max(ENOUGH_DOF, 50 * k) or (count >= 3 and len(train.C) >= COSTLY)):
-                return
-
-
-def for_search(problem: Problem, k: int) -> Callable[[], HeldOut]:
-    """Prepares the folds for a search over settings, when first called."""
-    return cache(lambda: HeldOut([split.diagonalised() for split in splits(problem, k, least=1)], k))
-
-
-def _excess(known: np.ndarray, views: Views) -> np.ndarray:
-    """A known Γ may give only the nuisance's shape, at any scale. What is left without this is at most C."""
-    if not known.any() or not linalg.lapack.dpotrf(add(views.C, -known))[1]:
-        return np.zeros(len(known))
-    root = solve.inverse_root(views.C, views.precision)
-    shares, V = linalg.eigh(sandwich(root.T, known), driver="evd")
-    return add(known, -sandwich(views.C @ root @ V, np.minimum(shares, 1)))

@@ -14,9 +14,10 @@ from twoviews.linear.matching import matched
 from twoviews.linear.moments import Groups, choose_origin
 from twoviews.linear.nuisance.known import Known
 from twoviews.linear.passes import Tally, whole_pass
-from twoviews.linear.problem import Problem
+from twoviews.linear.problem import Problem, RowsProblem
+from twoviews.linear.solve import COSTLY
 from twoviews.linear.span import Span
-from twoviews.linear.stream import Stream, check_finite, stack
+from twoviews.linear.stream import Stream, check_finite, dense, stack
 from twoviews.linear.views import Recipe, isotropic
 
 LARGEST_SIDE = 4000  # of a square matrix: features for moments, rows for a span
@@ -34,6 +35,7 @@ class Measurer:
     seed: int = 0
     match: int = 0  # neighbours across batches, which are found in an embedding of at least k components
     k: int = 1
+    extensible: bool = True  # whether more rows may follow
 
     def __call__(self, stream: Stream, design: Design) -> tuple[Problem, Tally | None]:
         """The problem and, if it is only the features' own moments, the tally that more rows can extend."""
@@ -61,6 +63,8 @@ class Measurer:
         wide = d > 500 and n * (1 + plan.n_views) <= (d // 2 if d <= LARGEST_SIDE else LARGEST_SIDE)
         if wide and all(map(isotropic, noises)):
             return self._in_span(stream, design), None
+        if COSTLY <= d <= LARGEST_SIDE and n <= 3 * d and not (self.extensible or plan.drawn or stream.client):
+            return self._from_rows(stream, design), None
         if d <= LARGEST_SIDE or any(noise.ndim == 2 for noise in noises):
             tally = whole_pass(stream, design, self.sampler(stream), self.n_folds, self.seed)
             return self.from_tally(tally), tally
@@ -73,13 +77,22 @@ class Measurer:
         return self._implicit(stream, design, known), None
 
     def from_tally(self, tally: Tally) -> Problem:
-        folds, reducer, plan = tally.result(), tally.reducer, self.plan
+        folds, reducer = tally.result(), tally.reducer
         origin = np.concatenate([reducer.origin, reducer.y_origin])
         mean = origin + sum(fold.rows.n * fold.rows.mean[: len(origin)] for fold in folds if fold.rows) / tally.n_rows
-        mean, y_mean = np.split(mean if self.center else np.zeros(len(mean)), [d := len(reducer.origin)])
+        mean, y_mean = np.split(mean if self.center else np.zeros(len(mean)), [len(reducer.origin)])
+        return Problem(folds, self._recipe(reducer), tally.n_rows, mean, y_mean, tally.dtype)
+
+    def _recipe(self, reducer: Reducer) -> Recipe:
         fixed = () if self.known is None else (Known(self.known),)
-        recipe = Recipe(reducer, self.center, plan.n_views, plan.after_drawn, fixed, d)
-        return Problem(folds, recipe, tally.n_rows, mean, y_mean, tally.dtype)
+        return Recipe(reducer, self.center, self.plan.n_views, self.plan.after_drawn, fixed, len(reducer.origin))
+
+    def _from_rows(self, stream: Stream, design: Design) -> Problem:
+        rows = stack([dense(stream.prepare(raw)) for _, raw in stream.chunks()])
+        check_finite(rows, design.number)
+        recipe = self._recipe(Reducer.starting_with(rows, design, self.n_folds, self.seed))
+        means = rows.mean(axis=0, dtype=np.float64) * self.center, self._y_mean(design)
+        return RowsProblem([], recipe, len(rows), *means, rows.dtype, rows=rows, design=design)
 
     def _in_span(self, stream: Stream, design: Design, moments: Any = None) -> Problem:
         """Moments of the coordinates of the design's rows in their own span, and their views'."""

@@ -1,8 +1,8 @@
 """Measured data, ready to be solved for any method, alignment and shrinkage without reading it again."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ import numpy as np
 from twoviews.core.errors import InputError
 from twoviews.linear import solve
 from twoviews.linear.accumulate import Folds
-from twoviews.linear.moments import Moments
+from twoviews.linear.design import Design, fold_of
+from twoviews.linear.moments import Groups, Moments
 from twoviews.linear.nuisance.known import Known
 from twoviews.linear.nuisance.source import SOURCES, Nuisance
 from twoviews.linear.solve import Solution
@@ -42,18 +43,24 @@ class Problem:
 
     @cached_property
     def views(self) -> Views:
-        return self.recipe(sum(self.folds, Moments()))
+        return self._views_of(self.folds)
 
     @property
     def sources(self) -> list[Nuisance]:
         return [*self.recipe.fixed, *(SOURCES[key] for key in SOURCES if any(key in f.nuisance for f in self.folds))]
 
-    def splits(self) -> Iterator[tuple[Views, Views]]:
-        """Training and held-out views, for each fold that leaves at least two rows on both sides."""
+    def sides(self) -> Iterator[tuple[Callable[[], Views], Callable[[], Views]]]:
+        """What makes the training views and the held-out ones, for each fold that leaves two rows or more to both."""
         for held, test in enumerate(self.folds):
-            train = sum(self.folds[:held] + self.folds[held + 1 :], Moments())
-            if test.rows and train.rows and min(test.rows.n, train.rows.n) > 1:
-                yield self.recipe(train), self.recipe(test)
+            others = self.folds[:held] + self.folds[held + 1 :]
+            if test.rows and min(test.rows.n, sum(fold.rows.n for fold in others if fold.rows)) > 1:
+                yield partial(self._views_of, others), partial(self.recipe, test)
+
+    def splits(self) -> Iterator[tuple[Views, Views]]:
+        return ((train(), test()) for train, test in self.sides())
+
+    def _views_of(self, folds: Folds) -> Views:
+        return self.recipe(sum(folds, Moments()))
 
     def plus(self, source: Known) -> "Problem":
         return replace(self, recipe=replace(self.recipe, fixed=(*self.recipe.fixed, source)))
@@ -88,6 +95,36 @@ class Problem:
 
     def regress(self, alpha: float, shrinkage: float) -> np.ndarray:
         return self.lift(solve.ridge(self.views, self.views.sigma(alpha, shrinkage)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowsProblem(Problem):
+    """The rows themselves, where they take less room than the folds' moments. Moments are made when they are needed."""
+
+    rows: np.ndarray
+    design: Design
+
+    @cached_property
+    def views(self) -> Views:
+        return self._measured(slice(None))
+
+    @property
+    def sources(self) -> list[Nuisance]:
+        return [*self.recipe.fixed, *self.design.sources]
+
+    def sides(self) -> Iterator[tuple[Callable[[], Views], Callable[[], Views]]]:
+        reducer = self.recipe.reducer
+        fold = fold_of(self.design.keys, reducer.n_folds, reducer.seed)
+        for held in np.flatnonzero(np.minimum(sizes := np.bincount(fold), len(fold) - sizes) > 1):
+            yield partial(self._measured, fold != held), partial(self._measured, fold == held)
+
+    def _measured(self, which: Any) -> Views:
+        reducer, batch = replace(self.recipe.reducer, n_folds=1), self.design.batch
+        folds, pieces = reducer(self.rows[which], [], self.design[which])
+        if pieces:
+            batches = None if batch is None else Groups.of(self.rows - reducer.origin, batch).pool()[0]
+            folds += reducer.settle(Groups.join(pieces), batches)
+        return self._views_of(folds)
 
 
 def embed(views: Views, method: str, k: int, sigma: np.ndarray, whiten: bool = False) -> Solution:

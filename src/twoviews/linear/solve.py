@@ -1,14 +1,18 @@
 """The closed forms of Van Assel et al. (2025), as pure functions. The symbols are those of `views`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import linalg
+from scipy.sparse.linalg import LinearOperator, eigsh
 
 from twoviews.linear.augment import add
 from twoviews.linear.views import Views, sandwich, times
 
 FLOOR = 1e-12  # the least eigenvalue of Σ, in units of Tr C / d
+COSTLY = 1000  # features from which a few eigenvectors are found by iteration, and three folds must do
 
 
 @dataclass(frozen=True)
@@ -24,8 +28,12 @@ def joint_embedding(views: Views, sigma: np.ndarray, k: int, whiten: bool = Fals
     Scaled so that W Σ Wᵀ ∝ I with rows of mean squared norm 1, or with `whiten` so that W S Wᵀ = I.
     """
     if sigma.ndim == 2 and (factor := _safe_cholesky(sigma, FLOOR * views.unit, views.precision)) is not None:
-        ratio = linalg.lapack.dsygst(views.G, factor, lower=1)[0]  # L⁻¹ G L⁻ᵀ, in the lower triangle
-        W = linalg.solve_triangular(factor, top(ratio, k)[1].T, lower=True, trans="T").T
+        if _few(k, len(factor)):
+            G, divide = _symmetric(views.G), partial(linalg.blas.dtrsv, factor, lower=1)
+            V = _lanczos(lambda v: divide(G(divide(v, trans=1))), len(factor), k)[1]
+        else:
+            V = top(linalg.lapack.dsygst(views.G, factor, lower=1)[0], k)[1]  # of L⁻¹ G L⁻ᵀ
+        W = linalg.solve_triangular(factor, V.T, lower=True, trans="T").T
     else:
         W = _with_floor(views, sigma, k)
     W /= np.sqrt((W**2).sum() / k)
@@ -40,8 +48,8 @@ def joint_embedding(views: Views, sigma: np.ndarray, k: int, whiten: bool = Fals
 
 def _safe_cholesky(sigma: np.ndarray, floor: float, precision: float) -> np.ndarray | None:
     """Σ's lower factor, unless an eigenvalue comes near the floor or the rounding error."""
-    factor, failed = linalg.lapack.dpotrf(sigma, lower=1)
     norm = np.abs(sigma).sum(axis=0).max()
+    factor, failed = linalg.lapack.dpotrf(sigma, lower=1)
     least = 0 if failed else norm * linalg.lapack.dpocon(factor, norm, uplo="L")[0]
     return factor if least > max(100 * floor, precision * norm) else None
 
@@ -67,10 +75,12 @@ def reconstruction(views: Views, sigma: np.ndarray, k: int) -> Solution:
     """With B S^(-1/2) = R Φ Pᵀ, the decoder is R's first k columns, and the encoder Φ Pᵀ S^(-1/2) = Rᵀ B S⁻¹."""
     if not sigma.any() and views.G is views.C:
         return pca(views, k)
-    root = inverse_root(add(views.G, sigma), views.precision)
-    whitened = views.B @ root
-    squares, R = top(whitened @ whitened.T, k)
-    return Solution(R @ whitened @ root.T, R, squares)
+    B, root = views.B, inverse_root(add(views.G, sigma), views.precision, overwrite=True)
+    if _few(k, len(B)):
+        squares, R = _lanczos(lambda r: B @ (root @ (r @ B @ root)), len(B), k)
+    else:
+        squares, R = top((whitened := B @ root) @ whitened.T, k)
+    return Solution(R @ B @ root @ root.T, R, squares)
 
 
 def pca(views: Views, k: int) -> Solution:
@@ -90,21 +100,41 @@ def ridge_loss(views: Views, sigma: np.ndarray, V: np.ndarray) -> float:
 
 def top(symmetric: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """The k largest eigenvalues, descending, and their eigenvectors as rows."""
-    d = len(symmetric)
+    if _few(k, d := len(symmetric)) and symmetric.any():
+        return _lanczos(_symmetric(symmetric), d, k)
     values, vectors = linalg.eigh(symmetric, subset_by_index=(d - k, d - 1), check_finite=False)
     if len(values) < k:  # LAPACK's subset drivers can come back short when eigenvalues coincide
         values, vectors = linalg.eigh(symmetric, driver="evd")
     return values[::-1][:k], np.ascontiguousarray(vectors.T[::-1][:k])
 
 
-def inverse_root(S: np.ndarray, precision: float) -> np.ndarray:
+def _few(k: int, d: int) -> bool:
+    return d >= max(COSTLY, 50 * k)
+
+
+def _lanczos(product: Callable[[np.ndarray], np.ndarray], d: int, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """`top`, to rounding error, of a matrix that is given as its product with a vector."""
+    start = np.random.default_rng(0).standard_normal(d)
+    values, vectors = eigsh(LinearOperator((d, d), product, dtype=float), k, which="LA", v0=start, ncv=2 * k + 40)
+    return values[::-1], np.ascontiguousarray(vectors.T[::-1])
+
+
+def _symmetric(matrix: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """The product with a vector, which reads only the lower triangle."""
+    return partial(linalg.blas.dsymv, 1.0, np.asfortranarray(matrix.T, float))
+
+
+def inverse_root(S: np.ndarray, precision: float, overwrite: bool = False) -> np.ndarray:
     """A matrix T with Tᵀ S T = I on the range of S, whatever the units of the features."""
     diagonal = np.diag(S)
     scale = np.divide(1, np.sqrt(np.abs(diagonal)), out=np.zeros(len(S)), where=diagonal > 0)
-    correlation = S * np.outer(scale, scale)
+    correlation = np.multiply(S, scale, out=S if overwrite else None)
+    correlation *= scale[:, None]
     factor, failed = linalg.lapack.dpotrf(correlation)
     if not failed and np.diag(factor).min() ** 2 > 100 * precision:
-        return scale[:, None] * linalg.lapack.dtrtri(factor)[0]
+        root = linalg.lapack.dtrtri(factor, overwrite_c=1)[0]
+        root *= scale[:, None]
+        return root
     values, vectors = linalg.eigh(correlation, driver="evd")
     kept = values > precision * values[-1]
     return scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])

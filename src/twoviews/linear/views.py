@@ -37,7 +37,11 @@ class Views:
     precision: float  # the relative rounding error of these matrices
 
     def sigma(self, alpha: float, shrinkage: float) -> np.ndarray:
-        return add(add(self.theta, alpha**2 * self.gamma if alpha else np.zeros(1)), np.array(shrinkage * self.unit))
+        sigma, rest = alpha**2 * self.gamma if alpha else np.zeros(1), add(self.theta, np.array(shrinkage * self.unit))
+        if sigma.ndim > rest.ndim:
+            sigma[np.diag_indices(len(sigma))] += rest  # in place, as a copy would be the peak of memory
+            return sigma
+        return add(sigma, rest)
 
     def rotated(self, U: np.ndarray) -> "Views":
         """The same in the coordinates of U's orthonormal columns."""
@@ -52,6 +56,10 @@ def isotropic(covariance: np.ndarray) -> bool:
 
 def rotate(covariance: np.ndarray, U: np.ndarray) -> np.ndarray:
     return covariance[: U.shape[1]] if isotropic(covariance) else sandwich(U.T, covariance)
+
+
+def trace(covariance: np.ndarray) -> float:
+    return float(np.trace(covariance) if covariance.ndim == 2 else covariance.sum())
 
 
 def times(W: np.ndarray, covariance: np.ndarray) -> np.ndarray:
@@ -104,7 +112,8 @@ class Recipe:
         precision = 1e-14 + (1e-6 * moments.rounded / (n * np.trace(C)) if moments.rounded > 0 else 0)
         measured = (SOURCES[key].matrix(gathered) for key, gathered in moments.nuisance.items())
         rounding = precision**2 * np.trace(C)  # all that identical rows leave
-        gamma = reduce(add, (matrix for matrix in measured if np.trace(matrix) > rounding), self.known)
+        parts = [self.known] * bool(self.known.any()) + [matrix for matrix in measured if np.trace(matrix) > rounding]
+        gamma = reduce(add, parts) if parts else np.zeros(d)
         dof = moments.nuisance["replicates"].dof if "replicates" in moments.nuisance else 0
         unit = np.trace(C) / self.n_features
         return Views(n, dof, C, G, B, add(theta, noise), gamma, keep * second[y, view], unit, precision)

@@ -160,7 +160,7 @@ class SpectralContrastive(Transformer):
         whole = measurer(stream, design)[0]
         if not (k := solve.rank(whole.views, min(self.n_components, self.n_linear))):
             whole.check_rank(self.n_components)
-        shrinkage = tune.choose(whole, JOINT, k, alpha, "auto")[1]
+        shrinkage = tune.Tuner(whole, k, alpha, "auto")(JOINT)[1]
         projections = []
         for held in range(fold.max() + 1):
             rows = raw[fold != held]

@@ -85,7 +85,8 @@ def compare(name, repeats):
     peer_wall, peer_cpu, peer_peak, wall, cpu, peak = map(min, zip(*runs, strict=True))
     return (
         f"| {name}, {n:,} × {d:,} | {peer_wall:.1f} s | {wall:.1f} s | {wall / peer_wall:.2f} ({target}) "
-        f"| {cpu:.1f} / {peer_cpu:.1f} = {cpu / peer_cpu:.2f} | {peak:.0f} ({6 * 8e-6 * n * d + 400:.0f}) | {peer_peak:.0f} |"
+        f"| {cpu:.1f} / {peer_cpu:.1f} = {cpu / peer_cpu:.2f} "
+        f"| {peak:.0f} ({6 * 8e-6 * n * d + 400:.0f}) | {peer_peak:.0f} |"
     )
 
 

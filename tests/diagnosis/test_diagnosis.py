@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import ortho_group
 
 import twoviews as tv
-from twoviews.linear import held_out
+from twoviews.linear import folds, measure
 
 SIGNAL, THETA = np.array([9, 6, 4.0]), np.array([9, 8, 12, 1, 0.5, 2.0])
 
@@ -91,15 +91,36 @@ def test_scores_are_those_computed_from_the_held_out_rows():
     assert found.verdict == "This is PCA, as asked."
 
 
-def test_the_narrow_subspace_changes_no_score_and_hardly_a_threshold(paired, monkeypatch):
-    X, item, _ = paired(items=800, d=270)
-    settings = {"n_components": 3, "replicates": item, "shrinkage": 0.1, "alignment": 10, "cv": 2}
-    narrow = tv.diagnose(X, **settings)
-    monkeypatch.setattr(held_out, "PRINCIPAL", 1000)
-    full = tv.diagnose(X, **settings)
+def test_the_subspace_gives_the_choice_and_the_scores_of_the_whole_space(paired, monkeypatch):
+    X, item, _ = paired(items=150, d=240, each=3)
+    X += np.random.default_rng(1).normal(size=X.shape) / np.arange(1, 241) ** 0.5
+    narrow = tv.diagnose(X, n_components=3, replicates=item, cv=2)
+    monkeypatch.setattr(folds, "basis", lambda views, *_: np.eye(len(views.C)))
+    full = tv.diagnose(X, n_components=3, replicates=item, cv=2)
+    assert (narrow.method, narrow.alignment, narrow.shrinkage) == (full.method, full.alignment, full.shrinkage)
     for method, candidate in full.candidates.items():
-        np.testing.assert_allclose(narrow.candidates[method].score, candidate.score, atol=1e-8)
+        np.testing.assert_allclose(narrow.candidates[method].score, candidate.score, atol=0.003)
     assert (narrow.alpha_je, narrow.alpha_rc) == pytest.approx((full.alpha_je, full.alpha_rc), rel=0.05)
+
+
+@pytest.mark.parametrize("with_batches", [False, True])
+def test_folds_made_from_the_rows_equal_those_kept_as_moments(paired, monkeypatch, with_batches):
+    X, item, _ = paired(items=60, d=40)
+    batch = np.arange(len(X)) % 3
+    settings = {
+        "n_components": 3,
+        "replicates": item,
+        "batch": batch if with_batches else None,
+        "augment": tv.Mask(0.1),
+    }
+    kept = tv.diagnose(X + 100 + batch[:, None], **settings)
+    monkeypatch.setattr(measure, "COSTLY", 10)
+    monkeypatch.setattr(measure, "whole_pass", None)
+    made = tv.diagnose(X + 100 + batch[:, None], **settings)
+    assert repr(made) == repr(kept)
+    np.testing.assert_allclose(made.estimator.components_, kept.estimator.components_, atol=1e-9)
+    for method, candidate in kept.candidates.items():
+        np.testing.assert_allclose(made.candidates[method].score, candidate.score, atol=1e-9)
 
 
 @pytest.mark.parametrize("items", [3, 6, 15])

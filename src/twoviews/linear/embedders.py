@@ -8,6 +8,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from twoviews.core.errors import InputError
+from twoviews.core.progress import progress
 from twoviews.linear import solve, tune
 from twoviews.linear.base import Transformer
 from twoviews.linear.design import Design
@@ -118,7 +119,8 @@ class Embedder(Transformer):
 
     def _adopt(self, problem: Problem, method: str, alpha: float, shrinkage: float) -> None:
         k, n = self.n_components, problem.n_rows
-        found = problem.embed(method, k, alpha, shrinkage, getattr(self, "whiten", False))
+        with progress("Solving"):
+            found = problem.embed(method, k, alpha, shrinkage, getattr(self, "whiten", False))
         signs = np.where(found.encoder[np.arange(k), np.abs(found.encoder).argmax(axis=1)] < 0, -1.0, 1.0)
         self.components_ = (signs[:, None] * found.encoder).astype(problem.dtype)
         self.patterns_ = (signs[:, None] * found.patterns).astype(problem.dtype)

@@ -109,7 +109,7 @@ def _default_shrinkage(views: Views, noise: np.ndarray) -> float:
 
 
 def _lowest(views: Views, share: float) -> int:
-    """The power of ten that ends a grid: 10⁻⁸ of the variance that matters, that `share` of it or a typical feature's."""
+    """A grid's last power of ten: 10⁻⁸ of the variance that matters, that `share` of it or a typical feature's."""
     typical = np.median(variances[variances > 0]) / views.unit if (variances := np.diag(views.C)).any() else 1.0
     return max(-8 + 2 * round(np.log10(min(1.0, share, typical)) / 2), -14)
 

@@ -199,9 +199,9 @@ class SpectralContrastive(Transformer):
         plain = project(Plan([], []))
         noises = []
         for W, Z in zip(projections, np.split(plain, edges, axis=1), strict=True):
-            known = sandwich(W, np.zeros(1) if measurer.known is None else measurer.known)
+            known = None if measurer.known is None else sandwich(W, measurer.known)
             alone = Measurer(Plan([], []), known)(as_stream(Z), sample.without_items().renumbered())[0]
-            noise = alpha**2 * alone.views.gamma
+            noise = add(alpha**2 * alone.views.gamma, np.zeros((len(W), len(W))))
             if not (plan.drawn or plan.exact or np.any(measurer.known)) and sample.item is None:
                 noise = add(noise, np.array(_neighbour_variance(Z)))
             noises.append(noise)

@@ -24,6 +24,7 @@ from twoviews.core.folder import RunFolder
 FORMATS = Path(__file__).parent / "formats"
 # {in} is the folder of inputs. The name after --out has an extension if the command writes a single file.
 COMMANDS = [
+    "correct {in}/rows.csv --replicates sample --out corrected",
     "corrupt {in}/photos --corruption gaussian_noise:1 --out copy",
     "corrupt {in}/photos --corruption gaussian_noise --sheet --out sheet.png",
     "demo --out demo.png",

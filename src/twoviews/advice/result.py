@@ -37,7 +37,8 @@ class Advice:
 
     @classmethod
     def of(cls, summary: dict[str, Any]) -> Self:
-        return cls(**{each.name: ({"files": []} | summary)[each.name] for each in fields(cls)})
+        summary = {"files": [], **summary}
+        return cls(**{each.name: summary[each.name] for each in fields(cls)})
 
     def to_dict(self) -> dict[str, Any]:
         return {"format_version": VERSIONS["advice"], "kind": "advice", **asdict(self)}

@@ -37,8 +37,10 @@ def carry_out(
     cells = cells_of(study, store)
     _refuse_inside_data(cells, out, store)
     folder = RunFolder(out, "sweep", overwrite=overwrite, resume=True, names=[REPORT, "results.csv", "means.csv"])
+    if options.dry_run:  # it claims nothing, as a plan may be asked for while the sweep runs
+        folder.inspect()
     with (
-        nullcontext(folder.inspect()) if options.dry_run else folder,  # a plan may be asked for while the sweep runs
+        nullcontext() if options.dry_run else folder,
         connect(options.scheduler) if options.scheduler else nullcontext() as client,
     ):
         _refuse_losses(folder, title, cells)

@@ -47,7 +47,7 @@ def trained(monkeypatch):
         names.append(out.name)
         return deep.train(data, out, **settings)
 
-    monkeypatch.setattr(work, "train", train)
+    monkeypatch.setattr(work, "train_into", train)
     return names
 
 

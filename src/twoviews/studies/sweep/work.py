@@ -12,7 +12,8 @@ from twoviews.core.files import refuse_newer, write_text
 from twoviews.core.progress import progress
 from twoviews.core.summary import SUMMARY, read_summary
 from twoviews.jobs.image_run import evaluate
-from twoviews.jobs.train import train
+from twoviews.jobs.train import train_into
+from twoviews.report.deep import deep_report
 from twoviews.studies.sweep.cells import Cell
 
 FORMAT_VERSION = 1
@@ -29,7 +30,9 @@ def attempt(cell: Cell, device: str) -> str | None:
         locks.mkdir(parents=True, exist_ok=True)
         with ONE_AT_A_TIME, FileLock(locks / cell.name):  # another sweep may want the same cell
             if not (cell.folder / SUMMARY).exists():
-                train(cell.data, cell.folder, device=device, progress=progress, note=lambda _: None, **cell.settings)
+                train_into(
+                    cell.data, cell.folder, device=device, report=deep_report, progress=progress, **cell.settings
+                )
             if stored_scores(cell) is None:
                 about = {"format_version": FORMAT_VERSION, "kind": "scores", "run": _run_digest(cell)}
                 stored = about | {"evaluate": cell.scoring, "scores": _score(cell, device)}

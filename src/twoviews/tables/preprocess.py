@@ -10,17 +10,17 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from twoviews.core.errors import InputError, near_misses, warn
+from twoviews.core.errors import InputError, near_misses
 from twoviews.core.storage import Storable
 from twoviews.tables._column_moments import RowSample, column_moments, is_round_off
+from twoviews.tables._counts import check_counts, log_normalised, median_depth, values_of, with_values
 from twoviews.tables._missing import estimate, fit_factors
 from twoviews.tables._source import CHUNK_VALUES, Chunk, Read, as_floats
 from twoviews.tables._steps import FOR_INTENSITIES, HALVING, LOW, parse_steps
 from twoviews.tables.axis import axis_of
-from twoviews.tables.scale import looks_logged
+from twoviews.tables.scale import looks_logged, warn_if_raw
 
 FILLS = ("estimate", "low", "mean")
-LARGEST_LOG = 20  # no logarithm of normalised counts is larger
 _CHECKS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
 
 
@@ -104,7 +104,11 @@ class Preprocess(Storable, TransformerMixin, BaseEstimator):
         self.references_, self.logged_ = [], False
 
         stays_sparse = sparse.issparse(first) and not self.steps and self.fill != "low"
-        mean, variance = self._fit_counts(read) if self.counts else self._fit_values(read, stays_sparse)
+        if self.counts:
+            self.depth_ = depth = median_depth(read)
+            mean, variance, _ = column_moments(log_normalised(X, depth) for X in read())
+        else:
+            mean, variance = self._fit_values(read, stays_sparse)
         n_kept: Any = (2000 if self.counts else None) if self.n_genes == "auto" else self.n_genes
         self.kept_ = np.sort(np.argsort(-variance, kind="stable")[:n_kept])
 
@@ -138,10 +142,12 @@ class Preprocess(Storable, TransformerMixin, BaseEstimator):
     def transform_chunk(self, X: Chunk, strict: bool = False) -> Chunk:
         """`transform` for a chunk known to be valid. Only if `strict` is it checked to be on the training scale."""
         X = as_floats(X)
-        if strict:
-            self._check_scale(X)
-        if self.counts:
-            return self._scaled(self._log_normalised(X, self.kept_))
+        if self.depth_ is not None:
+            if strict:
+                check_counts(X)
+            return self._scaled(log_normalised(X, self.depth_, self.kept_))
+        if strict and self.largest_:
+            warn_if_raw(values_of(X), self.largest_)
         X = self._unscaled(X)
         return self._scaled(X if len(self.kept_) == X.shape[1] else X[:, self.kept_])
 
@@ -163,29 +169,17 @@ class Preprocess(Storable, TransformerMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _fit_counts(self, read: Read) -> tuple[np.ndarray, np.ndarray]:
-        parts, largest, fraction = [], 0.0, None
-        for X in read():
-            parts.append(_depths(X))
-            largest, fraction = max(largest, _values(X).max(initial=0)), _fraction_in_counts(X) or fraction
-        if fraction and largest <= LARGEST_LOG:
-            raise _not_counts(fraction)
-        if not (depths := np.concatenate(parts)).any():
-            raise InputError("Every count is zero.")
-        self.depth_ = float(np.median(depths[depths > 0]))
-        return column_moments(map(self._log_normalised, read()))[:2]
-
     def _fit_values(self, read: Read, stays_sparse: bool) -> tuple[np.ndarray, np.ndarray]:
         """The steps' references and the model of missing cells come from a sample of the rows; all else from all."""
         sample, largest = RowSample(self.n_features_in_), [0.0]
 
         def seen(X: Chunk) -> Chunk:
-            largest.append(np.fmax.reduce(_values(X), None, initial=0))
+            largest.append(np.fmax.reduce(values_of(X), None, initial=0))
             return X if stays_sparse else sample.add(X)
 
         mean, variance, self.n_missing_ = column_moments(map(seen, read()))
         self.fill_ = mean
-        if max(largest) <= 50 and (_values(next(read())) % 1 > 0).any():
+        if max(largest) <= 50 and (values_of(next(read())) % 1 > 0).any():
             self.largest_ = float(max(largest))
         if stays_sparse:
             return mean, variance
@@ -221,33 +215,10 @@ class Preprocess(Storable, TransformerMixin, BaseEstimator):
         else:
             self.floor_ = np.minimum(lowest, lowest / 2)
 
-    def _check_scale(self, X: Chunk) -> None:
-        values = _values(X)
-        largest = np.fmax.reduce(values, None, initial=0)
-        if self.counts:
-            if (fraction := _fraction_in_counts(X)) and largest <= LARGEST_LOG:
-                raise _not_counts(fraction)
-        elif self.largest_ and largest > 3 * self.largest_ and not (values < 0).any():
-            beyond = np.count_nonzero(values > 2 * self.largest_)
-            if not (values % 1 > 0).any() or beyond > 3 + 0.02 * np.count_nonzero(values):  # not just a spike
-                warn(
-                    f"The new values are far above the training values, whose largest was {self.largest_:.3g}. They "
-                    "look like raw counts or intensities given to a model of logarithms, or like other units, so the "
-                    "result will be far off. Normalise them as the training values were."
-                )
-
-    def _log_normalised(self, X: Chunk, columns: np.ndarray | None = None) -> Chunk:
-        depths = _depths(X)
-        factors = (self.depth_ / np.where(depths > 0, depths, 1)).astype(X.dtype)
-        X = X if columns is None else X[:, columns]
-        if sparse.issparse(X):
-            return _with_values(X, np.log1p(X.data * np.repeat(factors, np.diff(X.indptr))))
-        return np.log1p(X * factors[:, None])
-
     def _unscaled(self, X: Chunk) -> Chunk:
         assert self.fill_ is not None
         if sparse.issparse(X) and not self.steps and self.fill != "low":
-            return _with_values(X, np.where(np.isnan(X.data), self.fill_.astype(X.dtype)[X.indices], X.data))
+            return with_values(X, np.where(np.isnan(X.data), self.fill_.astype(X.dtype)[X.indices], X.data))
         n_early = self._n_early()
         return self._stepped(self._filled(self._stepped(self._marked(X), 0, n_early)), n_early, None)
 
@@ -287,41 +258,8 @@ class Preprocess(Storable, TransformerMixin, BaseEstimator):
             return X
         if sparse.issparse(X):
             if self.mean_ is None:
-                return _with_values(X, (X.data / self.scale_[X.indices]).astype(X.dtype))
+                return with_values(X, (X.data / self.scale_[X.indices]).astype(X.dtype))
             X = X.toarray()
         X = X - (0 if self.mean_ is None else self.mean_.astype(X.dtype))
         X /= self.scale_.astype(X.dtype)
         return X
-
-
-def _fraction_in_counts(X: Chunk) -> float | None:
-    """A value that is not whole, as estimated counts have. A negative or missing one is refused."""
-    values = _values(X)
-    if (wrong := ~(values >= 0)).any():
-        raise _not_counts(values[wrong][0])
-    fractions = values[values != np.rint(values)]
-    return float(fractions[0]) if len(fractions) else None
-
-
-def _not_counts(value: float) -> InputError:
-    fault = (
-        f"and nothing above {LARGEST_LOG}, as logarithms do"
-        if value > 0
-        else "and counts are never negative or missing"
-    )
-    return InputError(
-        f"The data are not counts: they hold {value:g}, {fault}. Give the raw counts (in an h5ad file, perhaps "
-        "--layer counts or --layer raw). For values that are already normalised, fit without --counts (counts=False)."
-    )
-
-
-def _values(X: Chunk) -> np.ndarray:
-    return X.data if sparse.issparse(X) else X
-
-
-def _depths(X: Chunk) -> np.ndarray:
-    return np.asarray(X.sum(axis=1)).ravel().astype(np.float64)
-
-
-def _with_values(X: Chunk, values: np.ndarray) -> Chunk:
-    return type(X)((values, X.indices, X.indptr), shape=X.shape)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from twoviews.core.errors import warn
 from twoviews.tables._source import Chunk
 from twoviews.tables._steps import parse_steps
 from twoviews.tables.axis import axis_of
@@ -38,6 +39,19 @@ def looks_logged(X: Chunk) -> bool:
     if not len(values) or np.abs(values).max() > 50 or looks_raw(X):
         return False
     return bool(np.median(values) > 3 or np.mean(values < 0) > 0.25)
+
+
+def warn_if_raw(values: np.ndarray, largest: float) -> None:
+    """For new values given to a model whose training values, up to `largest`, could be logarithms."""
+    if np.fmax.reduce(values, None, initial=0) <= 3 * largest or (values < 0).any():
+        return
+    beyond = np.count_nonzero(values > 2 * largest)
+    if not (values % 1 > 0).any() or beyond > 3 + 0.02 * np.count_nonzero(values):  # not just a spike
+        warn(
+            f"The new values are far above the training values, whose largest was {largest:.3g}. They look like raw "
+            "counts or intensities given to a model of logarithms, or like other units, so the result will be far "
+            "off. Normalise them as the training values were."
+        )
 
 
 def _skew(X: np.ma.MaskedArray) -> np.ma.MaskedArray:

@@ -177,3 +177,22 @@ def test_a_stored_run_of_format_1_gives_the_same_numbers():
     assert run.table.shape == (48, 17)
     later, wanted = (pd.read_csv(STORED / name) for name in ("later.csv", "later-corrected.csv"))
     np.testing.assert_allclose(logs(run.transform(later)), logs(wanted), atol=1e-4)
+
+
+def test_fit_takes_the_run_order_the_qcs_and_what_to_protect(simulated):
+    made = simulated(n=200, batches=1, drift=3)
+    frame = made.frame.drop(columns="plate")
+    frame.iloc[:, 4:] = made.X + np.outer(frame["group"] == "case", np.arange(40) % 3 - 1.0)
+    plain = {"k": 1, "diagnose": False, "features": "m0:m39"}
+
+    def goes_with(column, **options):
+        return abs(tv.fit(frame, **plain, **options).embedding["z1"][~made.qc].corr(column))
+
+    case = (frame["group"] == "case").astype(float)
+    assert goes_with(case) < 0.5
+    assert goes_with(case, qc="kind=qc") > 0.9
+    assert goes_with(case, order="at", protect="group") > 0.9
+    with pytest.raises(tv.InputError, match="cannot be told apart from the run order"):
+        tv.fit(frame, order="at", protect="at", **plain)
+    with pytest.warns(tv.DataWarning, match="unfit for statistics.*twoviews correct"):
+        tv.fit(frame, order="at", **plain).embed(frame, corrected=True)

@@ -20,7 +20,7 @@ def print_verdict(verdict: str, reasons: Iterable[str], options: EmbeddingOption
     print(verdict, *(f"- {reason}" for reason in reasons), sep="\n")
     told = options.given(NuisanceOptions) or options.given().keys() & {"augment", "backbone"}
     if not told and options.method != "spectral":
-        print("The options for that are --replicates, --batch-key and --background, or else --augment.")
+        print("The options for that are --replicates, --batch-key, --order, --qc and --background, or else --augment.")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,22 +1,26 @@
 """From the user's table to what the correction takes: logarithms and a design. And back to the user's units."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from twoviews.core.errors import InputError, warn
 from twoviews.correction.arrays import spaced
 from twoviews.correction.design import HELD, QC, STUDY, Design
 from twoviews.jobs.correct_options import CorrectOptions
-from twoviews.jobs.design import order_of, protected_of
-from twoviews.jobs.prepared import replicate_columns
-from twoviews.linear.stream import dense
+from twoviews.jobs.design import order_of, protected_of, replicate_columns
 from twoviews.tables import Table, group_ids, rows_where
 from twoviews.tables.groups import refuse_quantity
 from twoviews.tables.scale import looks_logged, looks_raw
 
 _MOST_CELLS, _MOST_BATCHES, _FEWEST_ROWS = 250_000_000, 1_000, 4
+
+
+def dense_chunks(table: Table) -> Iterator[np.ndarray]:
+    return (chunk.toarray() if sparse.issparse(chunk) else chunk for chunk in table.read())
 
 
 @dataclass
@@ -30,7 +34,7 @@ class Logs:
     def in_units(self, table: Table, corrected: np.ndarray) -> np.ndarray:
         """The input moved as its logarithms were, in place of `corrected`. A cell with no logarithm stays as it was."""
         start = 0
-        for chunk in map(dense, table.read()):
+        for chunk in dense_chunks(table):
             rows = slice(start, start := start + len(chunk))
             shift = np.nan_to_num(corrected[rows] - self.values[rows])
             corrected[rows] = chunk * np.exp2(shift) if self.raw else chunk + shift
@@ -46,7 +50,7 @@ def logs_of(table: Table, scale: str | None, earlier: str | None = None) -> Logs
             "memory. Correct the features in parts, with --features FIRST:LAST."
         )
     X, start = np.empty(shape, order="F"), 0
-    for chunk in map(dense, table.read()):
+    for chunk in dense_chunks(table):
         X[start : (start := start + len(chunk))] = chunk
     sample = X[np.ix_(spaced(shape[0], 200), spaced(shape[1], 200))]
     measured = sample[np.isfinite(sample) & (sample != 0)]

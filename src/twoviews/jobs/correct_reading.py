@@ -7,10 +7,10 @@ import pandas as pd
 
 from twoviews.core.errors import InputError, listing, warn
 from twoviews.core.summary import plain
+from twoviews.jobs.correct_input import dense_chunks
 from twoviews.jobs.correct_options import CorrectOptions
 from twoviews.jobs.options import flag
 from twoviews.jobs.reading import open_table
-from twoviews.linear.stream import dense
 from twoviews.tables import Columns, Table, rows_where
 from twoviews.tables.columns import doubtful_features, match_columns
 
@@ -26,7 +26,7 @@ def lasting_options(options: CorrectOptions) -> dict[str, Any]:
 
 def open_first(data: Any, options: CorrectOptions) -> Table:
     table = _open(data, options)
-    if doubtful := doubtful_features(table.features, dense(next(table.read())[:2000])):
+    if doubtful := doubtful_features(table.features, next(dense_chunks(table))[:2000]):
         warn(
             f"These columns are corrected as features, but look like ids or codes: {listing(doubtful, 12)}. If they "
             "are, leave them as they are with --ignore, or give the range of features with --features FIRST:LAST."

@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from twoviews.core.errors import InputError
+from twoviews.jobs.options import NuisanceOptions
 from twoviews.tables import Table, group_ids
 from twoviews.tables._numbers import parse
 from twoviews.tables.columns import find_column
@@ -73,3 +74,12 @@ def sample_names(others: pd.DataFrame, unfit: Collection[str | None]) -> list[st
         f"row {row + 1}" if not name else f"{name} (row {row + 1})" if shared else name
         for (row, name), shared in zip(ids.items(), ids.duplicated(keep=False), strict=True)
     ]
+
+
+def replicate_columns(options: NuisanceOptions, others: pd.DataFrame) -> list[str]:
+    """A pattern without --replicates applies to the first non-feature column."""
+    if options.replicates or options.replicates_pattern is None:
+        return list(options.replicates)
+    if others.columns.empty:
+        raise InputError("--replicates-pattern needs a column of ids. Name it with --replicates.")
+    return [others.columns[0]]

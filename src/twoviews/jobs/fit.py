@@ -14,6 +14,7 @@ from twoviews.core.progress import note
 from twoviews.core.summary import EMBEDDING, MODEL, REPORT, describe_run
 from twoviews.diagnosis import Diagnosis
 from twoviews.diagnosis.confounding import confounding
+from twoviews.jobs.design import sample_names
 from twoviews.jobs.embedded import embedded_frames
 from twoviews.jobs.fitting import Fitted, augmentations, fit_embedding, matches
 from twoviews.jobs.options import BackboneOptions, EmbeddingOptions, FitOptions, flag
@@ -99,6 +100,7 @@ def fit_table(data: Any, prepared: Prepared, options: EmbeddingOptions, folder: 
         title=table.path.resolve().name,
         **{name: getattr(fitted, name) for name in ("verdict", "reasons", "model", "baseline", "diagnosis")},
         rows=sample.rows(),
+        samples=sample_names(table.others.iloc[sample.positions], [options.order, *options.batch_key]),
         colours={name: sample.values(column) for name, column in colours.items() if name and column is not None},
         feature_names=[table.features[j] for j in preprocess.kept_],
         scores=score_rows(scores, fitted.method),
@@ -116,7 +118,7 @@ def _fitted(prepared: Prepared, options: EmbeddingOptions, y: Any = None) -> Fit
     with prepared.stream("Fitting", options.scheduler) as stream:
         settled = replace(options, components=k, diagnose=options.diagnose is not False)
         fitted = fit_embedding(stream, prepared.nuisance, settled, rank, y)
-    labels, batch = prepared.labels, prepared.nuisance.get("batch")
+    labels, batch = None if options.label in options.protect else prepared.labels, prepared.nuisance.get("batch")
     if labels is not None and batch is not None and (caution := confounding(labels, batch, str(options.label))):
         fitted.verdict, fitted.reasons = caution[0], [caution[1], fitted.verdict, *fitted.reasons]
         if fitted.diagnosis:

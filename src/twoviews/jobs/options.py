@@ -120,15 +120,25 @@ class NuisanceOptions(Options):
     replicates: Names = option((), "Rows that agree in these measure one item.", "COL,COL")
     replicates_pattern: str | None = option(None, "The part of an id that replicates share.", "REGEX")
     batch_key: Names = option((), "Rows that agree in these are one batch.", "COL,COL")
+    order: str | None = option(None, "The run order, for drift: injection numbers, or times.", "COL")
+    qc: str | None = option(None, "The injections of a pooled QC.", "COL=VALUE")
     background: str | None = option(None, "The rows that hold nuisance only.", "COL=VALUE")
+    protect: Names = option((), "Groups or quantities whose effect must stay.", "COL,COL")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.background is not None and "=" not in self.background:
-            raise InputError(f"--background takes COL=VALUE, such as type=blank, not {self.background!r}.")
+        for name, condition in self.conditions().items():
+            if "=" not in str(condition):
+                raise InputError(f"{flag(name)} takes COL=VALUE, such as type={name}, not {condition!r}.")
+
+    def conditions(self) -> dict[str, str]:
+        """The options that pick rows."""
+        names = [each.name for each in fields(self) if each.metadata["metavar"] == "COL=VALUE"]
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
 
     def design_columns(self) -> list[str]:
-        named = [*self.replicates, *self.batch_key, (self.background or "").partition("=")[0]]
+        named = [*self.replicates, *self.batch_key, self.order or "", *self.protect]
+        named += [condition.partition("=")[0] for condition in self.conditions().values()]
         return [str(name).strip() for name in named if name != ""]
 
 

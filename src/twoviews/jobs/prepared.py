@@ -13,6 +13,8 @@ from scipy import sparse
 from twoviews.core.cluster import connect
 from twoviews.core.errors import InputError, listing, warn
 from twoviews.core.progress import note
+from twoviews.diagnosis.confounding import PARTLY, share_between_batches
+from twoviews.jobs.design import order_of, protected_of, replicate_columns
 from twoviews.jobs.options import NuisanceOptions, TableOptions
 from twoviews.jobs.reading import open_table, with_progress
 from twoviews.linear import Stream
@@ -69,6 +71,7 @@ def prepare(data: Any, options: TableOptions) -> Prepared:
     if len(table) < 2:
         raise InputError(f"{table.path} has one row of data. If the samples are in the columns, add --transpose.")
     nuisance, labels = nuisance_of(table.others, options), labels_of(table, options.label)
+    nuisance |= _along_the_run(table, options, nuisance.get("batch"))
     if options.label in (*replicate_columns(options, table.others), *options.batch_key):
         warn(f"{options.label} is both the label and part of the design, so its scores say little.")
     pa.default_memory_pool().release_unused()  # comparing millions of ids leaves hundreds of megabytes
@@ -102,15 +105,6 @@ def labels_of(table: Table, label: str | None) -> pd.Series | None:
     )
 
 
-def replicate_columns(options: NuisanceOptions, others: pd.DataFrame) -> list[str]:
-    """A pattern without --replicates applies to the first non-feature column."""
-    if options.replicates or options.replicates_pattern is None:
-        return list(options.replicates)
-    if others.columns.empty:
-        raise InputError("--replicates-pattern needs a column of ids. Name it with --replicates.")
-    return [others.columns[0]]
-
-
 def nuisance_of(others: pd.DataFrame, options: NuisanceOptions) -> dict[str, Any]:
     found: dict[str, Any] = {}
     if columns := replicate_columns(options, others):
@@ -140,6 +134,33 @@ def nuisance_of(others: pd.DataFrame, options: NuisanceOptions) -> dict[str, Any
     if options.background:
         found["background"] = rows_where(others, options.background)
     return found
+
+
+def _along_the_run(table: Table, options: NuisanceOptions, batch: pd.Series | None) -> dict[str, Any]:
+    """The run order, the QCs, and what the batches and the drift must leave alone."""
+    found: dict[str, Any] = {"order": order_of(table, options.order)} if options.order else {}
+    qc = rows_where(table.others, options.qc) if options.qc else np.zeros(len(table), bool)
+    if options.protect and batch is None and not options.order:
+        warn("--protect has no effect without batches or --order.")
+    elif options.protect:
+        found["protect"] = protected_of(table, options.protect, ~qc)
+        for name, values in found["protect"].items():
+            if batch is not None:  # several batches within one group can still be compared
+                _tell_apart(values, name, batch, "batches", qc.any() or batch.nunique() > values.nunique())
+            if options.order:
+                stretches = pd.qcut(found["order"], min(20, max(len(table) // 4, 2)), False, duplicates="drop")
+                _tell_apart(values, name, stretches, "run order", qc.any())
+    return found | ({"qc": qc} if options.qc else {})
+
+
+def _tell_apart(values: pd.Series, name: object, groups: Any, cause: str, other_evidence: bool) -> None:
+    share = share_between_batches(values, groups)
+    if share > 0.99 and not other_evidence:
+        raise InputError(f"{name} cannot be told apart from the {cause}. Give --qc, or leave out --protect.")
+    said = f"{name} is protected, and {share:.0%} of it goes with the {cause}."
+    if share >= PARTLY:
+        return warn(f"{said} Nuisance that looks like {name} may stay.")
+    note(said)
 
 
 def _describe(table: Table, preprocess: Preprocess, empty: list[str]) -> None:

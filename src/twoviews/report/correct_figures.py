@@ -10,7 +10,7 @@ from twoviews.correction.arrays import filled, mean_of, ratio, spread_within
 from twoviews.correction.findings import Findings, View
 from twoviews.report.hover import name_points
 from twoviews.report.page import panel
-from twoviews.report.table_figures import GREY, PALETTE, literal
+from twoviews.report.style import GREY, PALETTE, literal
 
 _WIDE = 9.4
 _LEGEND = {"fontsize": 8, "frameon": False, "handletextpad": 0.1, "columnspacing": 0.8}

@@ -15,10 +15,8 @@ from twoviews.evaluate.probe import as_quantity
 from twoviews.linear.embedders import Embedder, JointEmbedding
 from twoviews.linear.problem import JOINT, PCA, RECONSTRUCTION
 from twoviews.report.hover import name_points
+from twoviews.report.style import GREY, PALETTE, literal
 
-# Okabe and Ito's palette, which survives colour blindness, and three more.
-PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#999933", "#882255", "#000000"]
-GREY = "#b0b6be"
 METHOD_COLOURS = {JOINT: PALETTE[0], RECONSTRUCTION: PALETTE[5], PCA: "#566274"}
 
 
@@ -120,9 +118,3 @@ def plot_loadings(ax: Axes, model: Embedder, names: Sequence[Any] | None = None,
     ax.set_yticks(range(len(heaviest)), [literal(text) for text in texts[heaviest]], fontsize=8)
     ax.figure.colorbar(image, ax=ax).set_label("weight, relative to the largest")
     return ax
-
-
-def literal(text: str, most: int = 24) -> str:
-    """A user's text, shortened, and with no dollar sign for matplotlib to read as mathematics."""
-    text = " ".join(str(text).split())
-    return (text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-most // 2 :]}").replace("$", r"\$")

@@ -80,6 +80,18 @@ def test_non_detects_are_read_when_named(tmp_path):
     assert np.isnan(read_table(path, layout=Layout(missing=["<*"])).matrix()).sum() == 1
 
 
+@pytest.mark.parametrize("mark", ["<LOD", 0])
+def test_a_non_detect_is_low_and_an_empty_cell_beside_it_is_not(tmp_path, mark):
+    full = pd.DataFrame(np.outer(np.linspace(10, 20, 60), [1, 2, 3, 4]) + RNG.normal(0, 0.1, (60, 4)), dtype="float32")
+    frame = full.set_axis(list("abcd"), axis=1).astype({"a": object if mark else "float32"})
+    frame.loc[5, "a"], frame.loc[50, "a"] = mark, np.nan
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    for data in (frame, tmp_path / "t.csv"):
+        ready = prepared(data, missing=[mark], standardize=False)
+        filled = ready.preprocess.transform(ready.table.matrix())[[5, 50], 0]
+        np.testing.assert_allclose(filled, [full[0].min() / 2, full[0][50]], rtol=0.05)
+
+
 def test_a_dask_frames_ids_go_by_index():
     frame = BASE.set_axis(RNG.permutation(60))
     rows, model = frame[list("abcd")], tv.JointEmbedding(2, alignment=1, shrinkage=0)

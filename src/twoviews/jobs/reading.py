@@ -31,7 +31,8 @@ def open_table(
 ) -> Table:
     if not is_data(data):
         raise InputError(f"The data must be a path, a frame, an AnnData or a list of those, not {type(data).__name__}.")
-    given = options.given(FileOptions) | {name: tuple(map(str, getattr(options, name))) for name in _LISTS}
+    given: dict[str, Any] = options.given(FileOptions)
+    given |= {name: tuple(map(str, getattr(options, name))) for name in _LISTS}
     layout = Layout(**{each.name: given[each.name] for each in fields(Layout) if each.name in given}, beside=beside)
     with progress("Reading") as advance:
         return open_tables(data, columns, metadata=options.metadata, layout=layout, advance=advance, **how)

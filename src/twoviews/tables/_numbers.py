@@ -11,6 +11,8 @@ from twoviews.core.errors import InputError, listing, warn
 
 MISSING = ["", "-", "--", ".", "?", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none"]
 NONDETECT = r"(?i)^\s*([<≤].*|n[./]?[dfq]\.?|b?[dq]l|b?l?l[o]?[dq]|not (det|found|quant).*|below .*|undet.*)\s*$"
+# A NaN with one more bit set. It is missing to all who ask, and keeps that bit through copies and through float32.
+UNDETECTED = np.uint64(0x7FFC << 48).view(np.float64)
 _PLAIN = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{marks}]\d{{3}})+([{decimal}]\d*)?$"
 _DECORATED = r"^\s*([(<>≤≥~$€£]\s*-?\d[\d.,]*\)?|-?\d+([.,]\d+\s*|\s+)[^\d\s]{1,10}|\d[\d.,]*[%-]|-?\d+[.,]\d+)\s*$"
@@ -32,12 +34,25 @@ def means_nondetect(missing: Sequence[str]) -> bool:
     return 0 in missing_numbers(missing) or any(re.match(NONDETECT, word) for word in missing)
 
 
+def is_undetected(X: np.ndarray) -> np.ndarray:
+    return X.view(f"u{X.itemsize}") == UNDETECTED.astype(X.dtype).view(f"u{X.itemsize}")
+
+
 def blanked(cells: pa.Array, missing: Sequence[str]) -> pa.Array:
-    """Empty where a cell is one of these words, in any letter case. Spaces do not count, and * stands for anything."""
+    return pc.if_else(_among(cells, missing), "", cells) if missing else cells
+
+
+def measured(cells: pa.Array, decimal: str | None, missing: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """`parse`, with more words for missing. Those that say so give `UNDETECTED`."""
+    values, text = parse(blanked(cells, missing), decimal)
+    low = [word for word in missing if re.match(NONDETECT, word)]
+    return np.where(_among(cells, low), UNDETECTED, values) if low else values, text
+
+
+def _among(cells: pa.Array, missing: Sequence[str]) -> np.ndarray:
+    """Whether a cell is one of these words, in any letter case. Spaces do not count, and * stands for anything."""
     words = [re.escape("".join(word.split())).replace(r"\*", ".*") for word in missing if not missing_numbers([word])]
-    if not words:
-        return cells
-    return pc.if_else(matches(pc.replace_substring(cells, " ", ""), f"(?i)^({'|'.join(words)})$"), "", cells)
+    return matches(pc.replace_substring(cells, " ", ""), f"(?i)^({'|'.join(words)})$")
 
 
 def parse(cells: pa.Array, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:

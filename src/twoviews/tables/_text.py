@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from twoviews.core.errors import InputError, warn
 from twoviews.tables._header import find_table
-from twoviews.tables._numbers import NONDETECT, blanked, decimal_mark, matches, numeric_columns, parse
+from twoviews.tables._numbers import NONDETECT, blanked, decimal_mark, matches, measured, numeric_columns
 from twoviews.tables._rows import Row
 from twoviews.tables._source import CHUNK_VALUES, Advance, Layout, Read, check_names, check_shape, writing
 from twoviews.tables._turned import Turned
@@ -58,14 +58,14 @@ class TextReader:
     def numeric(self, among: Sequence[str]) -> list[str]:
         among = [name for name in among if name not in self.unnamed or self._places[name] > 0]
         among = [name for name in among if not (self.turned and name in self.turned.annotations)]
-        cells = self._measured(self._first, among)
+        cells = self._blanked(self._first, among)
         self._find_decimal(cells)
         return numeric_columns(cells, among, self.decimal, self.unnamed)
 
     def load(self, features: list[str], advance: Advance) -> tuple[pd.DataFrame, Read]:
         chosen = set(features)
         others = [name for name in self.columns if name not in chosen]
-        self._find_decimal(self._measured(self._first, features))
+        self._find_decimal(self._blanked(self._first, features))
         numbers, texts, n_rows = _Spill(len(features)), [], 0
         for block in chain([self._first], self._blocks):
             n_rows += len(block[0])
@@ -84,7 +84,7 @@ class TextReader:
         places = np.array([self._places[name] for name in names], dtype=np.int64)
         return cells.take((np.arange(len(numbers))[:, None] * len(self.columns) + places).ravel())
 
-    def _measured(self, block: tuple[list[int], pa.Array], names: Sequence[str]) -> pa.Array:
+    def _blanked(self, block: tuple[list[int], pa.Array], names: Sequence[str]) -> pa.Array:
         return blanked(self._cells(block, names), self.layout.missing)
 
     def _text(self, cells: pa.Array) -> pa.Array:
@@ -100,8 +100,8 @@ class TextReader:
         self.decimal = self.decimal or decimal_mark(cells, self._path, commas_likely=self.separator == ";")
 
     def _parse(self, block: tuple[list[int], pa.Array], features: list[str]) -> np.ndarray:
-        cells = self._measured(block, features)
-        values, text = parse(cells, self.decimal)
+        cells = self._cells(block, features)
+        values, text = measured(cells, self.decimal, self.layout.missing)
         for place in np.flatnonzero(text | np.isinf(values))[:1].tolist():
             row, name, cell = block[0][place // len(features)], features[place % len(features)], cells[place].as_py()
             where = f"Column {row}, row {name!r}" if self.turned else f"Row {row}, column {name!r}"

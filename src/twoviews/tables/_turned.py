@@ -71,7 +71,9 @@ class Turned:
         described: Any = np.delete(filled[: self._top], self._header, axis=0).any(axis=0)
         self._samples = self._choose(numeric, is_text, number[self._top :].sum(axis=0) > 0, described)
         self._name_rows(
-            grid, [j for j in np.flatnonzero(~numeric) if (j == lead or is_text[j]) and j not in self._samples], wanted
+            grid,
+            [j for j in np.flatnonzero(~numeric).tolist() if (j == lead or is_text[j]) and j not in self._samples],
+            wanted,
         )
         self._cells = pa.array(grid.ravel(), pa.large_string())
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from twoviews.core.errors import InputError
-from twoviews.tables._numbers import blanked, decimal_mark, numeric_columns, parse
+from twoviews.tables._numbers import blanked, decimal_mark, measured, numeric_columns
 from twoviews.tables._rows import Row
 from twoviews.tables._source import CHUNK_VALUES, Advance, Layout, Read, check_names, unnamed
 
@@ -26,7 +26,7 @@ class FrameReader:
         frame = self._frame.loc[:, self._frame.columns.isin(among)]
         words = frame.select_dtypes([object, "string"]).head(10_000)
         found = set(frame.select_dtypes(np.number, "timedelta"))
-        found.update(numeric_columns(self._cells(words), words, self.decimal))
+        found.update(numeric_columns(blanked(self._cells(words), self._missing), words, self.decimal))
         return [name for name in frame.columns if name in found]
 
     def load(self, features: list[str], advance: Advance) -> tuple[pd.DataFrame, Read]:
@@ -37,7 +37,6 @@ class FrameReader:
 
     def _cells(self, words: pd.DataFrame) -> pa.Array:
         cells = pa.array(words.astype("string").fillna("").to_numpy(object).ravel(), pa.string())
-        cells = blanked(cells, self._missing)
         self.decimal = self.decimal or decimal_mark(cells, self._path)
         return cells
 
@@ -46,7 +45,8 @@ class FrameReader:
         values = np.empty(frame.shape, np.float32 if (frame.dtypes == np.float32).all() else np.float64)
         values[:, ~is_text] = frame.loc[:, ~is_text].to_numpy(values.dtype, na_value=np.nan)
         words = frame.loc[:, is_text]
-        values[:, is_text], text = (part.reshape(words.shape) for part in parse(self._cells(words), self.decimal))
+        parsed = measured(self._cells(words), self.decimal, self._missing)
+        values[:, is_text], text = (part.reshape(words.shape) for part in parsed)
         for row, column in np.argwhere(text)[:1]:
             raise InputError(
                 f"Row {self._index[words.index[row]]}, column {words.columns[column]!r} holds "

@@ -15,12 +15,14 @@ from twoviews.core.storage import Storable
 from twoviews.tables._column_moments import RowSample, column_moments, is_round_off
 from twoviews.tables._counts import check_counts, log_normalised, median_depth, values_of, with_values
 from twoviews.tables._missing import estimate, fit_factors
+from twoviews.tables._numbers import is_undetected
 from twoviews.tables._source import CHUNK_VALUES, Chunk, Read, as_floats
 from twoviews.tables._steps import FOR_INTENSITIES, HALVING, LOW, parse_steps
 from twoviews.tables.axis import axis_of
 from twoviews.tables.scale import looks_logged, warn_if_raw
 
-FILLS = ("estimate", "low", "mean")
+FILLS = ("estimate", "low", "mean", "marked")
+_FLOORED = ("low", "marked")
 _CHECKS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
 
 
@@ -40,9 +42,9 @@ class Preprocess(Storable, TransformerMixin, BaseEstimator):
         Scale each row to the median total of the training rows, and take log1p. Data that are not counts are refused.
     n_genes : int, None or "auto"
         Keep this many columns, those of highest variance. None keeps all. "auto" is 2,000 with `counts`, else None.
-    fill : "estimate", "low" or "mean"
+    fill : "estimate", "low", "marked" or "mean"
         A missing value is estimated from the other cells of its row; or is a non-detect, and becomes half its column's
-        lowest value; or becomes its column's mean.
+        lowest value; or is low only where `read_table` met a non-detect's mark; or becomes its column's mean.
 
     Attributes
     ----------
@@ -103,7 +105,7 @@ class Preprocess(Storable, TransformerMixin, BaseEstimator):
         self.floor_ = self.factors_ = self.largest_ = None
         self.references_, self.logged_ = [], False
 
-        stays_sparse = sparse.issparse(first) and not self.steps and self.fill != "low"
+        stays_sparse = sparse.issparse(first) and not self.steps and self.fill not in _FLOORED
         if self.counts:
             self.depth_ = depth = median_depth(read)
             mean, variance, _ = column_moments(log_normalised(X, depth) for X in read())
@@ -133,6 +135,8 @@ class Preprocess(Storable, TransformerMixin, BaseEstimator):
         """What missing values are, in words."""
         if self.fill == "low":
             return "taken for non-detects, and set to half their column's lowest training value"
+        if self.fill == "marked":
+            return "set to half their column's lowest training value if marked as not detected, and else estimated"
         return "filled with the training means" if self.factors_ is None else "estimated from the rest of their rows"
 
     def transform(self, X: Any) -> Any:
@@ -185,12 +189,12 @@ class Preprocess(Storable, TransformerMixin, BaseEstimator):
             return mean, variance
 
         names, n_early = [step.name for step in parse_steps(self.steps)], self._n_early()
-        if (n_early or self.fill == "low") and not set(HALVING) & set(names) and self.axis_ is None:
+        if (n_early or self.fill in _FLOORED) and not set(HALVING) & set(names) and self.axis_ is None:
             self.logged_ = looks_logged(sample.rows)
         rows = self._stepped(self._marked(sample.rows), 0, n_early, learn=True)
-        if n_early or self.fill == "low":
+        if n_early or self.fill in _FLOORED:
             self._fit_floor(read, [HALVING[name] for name in names[:n_early] if name in HALVING])
-        if self.fill == "estimate":
+        if self.fill in ("estimate", "marked"):
             self.factors_ = fit_factors(self._floored(rows), self.fill_)
         if names[n_early:]:
             self._stepped(self._filled(rows), n_early, None, learn=True)
@@ -217,7 +221,7 @@ class Preprocess(Storable, TransformerMixin, BaseEstimator):
 
     def _unscaled(self, X: Chunk) -> Chunk:
         assert self.fill_ is not None
-        if sparse.issparse(X) and not self.steps and self.fill != "low":
+        if sparse.issparse(X) and not self.steps and self.fill not in _FLOORED:
             return with_values(X, np.where(np.isnan(X.data), self.fill_.astype(X.dtype)[X.indices], X.data))
         n_early = self._n_early()
         return self._stepped(self._filled(self._stepped(self._marked(X), 0, n_early)), n_early, None)
@@ -229,7 +233,9 @@ class Preprocess(Storable, TransformerMixin, BaseEstimator):
 
     def _marked(self, X: Chunk) -> np.ndarray:
         X = as_floats(X.toarray() if sparse.issparse(X) else X)
-        return np.where(np.isnan(X), LOW, X) if self.fill == "low" else X
+        if self.fill not in _FLOORED:
+            return X
+        return np.where(np.isnan(X) if self.fill == "low" else is_undetected(X), LOW, X)
 
     def _stepped(self, X: np.ndarray, start: int, stop: int | None, learn: bool = False) -> np.ndarray:
         steps = parse_steps(self.steps)

@@ -13,7 +13,7 @@ from twoviews.core.errors import InputError, listing, warn
 from twoviews.core.progress import note
 from twoviews.tables import _matrices, _metadata
 from twoviews.tables._formats import file_format, open_reader
-from twoviews.tables._numbers import means_nondetect, missing_numbers
+from twoviews.tables._numbers import UNDETECTED, is_undetected, means_nondetect, missing_numbers
 from twoviews.tables._origin import Origin
 from twoviews.tables._source import Advance, Chunk, Layout, Read
 from twoviews.tables._text import TextReader
@@ -32,7 +32,7 @@ class Table:
     n_unnamed: int | None = None  # how many columns the file has, if it does not name them
     decimal: str | None = None  # a text file's decimal mark, where that is known
     format: str | None = None  # as `file_format` names it, or else "frame" or "anndata"
-    nondetects: bool = False  # its missing cells lie below a limit of detection, and so are low and not unknown
+    nondetects: bool = False  # some marks of missing cells mean "too low to detect"; those cells are UNDETECTED
     layout: Layout = field(default_factory=Layout)  # as it was read, with what a program's convention adds
     origin: Origin | None = None
 
@@ -54,6 +54,12 @@ class Table:
         from twoviews.linear.stream import stack
 
         return stack(list(self.read()))
+
+    def usual_fill(self) -> str:
+        """The `fill` of `Preprocess` that suits its gaps."""
+        if not self.nondetects:
+            return "estimate"
+        return "marked" if any((np.isnan(X) & ~is_undetected(X)).any() for X in self.read()) else "low"
 
     def without(self, features: Sequence[str]) -> "Table":
         kept = np.flatnonzero(~np.isin(self.features, features))
@@ -177,8 +183,8 @@ def _checked(read: Read, features: list[str], path: Path, missing: list[float]) 
         for chunk in read():
             if missing and sparse.issparse(chunk):
                 raise InputError(f"{path} is sparse, and so can have no missing cells. Leave out --missing.")
-            if missing:
-                chunk = np.where(np.isin(chunk, np.array(missing, chunk.dtype)), np.nan, chunk)
+            for number in missing:
+                chunk = np.where(chunk == number, chunk.dtype.type(np.nan if number else UNDETECTED), chunk)
             if np.isinf(chunk.data if sparse.issparse(chunk) else chunk).any():
                 rows, places = (abs(chunk) == np.inf).nonzero()
                 raise InputError(

@@ -109,6 +109,15 @@ def test_parquets_range_index_categories_and_null_partition(tmp_path):
     assert table.others["site"].isna().tolist() == [True, True, False, False]
 
 
+@pytest.mark.parametrize("transpose", [False, True])
+def test_parquet_comes_back_with_its_index(tmp_path, transpose):
+    frame = pd.DataFrame(COUNTS, list("vwxyz"), list("abc"), float)
+    frame.to_parquet(tmp_path / "t.parquet")
+    table = read_table(tmp_path / "t.parquet", layout=Layout(transpose))
+    write_like(table, 2 * table.matrix(), tmp_path / "out.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out.parquet"), 2 * frame, check_index_type=False)
+
+
 def test_a_workbooks_typed_numbers_have_no_decimal_mark(tmp_path):
     path = workbook(tmp_path, [["a", "b", "c"], [1.027, "2,5", "3,5"], [4, "1,25", "6,5"]])
     for decimal in (",", None):

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from twoviews.core.files import atomic
 from twoviews.tables._cells import read_h5ad
+from twoviews.tables._source import writing
 from twoviews.tables.readers import Table
 from twoviews.tables.writers import output_format, write_anndata, write_frames, write_h5ad
 
@@ -32,6 +34,11 @@ def write_like(table: Table, X: np.ndarray, path: str | Path) -> None:
         frame = pd.DataFrame(X.T if table.layout.transpose else X)
         return write_frames([frame], path, list(frame.columns))
     frame = restored(table, X)
+    if table.format == "parquet" and "__index_level_0__" in frame:  # pandas' name for an index that has none
+        frame = frame.set_index("__index_level_0__").rename_axis(None)
+    if extension == ".parquet" and frame.columns.is_unique and frame.columns.inferred_type == "string":
+        with writing(path), atomic(path) as new:
+            return frame.astype(dict.fromkeys(frame.select_dtypes(object), "string")).to_parquet(new)
     if frame.index.name is not None or frame.index.dtype.kind not in "iu":
         frame = frame.reset_index(names=[name or "id" for name in frame.index.names], allow_duplicates=True)
     if extension == ".xlsx" and table.format == "xlsx":

@@ -12,7 +12,7 @@ from twoviews.jobs.options import EmbedOptions
 def embed(
     run: Annotated[Path, typer.Argument(help="The folder of a run, from fit or train.")],
     data: Annotated[list[Path], typer.Argument(help="Tables with the run's features, or images.")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Ends in .csv, .tsv, .parquet, .npy or .h5ad.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Ends in .csv, .tsv, .xlsx, .parquet, .npy or .h5ad.")],
     overwrite: Overwrite = False,
     **options: Any,
 ) -> None:

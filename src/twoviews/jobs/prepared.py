@@ -66,8 +66,7 @@ def prepare(data: Any, options: TableOptions) -> Prepared:
     preprocess.check_settings()
     named = [name.strip() for name in [options.label, *options.design_columns()] if name]
     table = open_table(data, options, Columns(named, list(options.ignore), options.features))
-    if table.nondetects and not options.fill:
-        preprocess.fill = "low"
+    preprocess.fill = options.fill or table.usual_fill()
     if len(table) < 2:
         raise InputError(f"{table.path} has one row of data. If the samples are in the columns, add --transpose.")
     nuisance, labels = nuisance_of(table.others, options), labels_of(table, options.label)

@@ -76,7 +76,7 @@ def _only_table(path: Path, sheets: dict[str, Any]) -> str:
         return (len(rows) > 1) + (sum(map(looks_numeric, chain.from_iterable(rows))) > len(rows))
 
     shown = {title: sheet for title, sheet in sheets.items() if sheet.sheet_state == "visible"} or sheets
-    ranks = {title: rank(sheet) for title, sheet in shown.items()}
+    ranks = {title: len(shown) == 1 or rank(sheet) for title, sheet in shown.items()}
     best = [title for title in ranks if ranks[title] == max(ranks.values())]
     if len(best) > 1 and ranks[best[0]]:
         raise InputError(f"{path} has tables on several sheets: {listing(map(repr, best))}. Choose one with --sheet.")

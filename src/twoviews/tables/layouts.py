@@ -1,6 +1,7 @@
 """Give a table back as it came, with new values in its features' cells."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from twoviews.core.files import atomic
+from twoviews.tables import _parquet
 from twoviews.tables._cells import read_h5ad
 from twoviews.tables._source import writing
 from twoviews.tables.readers import Table
@@ -21,6 +23,8 @@ def restored(table: Table, X: np.ndarray) -> pd.DataFrame:
     Several files, or spectra on a new grid, have no one layout: they come as their other columns, then the features.
     """
     if (origin := table.origin) and origin.covers(len(table), table.features):
+        if table.format == "parquet" and origin.turned:
+            origin = replace(origin, data=_parquet.whole(table.path))
         return origin.restored(table.others, table.features, X)
     return pd.concat([table.others, pd.DataFrame(X, table.others.index, table.features)], axis=1)
 

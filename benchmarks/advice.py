@@ -107,7 +107,7 @@ def longer_run(trials, candidate, seed):
 def copy_with_readout(trials, candidate, folder, out):
     """The run as the advised command would have left it."""
     run, batches = load_run(folder, args.device), trials.start(candidate, 1).trainer.batches
-    run.encoder.bfloat16, run.encoder.readout = batches.encoder.bfloat16, None
+    run.encoder.precision, run.encoder.readout = batches.encoder.precision, None
     if trials.untrained[candidate.method].config.readout:
         batches.encoder, batches.seed = run.encoder, run.summary["config"]["seed"]
         run.encoder.readout = fit_readout(batches, sample_size(batches, run.summary["steps"]))

@@ -18,7 +18,7 @@ from lightly.models.modules import SimCLRProjectionHead
 from lightly.transforms import SimCLRTransform
 from PIL import Image
 
-from twoviews.deep.device import uses_bfloat16
+from twoviews.deep.device import choose_precision
 from twoviews.deep.training.presets import resolve
 from twoviews.deep.training.session import prepare
 
@@ -56,7 +56,7 @@ for name in ("small-cnn", "resnet18"):
     else:
         backbone = trainer.batches.encoder.backbone.build()
     sides = {"twoviews": ours(trainer), "lightly float32": peer(backbone, pictures, False)}
-    if uses_bfloat16("auto", CPU):
+    if choose_precision("auto", CPU) == "bfloat16":
         sides["lightly bfloat16"] = peer(copy.deepcopy(backbone), pictures, True)
     rates = dict.fromkeys(sides, 0.0)
     for _ in range(ROUNDS):

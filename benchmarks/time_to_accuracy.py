@@ -20,7 +20,7 @@ from _deep import CIFAR
 from matplotlib.figure import Figure
 
 from twoviews.deep import load_run
-from twoviews.deep.device import uses_bfloat16
+from twoviews.deep.device import choose_precision
 from twoviews.deep.training.presets import resolve
 from twoviews.deep.training.readout_fit import fit_readout
 from twoviews.deep.training.session import prepare
@@ -35,7 +35,7 @@ RUNS = ["0:0", "1:0", "3:0", "14:0", "14:1", "14:2"]
 
 
 def probed(encoder):
-    encoder.bfloat16 = uses_bfloat16("auto", CPU)
+    encoder.precision = choose_precision("auto", CPU)
     train, test = (read_images(CIFAR, split=split) for split in ("train", "test"))
     bank, asked = encoder.features(train), encoder.features(test)
     guesses = {
@@ -63,7 +63,9 @@ def peer(entry):
     batches = prepare(CIFAR, resolve({})[0], CPU)[0].batches
     encoder = replace(batches.encoder, mean=list(IMAGENET_MEAN), std=list(IMAGENET_STD))
     net = _lightly.resnet18() if entry == WRITTEN else encoder.net
-    training = _lightly.steps(net, batches.data.images.batch(slice(None)), entry == MATCHED and encoder.bfloat16)
+    training = _lightly.steps(
+        net, batches.data.images.batch(slice(None)), entry == MATCHED and encoder.precision == "bfloat16"
+    )
     for minutes, (seconds, trained) in zip(MARKS[entry], _lightly.snapshots(net, training, MARKS[entry]), strict=True):
         batches.encoder, about = replace(encoder, net=trained).to(CPU), {"minutes": minutes, "seconds": seconds}
         yield {"entry": entry, **about, **probed(batches.encoder)}

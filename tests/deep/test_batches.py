@@ -1,12 +1,10 @@
 import shutil
-from contextlib import nullcontext
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 
-from twoviews.deep.training.optimizers import Muon
 from twoviews.images import corrupt, read_images
 
 WHOLE = {"crop_scale": [1.0, 1.0], "crop_ratio": [1.0, 1.0], "flip": 0.0, "jitter": 0.0, "grey": 0.0}
@@ -96,7 +94,7 @@ def test_crops_of_long_images_keep_their_proportions(trainer, shape):
     assert np.sqrt(np.prod(view.crop_ratio)) == pytest.approx(shape[1] / shape[0])
 
 
-@pytest.mark.parametrize(("black", "white", "offset"), [(2000, 4000, 500), (0, 1, 0)])
+@pytest.mark.parametrize(("black", "white", "offset"), [(2000, 4000, 500), (0, 1, 0), (290, 300, 280)])
 def test_frames_darker_than_the_images_black_keep_their_noise(trainer, tmp_path, black, white, offset):
     noise = np.random.default_rng(0).normal(0, 10, (1, 8, 8))  # in levels of 0 to 255
     np.save(tmp_path / "dark.npy", (offset + noise * (white - black) / 255).astype(np.float32))
@@ -104,20 +102,6 @@ def test_frames_darker_than_the_images_black_keep_their_noise(trainer, tmp_path,
     made = trainer(images, inject=f"from:{tmp_path}/dark.npy", value_range=[black, white], augment=WHOLE, view_size=8)
     view = levels(next(made.batches.steps(0, 1)).views[0], made.batches.encoder)[0]
     np.testing.assert_allclose(view, 128 + noise - noise.mean(), atol=1)
-
-
-def test_on_an_accelerator_a_step_reads_no_image_from_the_host_and_no_value_from_the_device(trainer, monkeypatch):
-    """PyTorch's meta device holds no values, so whatever would wait for one fails there."""
-    made, device = trainer(batch_size=8, corruption="fog:3", inject="gaussian_noise:1"), torch.device("meta")
-    data = made.batches.data
-    data.keep_on(device)
-    made.batches.encoder.to(device)
-    monkeypatch.setattr(data, "batch", None)
-    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # which that device lacks
-    made.method.to(device)(next(made.batches.steps(0, 1))).backward()
-    muon = Muon([weight for weight in made.method.parameters() if weight.ndim > 1], 0.05)
-    muon.step()
-    assert {state["velocity"].device for state in muon.state.values()} == {device}
 
 
 def test_images_that_are_kept_on_the_device_are_the_corrupted_ones(trainer):

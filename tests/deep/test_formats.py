@@ -1,4 +1,4 @@
-"""Runs that earlier releases stored. The archives' weights are a repeating pattern, which keeps them small."""
+"""Stored runs of every format. The archives' weights are a repeating pattern, which keeps them small."""
 
 import json
 import shutil

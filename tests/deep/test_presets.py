@@ -2,7 +2,6 @@ import pytest
 import torch
 
 from twoviews.core.errors import InputError
-from twoviews.deep.device import choose_device, uses_bfloat16
 from twoviews.deep.training.batches import views_of
 from twoviews.deep.training.config import merged, parse_assignment
 from twoviews.deep.training.presets import resolve, sized
@@ -45,20 +44,6 @@ def test_the_cifar_presets_step_with_their_real_backbones(trainer, preset):
     assert made.step(next(made.batches.steps(0, 1)), 0, 1).isfinite()
     assert stem.shape == (64, 3, 3, 3)
     assert not torch.equal(stem, before)
-
-
-def test_fast_is_sized_to_the_device():
-    cpu, gpu = (sized(resolve({}, on_gpu)[0], (32, 32), on_gpu) for on_gpu in (False, True))
-    assert (cpu.backbone, cpu.view_size, cpu.small_stem) == ("fast-cnn", (16, 16), False)
-    assert (gpu.backbone, gpu.view_size, gpu.small_stem) == ("resnet18", (32, 32), True)
-
-
-def test_bfloat16_is_chosen_only_where_the_processor_has_it(monkeypatch):
-    cpu = choose_device("cpu")
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
-    assert (uses_bfloat16("auto", cpu), uses_bfloat16("bfloat16", cpu)) == (False, True)
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
-    assert (uses_bfloat16("auto", cpu), uses_bfloat16("float32", cpu)) == (torch.backends.mkldnn.is_available(), False)
 
 
 @pytest.mark.parametrize(

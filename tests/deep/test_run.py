@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 import torchvision
 from safetensors.torch import load_file
@@ -172,3 +173,54 @@ def test_evaluate_finds_the_runs_sheet_however_the_path_is_written(photos, tmp_p
     Path("later.csv").write_text(f"file,label,other\n{rows}")
     with pytest.warns(DataWarning, match="no column 'well'"):
         assert evaluate(".", "../set", metadata="later.csv")["classes"] == 3
+
+
+def test_classes_that_differ_only_in_a_channel_a_hundred_times_dimmer_are_told_apart(tmp_path):
+    rng = np.random.default_rng(0)
+    for number in range(48):
+        wave = np.sin(np.indices((16, 16))[number % 2] * 1.3 + rng.uniform(0, 6))
+        bright = rng.uniform(0, 60_000, (4, 4)).repeat(4, 0).repeat(4, 1)
+        (folder := tmp_path / "cells" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        dim = 510 + 80 * wave + rng.normal(0, 8, wave.shape)
+        tifffile.imwrite(folder / f"{number}.tif", np.uint16([bright, dim]))
+    scores = {}
+    for ranges in (None, "shared"):
+        train(tmp_path / "cells", tmp_path / str(ranges), steps=3, value_range=ranges, precision="float32")
+        scores[ranges] = evaluate(tmp_path / str(ranges), tmp_path / "cells")["scores"]["clean"]["linear"]
+    assert scores["shared"] < 0.75 < 0.9 < scores[None]
+
+
+def test_train_and_evaluate_agree_on_two_clear_classes_of_eight(tmp_path):
+    labels = np.arange(16) % 2
+    images = np.random.default_rng(0).uniform(100, 110, (16, 3, 8, 8)) + 20 * np.eye(3)[labels, :, None, None]
+    np.savez(tmp_path / "set.npz", images=images.astype(np.uint8), labels=labels)
+    assert train(tmp_path / "set.npz", tmp_path / "run", steps=0)["scores"]["knn"] == 1
+    assert evaluate(tmp_path / "run", tmp_path / "set.npz")["scores"]["clean"]["knn"] == 1
+
+
+def test_init_takes_the_backbone_and_the_size_of_a_run(photos, tmp_path):
+    first = train(photos, tmp_path / "first", steps=0, backbone="small-vit", size=12)
+    for number, init in enumerate([tmp_path / "first", tmp_path / "first" / "model.safetensors"]):
+        assert train(photos, tmp_path / str(number), steps=0, init=init)["encoder"] == first["encoder"]
+    assert train(photos, tmp_path / "larger", steps=0, init=init, size=16)["config"]["size"] == [16, 16]
+
+
+def test_timms_own_weights_load_with_their_classifier(trainer, tmp_path):
+    import timm
+
+    theirs = timm.create_model("test_convnext")
+    torch.save(theirs.state_dict(), tmp_path / "theirs.pth")
+    ours = trainer(backbone="test_convnext", init=tmp_path / "theirs.pth", size=32).method.backbone
+    assert torch.equal(ours.stem[0].weight, theirs.stem[0].weight)
+
+
+def test_weights_whose_normalisation_is_in_doubt_get_a_note_or_their_names(trainer, tmp_path, monkeypatch, recwarn):
+    import timm
+
+    create = timm.create_model
+    monkeypatch.setattr(timm, "create_model", lambda name, **more: create(name, depth=1, embed_dim=12, **more))
+    torch.save({"model": timm.create_model("vit_base_patch16_224").state_dict()}, tmp_path / "mae.pth")
+    named = trainer(backbone="vit_base_patch16_224.mae", init=tmp_path / "mae.pth").batches.encoder
+    assert named.mean == [0.485, 0.456, 0.406] and not any(each.category is DataWarning for each in recwarn)
+    with pytest.warns(DataWarning, match=r"assumed .* mean \(0.5, 0.5, 0.5\).*224.dino.*224.mae"):
+        trainer(backbone="vit-b16", init=tmp_path / "mae.pth")

@@ -153,15 +153,6 @@ def test_one_scale_serves_the_set_and_later_images(tmp_path):
     assert pixels(read_images(tmp_path / "dim.tif", **json.loads(json.dumps(images.settings)))).max() == 12
 
 
-def test_a_hot_pixel_that_darkens_the_set_gets_a_warning(tmp_path):
-    field = np.tile(TWELVE[0] // 4, (8, 8))
-    field[0, 0] = 65535
-    tifffile.imwrite(tmp_path / "hot.tif", field)
-    with pytest.warns(DataWarning, match="nearly black.*value_range"):
-        read_images(tmp_path)
-    assert pixels(read_images(tmp_path, value_range=(0, 1023))).mean() > 100
-
-
 def test_a_file_with_other_channels_is_skipped(tmp_path):
     for name, count in [("a", 5), ("b", 2), ("c", 5)]:
         tifffile.imwrite(tmp_path / f"{name}.tif", TWELVE[:count])

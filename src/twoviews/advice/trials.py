@@ -14,6 +14,7 @@ from twoviews.advice.candidates import Candidate
 from twoviews.advice.scores import Measurement, measurement
 from twoviews.core.errors import InputError
 from twoviews.core.progress import Advance
+from twoviews.deep.device import free_memory
 from twoviews.deep.sheet import item_numbers, label_numbers
 from twoviews.deep.training import presets
 from twoviews.deep.training.batches import Batches
@@ -49,12 +50,12 @@ class Trials:
     def __init__(
         self, images: ImageSource, candidates: Sequence[Candidate], settings: Mapping[str, Any], device: torch.device
     ) -> None:
-        gpu = device.type == "cuda"
-        configs = {method: presets.resolve({**settings, "method": method}, gpu)[0] for method, _ in candidates}
+        memory = free_memory(device)
+        configs = {method: presets.choose({**settings, "method": method}, memory)[0] for method, _ in candidates}
         self.untrained: dict[str, Trainer] = {}
         read: dict[str, Any] = {}
         for method, config in configs.items():
-            self.untrained[method], self.about = prepare(images, config, device, gpu)
+            self.untrained[method], self.about = prepare(images, config, device, memory > 0)
             batches = self.untrained[method].batches
             batches.data = read.setdefault(self.about["fingerprint"], batches.data)
         if batches.items < LEAST_ITEMS:

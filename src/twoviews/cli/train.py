@@ -21,7 +21,7 @@ def train(
         str | None, _option("fast (the default), paper-cifar10, paper-imagenet or spectral-cifar10.", "Recipe")
     ] = None,
     backbone: Annotated[
-        str | None, _option("fast-cnn, small-cnn, small-vit, resnet18, resnet50, vit-b16, or any timm model.", "Recipe")
+        str | None, _option("fast-cnn, wide-cnn, small-cnn, small-vit, resnet18, vit-b16, or any timm model.", "Recipe")
     ] = None,
     pretrained: Annotated[
         bool, typer.Option("--pretrained", help="Start from the backbone's public weights.", rich_help_panel="Recipe")
@@ -47,7 +47,7 @@ def train(
     size: Annotated[str | None, _option("Read the images at this size, such as 96 or 64x128.", "Data")] = None,
     limit: Annotated[int | None, _option("Use only so many images.", "Data")] = None,
     seed: Annotated[int | None, _option("Of the weights, the order and the views. 0 by default.", "Recipe")] = None,
-    precision: Annotated[str | None, _option("auto (the default), float32 or bfloat16.", "Machine")] = None,
+    precision: Annotated[str | None, _option("auto (the default), float32, bfloat16 or float16.", "Machine")] = None,
     device: Annotated[str, _option("auto (the default), cpu, cuda, cuda:N or mps.", "Machine")] = "auto",
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the settings and their origins, and stop.")] = False,
     overwrite: Overwrite = False,

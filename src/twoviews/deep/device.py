@@ -1,6 +1,9 @@
 """Where to compute, and in which precision."""
 
+import math
 import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 
@@ -20,10 +23,37 @@ def choose_device(name: str = "auto") -> torch.device:
     return torch.device(name)
 
 
-def uses_bfloat16(precision: str, device: torch.device) -> bool:
-    """With "auto", whether the hardware multiplies in bfloat16. Emulating it is many times slower than float32."""
-    if precision != "auto":
-        return precision == "bfloat16"
+def choose_precision(name: str, device: torch.device) -> str:
+    """For "auto", what the hardware multiplies quickly. Emulating bfloat16 is many times slower than float32."""
+    if name != "auto":
+        return name
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+        return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
+    native = device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+    return "bfloat16" if native else "float32"
+
+
+def autocast(device: torch.device, precision: str) -> AbstractContextManager[object]:
+    return nullcontext() if precision == "float32" else torch.autocast(device.type, getattr(torch, precision))
+
+
+def free_memory(device: torch.device) -> float:
+    """GiB that this process can have on a CUDA device, or else 0. It is a power of two, so that it seldom varies."""
+    if device.type != "cuda":
+        return 0
+    return 2.0 ** math.floor(
+        math.log2(max(1, torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device))) - 30
+    )
+
+
+@contextmanager
+def memory_advice() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if not (isinstance(error, torch.OutOfMemoryError) or "MPS backend out of memory" in str(error)):
+            raise
+        raise InputError(
+            "The device ran out of memory. Free it of other programs, or choose --device cpu. Or train with a lower "
+            "--batch-size or --size, or a smaller --backbone, and add --overwrite if the run had begun."
+        ) from error

@@ -77,6 +77,10 @@ def all_agree(value: int, device: torch.device) -> bool:
     return len(gather(torch.tensor([value], device=device)).unique()) == 1
 
 
+def least_over_ranks(value: float, device: torch.device) -> float:
+    return gather(torch.tensor([float(value)], device=device)).min().item()
+
+
 def mean_over_ranks(values: Tensor) -> Tensor:
     return _Sum.apply(values) / world_size() if world_size() > 1 else values
 

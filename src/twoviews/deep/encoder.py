@@ -14,6 +14,7 @@ from torch.nn import functional as F
 
 from twoviews.core.errors import InputError
 from twoviews.deep import tensor_files
+from twoviews.deep.device import autocast, memory_advice
 from twoviews.deep.networks import readout
 from twoviews.deep.networks.backbones import Backbone
 from twoviews.deep.networks.readout import Readout, pooled_layers
@@ -30,7 +31,7 @@ class Encoder:
     feature_size: tuple[int, int]
     mean: list[float]
     std: list[float]
-    bfloat16: bool = False
+    precision: str = "float32"
     readout: Readout | None = None  # without one, the features are the backbone's own
 
     @property
@@ -38,27 +39,25 @@ class Encoder:
         return next(self.net.parameters()).device
 
     @property
-    def precision(self) -> str:
-        return "bfloat16" if self.bfloat16 else "float32"
-
-    @property
     def batch_size(self) -> int:
         """Images at a time when no gradient is needed."""
         values = 2**18 if self.device.type == "cpu" else 2**22
         return max(4, values // (self.feature_size[0] * self.feature_size[1]))
 
+    @memory_advice()
     def to(self, device: torch.device) -> "Encoder":
         self.net.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         return self
 
     def read(self, source: ImageSource, **choice: Any) -> ImageSet:
         """Images at the size, channels and scale of the training images."""
-        reading = dict(self.reading)
+        ranges = self.reading["value_range"]
         floats = isinstance(source, Tensor | np.ndarray) and "float" in str(source.dtype) and len(source) > 0
-        rescaled = not reading["value_range"] or reading["value_range"][1] > 1  # else such floats are raw values
+        rescaled = not ranges or np.max(ranges) > 1  # else such floats are raw values
         if floats and rescaled and source.min() >= 0 and source.max() <= 1:  # type: ignore[union-attr]
-            reading["value_range"] = (0, 1)
-        return read_images(source, **reading, **choice)
+            ranges = (0, 1)
+        choice["value_range"] = ranges or "shared"
+        return read_images(source, **self.reading | choice)
 
     def normalized(self, images: Tensor) -> Tensor:
         return normalize(images, self.mean, self.std).contiguous(memory_format=torch.channels_last)
@@ -80,9 +79,10 @@ class Encoder:
 
     def _frozen(self, function: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
         self.net.eval()
-        with torch.no_grad(), torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
+        with torch.no_grad(), autocast(self.device, self.precision):
             return torch.cat([function(some).float() for some in inputs.split(self.batch_size)])
 
+    @memory_advice()
     def features(
         self,
         images: ImageSet | Corrupted,

@@ -11,11 +11,11 @@ from sklearn.model_selection import GroupKFold
 from twoviews.core.errors import InputError, warn
 from twoviews.core.progress import Progress
 from twoviews.core.progress import progress as bar
-from twoviews.deep.device import uses_bfloat16
+from twoviews.deep.device import choose_precision
 from twoviews.deep.encoder import Encoder
 from twoviews.deep.noise import Corrupted
 from twoviews.deep.sheet import describe, folder_labels, item_numbers, label_numbers
-from twoviews.evaluate.representation import knn_predict, linear_probe
+from twoviews.evaluate.representation import knn_predict, linear_probe, voters
 from twoviews.images.readers import ImageSource
 from twoviews.tables import read_sheet
 
@@ -44,7 +44,7 @@ def accuracies(
     Each of `maps` is applied to the encoder's features first, unless it is None.
     """
     config = summary["config"]
-    encoder = replace(encoder, bfloat16=uses_bfloat16(config.get("precision", "auto"), encoder.device))
+    encoder = replace(encoder, precision=choose_precision(config.get("precision", "auto"), encoder.device))
     injected = None if (config.get("inject") or "").startswith("from:") else config.get("inject")
     corruption = corruption or config.get("corruption") or injected
     corruption = None if corruption == "none" else corruption
@@ -145,5 +145,5 @@ def _scores(
         probe = linear_probe(bank, known) if len(set(known)) > 1 else None
         for name, values in features.items():
             right[name]["linear"] += int(np.sum((probe.predict(values[test]) if probe else known[0]) == labels[test]))
-            right[name]["knn"] += int(np.sum(knn_predict(bank, known, values[test]) == labels[test]))
+            right[name]["knn"] += int(np.sum(knn_predict(bank, known, values[test], k=voters(known)) == labels[test]))
     return {name: {score: count / total for score, count in counts.items()} for name, counts in right.items()}

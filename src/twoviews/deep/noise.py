@@ -9,9 +9,12 @@ import torch
 from torch import Tensor
 
 from twoviews.core.errors import DataWarning, InputError
+from twoviews.deep.device import free_memory
 from twoviews.images import Corruption, ImageSet, read_images
+from twoviews.images._batches import to_device
+from twoviews.images.readers._ranges import for_channels
 
-_RESIDENT = 2**30  # the most bytes of images that are kept on an accelerator
+_RESIDENT = 2**30  # the most bytes of images that are kept on an accelerator, or an eighth of a GPU's free memory
 
 
 def seed_of(*parts: object) -> int:
@@ -31,15 +34,17 @@ class Corrupted:
 
     def keep_on(self, device: torch.device) -> None:
         """Move a set that is in memory to an accelerator, corrupted, so that a step sends only its row numbers."""
-        if self.images.in_memory and len(self) * math.prod(self.images.shape) <= _RESIDENT:
+        if self.images.in_memory and len(self) * math.prod(self.images.shape) <= _RESIDENT * min(
+            1, (free_memory(device) or 8) / 8
+        ):
             self._resident = torch.empty(len(self), *self.images.shape, dtype=torch.uint8, device=device)
             for start in range(0, len(self), 1024):
                 self._resident[start : start + 1024].copy_(self.batch(np.arange(start, min(start + 1024, len(self)))))
 
     def batch_on(self, device: torch.device, rows: np.ndarray) -> Tensor:
         if self._resident is None:
-            return self.batch(rows).to(device, non_blocking=True)
-        return self._resident.index_select(0, torch.from_numpy(rows).to(device, non_blocking=True))
+            return to_device(self.batch(rows), device)
+        return self._resident.index_select(0, to_device(torch.from_numpy(rows), device))
 
     def __len__(self) -> int:
         return len(self.images)
@@ -83,7 +88,7 @@ class Injection:
             return images
         frames = self.frames.batch([seed_of(seed, place) % len(self.frames) for place in places.tolist()])
         noise = self.gain * (frames - self.level[:, None, None])
-        return (images + noise.to(images.device, non_blocking=True)).clamp_(0, 255).round_().byte()
+        return (images + to_device(noise, images.device)).clamp_(0, 255).round_().byte()
 
     def on_view(self, views: Tensor, seed: int, places: np.ndarray) -> Tensor:
         if self.corruption is None:
@@ -91,17 +96,23 @@ class Injection:
         return self.corruption.unchecked(views, seed, places)
 
 
-def _read_frames(source: str, like: ImageSet) -> tuple[ImageSet, float]:
-    """The frames, and the factor that brings their levels to the scale of the images.
+def _read_frames(source: str, like: ImageSet) -> tuple[ImageSet, Tensor]:
+    """The frames, and each channel's factor that brings their levels to the scale of the images.
 
     Frames darker than the images' black would lose their noise to clipping, so they are read in a range of their own.
     """
     if not source:
         raise InputError("--inject from: needs the folder of frames straight after the colon, such as from:dark.")
-    settings, gain = like.settings, 1.0
-    if given := settings["value_range"]:
+    settings, channels = like.settings, like.shape[0]
+    gain = np.ones(channels)
+    if settings["value_range"]:
+        given = for_channels(settings["value_range"], channels)
+        raised = (given[0] > 0).any()  # the images sit on an offset, and a range from 0 would be too coarse
         with warnings.catch_warnings(action="ignore", category=DataWarning):
-            own = read_images(source, limit=1024, size=1, channels=like.shape[0]).settings["value_range"]
-        if own and own[0] < given[0]:
-            settings, gain = settings | {"value_range": own}, (own[1] - own[0]) / (given[1] - given[0])
-    return read_images(source, limit=1024, **settings), gain
+            found = read_images(source, limit=1024, size=1, channels=channels, value_range=None if raised else "shared")
+        own = for_channels(found.settings["value_range"] or settings["value_range"], channels)
+        if (darker := own[0] < given[0]).any():
+            room = raised * (np.ptp(given, axis=0) - np.ptp(own, axis=0)).clip(0) / 2  # for the frames' hot pixels
+            own = np.where(darker, own + np.stack([-room, room]), given)
+            settings, gain = settings | {"value_range": own.T.tolist()}, np.ptp(own, axis=0) / np.ptp(given, axis=0)
+    return read_images(source, limit=1024, **settings), torch.from_numpy(gain).float()[:, None, None]

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from twoviews.core.errors import InputError, listing
+from twoviews.core.errors import InputError, listing, warn
 from twoviews.deep import tensor_files
 from twoviews.deep.encoder import Encoder
 from twoviews.deep.networks.backbones import RESNETS, Backbone, is_plain_vit
@@ -45,6 +45,8 @@ def new_encoder(
     if init or pretrained:
         known = header.get("encoder") or getattr(net, "pretrained_cfg", {"mean": IMAGENET_MEAN, "std": IMAGENET_STD})
         mean, std = (np.array(known[name]) for name in ("mean", "std"))
+        if init and "architecture" in known and "." not in backbone.name:
+            _note_normalisation(init, known)
         if len(mean) != backbone.channels:
             mean, std = (np.full(backbone.channels, values.mean()) for values in (mean, std))
     else:
@@ -63,6 +65,21 @@ def new_encoder(
             f"{backbone.name} cannot take images of {feature_size}: {error}. Set another --size."
         ) from error
     return encoder
+
+
+def _note_normalisation(init: str | Path, assumed: dict[str, Any]) -> None:
+    """A file of weights does not say how its images were normalised, and the public ones of a network may differ."""
+    import timm
+
+    def differs(name: str) -> bool:
+        return any(timm.get_pretrained_cfg_value(name, key) != assumed[key] for key in ("mean", "std"))
+
+    others = [name for name in timm.list_pretrained(f"{assumed['architecture']}.*") if differs(name)]
+    if others:
+        warn(
+            f"{init} is assumed to take images normalised with mean {assumed['mean']} and std {assumed['std']}. "
+            f"For weights that were trained otherwise, give --backbone timm's full name for them: {listing(others)}."
+        )
 
 
 def _read_weights(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
@@ -87,8 +104,9 @@ def _read_weights(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
 
 
 def _load(net: nn.Module, weights: dict[str, Tensor], misfit: str) -> None:
-    """Extra tensors are ignored if they belong to a head: a part that the backbone lacks altogether."""
-    own = net.state_dict()
+    """Extra tensors are ignored if they are the classifier's, or of a part that the backbone lacks altogether."""
+    own, heads = net.state_dict(), np.atleast_1d(getattr(net, "pretrained_cfg", {}).get("classifier", []))
+    weights = {name: value for name, value in weights.items() if name in own or name.rpartition(".")[0] not in heads}
     parts = {name.partition(".")[0] for name in own}
     faults = [f"{name} is missing" for name in own if name not in weights and "num_batches" not in name]
     faults += [f"{name} is extra" for name in weights if name not in own and name.partition(".")[0] in parts]

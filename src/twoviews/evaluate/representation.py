@@ -140,6 +140,11 @@ def knn_predict(
     return classes[votes.argmax(1)]
 
 
+def voters(labels: ArrayLike) -> int:
+    """The k for `knn_predict`: 20, or fewer than the usual class has rows, which the other classes would outvote."""
+    return int(np.clip(np.median(np.unique(np.asarray(labels), return_counts=True)[1]) - 1, 1, 20))
+
+
 def _array(values: ArrayLike, ndim: int, dtype: type = np.float64) -> NDArray:
     array: NDArray = np.asarray(values, dtype=dtype)
     if array.ndim != ndim or not array.size:

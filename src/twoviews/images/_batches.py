@@ -36,8 +36,13 @@ def pieces(images: Tensor, values_each: int) -> list[slice]:
 
 
 def send(values: np.ndarray, like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
-    """Host values on the device of `like`, without waiting for that device."""
-    return torch.as_tensor(np.ascontiguousarray(values), dtype=dtype).to(like.device, non_blocking=True)
+    """Host values on the device of `like`."""
+    return to_device(torch.as_tensor(np.ascontiguousarray(values), dtype=dtype), like.device)
+
+
+def to_device(values: Tensor, device: torch.device) -> Tensor:
+    """Without waiting on CUDA, which has taken its copy when the call returns. MPS may read the source later."""
+    return values.to(device, non_blocking=device.type == "cuda")
 
 
 def transposed(x: Tensor) -> Tensor:

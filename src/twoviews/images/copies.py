@@ -18,9 +18,9 @@ from twoviews.core.progress import Advance
 from twoviews.images.corruptions import Corruption
 from twoviews.images.corruptions._layouts import to_pillow
 from twoviews.images.readers import report_scale, report_skipped
-from twoviews.images.readers._decode import decode
-from twoviews.images.readers._format import Range, choose_format, to_bytes
-from twoviews.images.readers._pixels import Pixels, each_readable, headers_of
+from twoviews.images.readers._format import choose_format
+from twoviews.images.readers._pixels import Pixels, each_readable, headers_of, unskipped
+from twoviews.images.readers._ranges import Range, to_bytes
 from twoviews.images.readers._sources import catalogue_of
 
 JPEG_QUALITY = 95
@@ -35,17 +35,16 @@ class CorruptedCopy:
         self.source, self.seed, self.catalogue = source, seed, catalogue_of(source)
         self.skipped: dict[str, str] = {}
         self.rows = np.arange(len(self.catalogue.names))
-        headers = headers_of(self.catalogue, self.rows, self.skipped)
+        headers, decoded = headers_of(self.catalogue, self.rows, self.skipped, memory=2**26)
         if not headers:
             report_skipped(self.skipped, 0, source)
-        if not self.catalogue.arrays:
-            self.rows = np.array(list(headers))
+        self.rows = unskipped(self.catalogue, self.rows, self.skipped)
         self.resized = size is not None
-        self.pixels = Pixels(self.catalogue, choose_format(list(headers.values()), size, None, None, value_range))
+        self.pixels = Pixels(self.catalogue, choose_format(headers, size, None, None, value_range), decoded)
         if (scale := self.pixels.format.value_range) and (sample := self._sample()):
-            report_scale(torch.stack(sample), scale, value_range is not None, headers.values(), source)
+            report_scale(torch.stack(sample), scale, value_range, headers, source)
         # One set of strengths serves the whole source, however its sizes vary.
-        side = size or statistics.median_low(min(header.height, header.width) for header in headers.values())
+        side = size or statistics.median_low(min(header.height, header.width) for header in headers)
         self.corruption = replace(corruption, resolution=corruption.resolution or side)
 
     def write(self, folder: Path, keep_format: bool, advance: Advance) -> int:
@@ -73,7 +72,8 @@ class CorruptedCopy:
         rows = self.rows[:: -(-len(self.rows) // 16)]
         if self.catalogue.arrays:
             return list(self.pixels[rows])
-        return [image for _, image in each_readable(self.pixels.picture, rows, self.catalogue, {})]
+        pixels = replace(self.pixels, decoded=dict(self.pixels.decoded))
+        return [image for _, image in each_readable(pixels.picture, rows, self.catalogue, {})]
 
     def _batches(self) -> Iterator[tuple[np.ndarray, Tensor]]:
         if self.catalogue.arrays:
@@ -87,7 +87,7 @@ class CorruptedCopy:
     def _read(self, row: int) -> Tensor:
         if self.resized:
             return self.pixels.picture(row)[None]
-        return to_bytes(decode(self.catalogue.pictures[row])[None], self.pixels.format.value_range)
+        return to_bytes(self.pixels.raw(row)[None], self.pixels.format.value_range)
 
     def _name(self, row: int) -> PurePosixPath:
         """A file keeps its path. An image of an array goes in the folders of its split and its class."""

@@ -13,8 +13,8 @@ from twoviews.core.folder import RunFolder
 from twoviews.core.progress import Progress, no_progress
 from twoviews.core.summary import CHECKPOINT, MODEL, REPORT, SUMMARY, read_summary
 from twoviews.deep import tensor_files
-from twoviews.deep.device import choose_device
-from twoviews.deep.distributed import all_agree, barrier, process_group, rank
+from twoviews.deep.device import choose_device, free_memory, memory_advice
+from twoviews.deep.distributed import all_agree, barrier, least_over_ranks, process_group, rank, world_size
 from twoviews.deep.findings import findings_of
 from twoviews.deep.training import checkpoint, presets
 from twoviews.deep.training.config import differences, merged
@@ -39,13 +39,14 @@ def train(images: ImageSource, out: str | Path, *, dry_run: bool = False, **opti
     if dry_run:
         config, place = options.pop("config", None), choose_device(options.pop("device", "auto"))
         options.pop("overwrite", None)
-        chosen, marks = presets.resolve(merged(config, options), place.type == "cuda")
+        chosen, marks = presets.choose(merged(config, options), free_memory(place))
         return {name: {"value": value, "origin": marks[name]} for name, value in chosen.flat().items()}
     shown: dict[str, Any] = {"report": deep_report, "progress": console.progress, "note": console.note}
     summary = train_into(images, out, **shown | options)
     return open_run(Path(out), summary, options.get("device", "auto")) if summary else None
 
 
+@memory_advice()
 def train_into(
     images: ImageSource,
     out: str | Path,
@@ -74,11 +75,15 @@ def train_into(
         tensors, earlier = ({}, {}) if overwrite else _earlier_run(out)
         if not all_agree(earlier.get("step", -1 - len(earlier)), place):
             raise InputError(f"The processes do not all see the same {out}. Put it on a file system that they share.")
-        gpu = earlier.get("sized_for_gpu", place.type == "cuda")
-        chosen, marks = presets.resolve(settings, gpu)
+        memory = earlier.get("gpu_memory") if earlier else least_over_ranks(free_memory(place), place) * world_size()
+        gpu = earlier.get("sized_for_gpu", bool(memory))
+        if memory is None:  # begun in format 1 or 2, whose recipe and scaling it keeps
+            chosen, marks = presets.resolve({"value_range": "shared"} | settings, gpu)
+        else:
+            chosen, marks = presets.choose(settings, memory)
         trainer, about = prepare(images, chosen, place, gpu)
         chosen, batches = trainer.config, trainer.batches
-        header = {"config": dataclasses.asdict(chosen), "data": about, "sized_for_gpu": gpu}
+        header = {"config": dataclasses.asdict(chosen), "data": about, "sized_for_gpu": gpu, "gpu_memory": memory}
         if earlier:
             _refuse_changes(out, earlier, header)
             if "kind" in earlier:
@@ -129,7 +134,8 @@ def _earlier_run(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def _refuse_changes(folder: Path, earlier: dict[str, Any], now: dict[str, Any]) -> None:
-    changes = differences(earlier["config"], now["config"])
+    scaling = {"value_range": earlier["config"].get("value_range") or "shared"} if now["gpu_memory"] is None else {}
+    changes = differences(earlier["config"] | scaling, now["config"])
     if not changes and earlier["data"] != now["data"]:
         counts = [change for change in differences(earlier["data"], now["data"]) if "fingerprint" not in change]
         changes = ["the images, their labels or the noise frames have changed", *counts]

@@ -1,9 +1,11 @@
 """Backbones. Each is a plain PyTorch or timm network, so that its weights load without twoviews."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from twoviews.core.errors import InputError, near_misses
 from twoviews.deep.networks.cnns import CNNS
@@ -44,6 +46,19 @@ class Backbone:
         if self.small_stem:
             net.conv1, net.maxpool = nn.Conv2d(self.channels, 64, 3, 1, 1, bias=False), nn.Identity()
         return net
+
+    def training_bytes(self) -> tuple[int, int]:
+        """The memory of its weights, and of what each view leaves for the backward pass, in float32."""
+        kept: dict[int, Tensor] = {}
+        hooks = torch.autograd.graph.saved_tensors_hooks(
+            lambda x: kept.setdefault(x.data_ptr(), x.detach()), lambda x: x
+        )
+        with torch.random.fork_rng(devices=[]):
+            net = self.build()
+            with hooks, suppress(RuntimeError, AssertionError):  # a size that it cannot take is refused later
+                net(torch.zeros(2, self.channels, *self.size))
+        weights = {weight.data_ptr(): weight.nbytes for weight in net.parameters()}
+        return sum(weights.values()), sum(x.nbytes for place, x in kept.items() if place not in weights) // 2
 
     def code(self) -> str:
         """Python that builds the same network as `net`, without twoviews."""

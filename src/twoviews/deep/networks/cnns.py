@@ -82,6 +82,7 @@ class CNN:
 
 CNNS = {
     "fast-cnn": CNN(4, clustered_filters, ((64, 64, 3, 2), (64, 128, 3, 1), (128, 128, 3, 2), (128, 512, 1, 1))),
+    "wide-cnn": CNN(4, clustered_filters, ((64, 128, 3, 2), (128, 256, 3, 1), (256, 256, 3, 2), (256, 512, 1, 1))),
     "small-cnn": CNN(
         2, principal_filters, ((32, 32, 3, 1), (32, 64, 3, 2), (64, 64, 3, 1), (64, 128, 3, 2), (128, 512, 1, 1))
     ),
@@ -95,7 +96,13 @@ def every_layer(net: nn.Module, x: Tensor) -> Tensor:
         x = layer(x)
         if isinstance(layer, nn.ReLU):
             maps.append(x)
-    return torch.cat([*(F.adaptive_avg_pool2d(inner, 2).flatten(1) for inner in maps[1:-1]), x], 1)
+    return torch.cat([*(_quarters(inner).flatten(1) for inner in maps[1:-1]), x], 1)
+
+
+def _quarters(x: Tensor) -> Tensor:
+    """`adaptive_avg_pool2d(x, 2)`, which MPS refuses for an odd side. The halves of such a side overlap."""
+    sides = x.shape[2:]
+    return F.avg_pool2d(x, [-(-n // 2) for n in sides], [max(1, n // 2) for n in sides]).expand(-1, -1, 2, 2)
 
 
 def _whitening(patches: Tensor, floor: float) -> Tensor:

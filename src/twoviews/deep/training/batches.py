@@ -21,6 +21,7 @@ from twoviews.deep.methods import Batch, find_method
 from twoviews.deep.noise import Corrupted, Injection, seed_of
 from twoviews.deep.sheet import item_numbers, label_numbers
 from twoviews.deep.training.config import Config
+from twoviews.images._batches import to_device
 from twoviews.images.views import View, augment, preset_views
 
 
@@ -83,7 +84,7 @@ class Batches:
         """The images of each column of `rows`. Each is read once."""
         distinct, where = np.unique(rows, return_inverse=True)
         images = self.data.batch_on(self.encoder.device, distinct)
-        columns = torch.from_numpy(where.reshape(rows.shape).T.copy()).to(images.device, non_blocking=True)
+        columns = to_device(torch.from_numpy(where.reshape(rows.shape).T.copy()), images.device)
         return [images.index_select(0, column) for column in columns]
 
     def batch(
@@ -113,11 +114,11 @@ class Batches:
 
         def uniform(count: int) -> Tensor:
             numbers = self._random("method", key).random((places[-1] + 1, count), np.float32)[places]
-            return torch.from_numpy(numbers).to(device, non_blocking=True)
+            return to_device(torch.from_numpy(numbers), device)
 
         found = {number: x for view in dict.fromkeys(views) for number, x in draw(view).items()}
         drawn = [found[number] for number in range(len(views))]
-        labels = torch.from_numpy(self.labels[rows[:, 0]]).to(device, non_blocking=True)
+        labels = to_device(torch.from_numpy(self.labels[rows[:, 0]]), device)
         noisy = self.injection.active
         return Batch(drawn, labels, progress, uniform, lambda: draw(views[0], False)[0] if noisy else drawn[0])
 

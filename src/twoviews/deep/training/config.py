@@ -23,6 +23,7 @@ from twoviews.deep.ranges import (
     one_of,
     whole,
 )
+from twoviews.images.readers._ranges import choose_ranges
 from twoviews.images.views import View, height_and_width
 
 LENGTHS = ("epochs", "steps", "minutes")
@@ -55,7 +56,7 @@ class Config:
     size: Size = None  # at which images are read
     max_side: Count | None = None
     channels: Count | None = None
-    value_range: Pair | None = None
+    value_range: Annotated[Any, Allowed("a range", lambda given: [choose_ranges(given, [])])] = None
     view_size: Size = None
     feature_size: Size = None  # at which the trained backbone sees whole images
     readout: Switch | None = None  # features come from every layer of a small CNN, by a closed form
@@ -69,7 +70,7 @@ class Config:
     replicates: Text | None = None
     limit: Count | None = None
     seed: Whole = 0
-    precision: Annotated[str, one_of("auto", "float32", "bfloat16")] = "auto"
+    precision: Annotated[str, one_of("auto", "float32", "bfloat16", "float16")] = "auto"
 
     @classmethod
     def of(cls, flat: Mapping[str, Any]) -> "Config":
@@ -92,8 +93,18 @@ def flatten(settings: Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(value, Mapping):
             flat |= {f"{name}.{inner}": item for inner, item in flatten(value).items()}
         else:
-            flat[name] = tuple(value) if isinstance(value, list) else str(value) if isinstance(value, Path) else value
+            flat[name] = _frozen(value)
     return flat
+
+
+def _frozen(value: Any) -> Any:
+    return (
+        tuple(map(_frozen, value))
+        if isinstance(value, list | tuple)
+        else str(value)
+        if isinstance(value, Path)
+        else value
+    )
 
 
 def merged(path: str | Path | None, settings: Mapping[str, Any]) -> dict[str, Any]:

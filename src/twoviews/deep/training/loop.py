@@ -15,6 +15,7 @@ from torch.nn.parallel import DistributedDataParallel
 from twoviews.core.errors import InputError
 from twoviews.core.summary import CHECKPOINT
 from twoviews.deep import tensor_files
+from twoviews.deep.device import autocast, memory_advice
 from twoviews.deep.distributed import mean_over_ranks, rank, shared_statistics, world_size
 from twoviews.deep.methods import Batch, Method
 from twoviews.deep.networks.convolutions import SkipPadding
@@ -41,9 +42,11 @@ class Stopped(KeyboardInterrupt):
 
 class Trainer:
     def __init__(self, method: Method, batches: Batches, config: Config) -> None:
-        self.device, self.bfloat16 = batches.encoder.device, batches.encoder.bfloat16
+        self.device, self.precision = batches.encoder.device, batches.encoder.precision
         self.method, self.batches, self.config = method.to(self.device), batches, config
-        self.optimizers = build_optimizers(method, config, self.bfloat16)
+        self.optimizers = build_optimizers(method, config, self.precision == "bfloat16")
+        # Small gradients vanish in float16, so the loss is scaled up, and a step that overflows is skipped.
+        self.scaler = torch.amp.GradScaler(self.device.type, 2.0**12, enabled=self.precision == "float16")
         for module in method.modules():
             if self.device.type == "cpu" and hasattr(module, "fused_attn"):
                 module.fused_attn = False  # type: ignore[assignment]  # its backward pass is many times slower there
@@ -53,18 +56,20 @@ class Trainer:
         if world_size() > 1:
             self.model = DistributedDataParallel(method)
 
+    @memory_advice()
     def step(self, batch: Batch, step: int, steps: int) -> Tensor:
         """One update. Returns this rank's loss, still on its device."""
         factor = rate_share(step, steps, self.config)
         seed_device(self.device, seed_of(self.config.seed, "dropout", step, rank()))
         self.model.train().zero_grad()
         shortcuts = SkipPadding() if self.device.type == "cpu" else nullcontext()
-        with shortcuts, shared_statistics(), torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
+        with shortcuts, shared_statistics(), autocast(self.device, self.precision):
             loss = self.model(batch)
-        loss.backward()
+        self.scaler.scale(loss).backward()
         for optimizer in self.optimizers:
             optimizer.param_groups[0]["lr"] = factor * optimizer.param_groups[0]["peak"]
-            optimizer.step()
+            self.scaler.step(optimizer)
+        self.scaler.update()
         self.method.after_step(batch.progress)
         return loss.detach()
 

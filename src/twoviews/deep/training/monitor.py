@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from twoviews.core.errors import warn
 from twoviews.deep.methods import Batch, Method
 from twoviews.deep.training.batches import Batches
-from twoviews.evaluate.representation import knn_predict, lidar, rankme
+from twoviews.evaluate.representation import knn_predict, lidar, rankme, voters
 
 _MOST, _VIEWS = 1024, 4
 _SETTLED = 30  # steps after which batch normalisation's running statistics can be trusted
@@ -45,7 +45,7 @@ class Monitor:
         if len(set(labels := self.batches.labels[self.labelled])) > 1:
             same = np.array_equal(self.labelled, self.rows[:, 0])
             bank = features if same else encoder.features(data, self.labelled)
-            scores["knn"] = float(np.mean(knn_predict(bank, labels) == labels))
+            scores["knn"] = float(np.mean(knn_predict(bank, labels, k=voters(labels)) == labels))
         with torch.no_grad():
             directions = F.normalize(self.method.head.eval()(torch.from_numpy(features).to(encoder.device)))
         scores |= {"rankme": rankme(features), "lidar": lidar(self.view_features())}

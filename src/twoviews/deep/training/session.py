@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from twoviews.core.errors import InputError, warn
-from twoviews.deep.device import uses_bfloat16
+from twoviews.deep.device import choose_precision
 from twoviews.deep.distributed import world_size
 from twoviews.deep.methods import Setting, find_method
 from twoviews.deep.networks.backbones import Backbone
@@ -49,7 +49,7 @@ def prepare(
     seed_device(device, seed_of(config.seed, "weights"))
     backbone = Backbone(config.backbone, images.shape[0], config.view_size, bool(config.small_stem))
     encoder = new_encoder(backbone, data, config.feature_size, config.pretrained, config.init).to(device)
-    encoder.bfloat16 = uses_bfloat16(config.precision, device)
+    encoder.precision = choose_precision(config.precision, device)
     if device.type != "cpu":
         data.keep_on(device)
     encoder.readout = None  # that of an earlier run will not fit the new weights
@@ -58,7 +58,7 @@ def prepare(
     if config.readout and batches.items < LEAST_ITEMS:
         message = f"A readout of {batches.items} items will describe new images badly. It needs {LEAST_ITEMS}."
         warn(f"{message} Set readout to false.")
-    if config.readout is None and config.backbone == "fast-cnn" and batches.items >= LEAST_ITEMS:
+    if config.readout is None and config.backbone in presets.FAST and batches.items >= LEAST_ITEMS:
         config = dataclasses.replace(config, readout=True)
     setting = Setting(encoder.features(data, np.arange(1)).shape[1], images.shape[0], len(classes))
 
@@ -97,7 +97,7 @@ def held_out(source: ImageSource, trainer: Trainer, steps: int) -> Monitor | Non
     splits = set(batches.data.images.splits)
     if "train" not in splits or len(splits) < 2 or config.replicates:
         return None
-    images = read_images(source, split="test", limit=1024, **batches.encoder.reading)
+    images = batches.encoder.read(source, split="test", limit=1024)
     if len(images) < 32:
         return None
     data, described = Corrupted(images, config.corruption), pd.DataFrame({"label": ["test"] * len(images)})

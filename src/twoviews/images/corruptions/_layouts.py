@@ -11,7 +11,7 @@ from torch import Tensor
 from twoviews.core.errors import InputError
 from twoviews.images._batches import check_batch, check_range
 from twoviews.images.readers._decode import from_pillow
-from twoviews.images.readers._format import to_bytes
+from twoviews.images.readers._ranges import to_bytes
 
 
 def as_batch(images: object) -> tuple[Tensor, Callable[[Tensor], Any]]:

@@ -18,8 +18,9 @@ from torch import Tensor
 from twoviews.core.errors import InputError, listing, warn
 from twoviews.images.readers._catalogue import SPLITS, Catalogue
 from twoviews.images.readers._decode import Header
-from twoviews.images.readers._format import Format, Range, choose_format
-from twoviews.images.readers._pixels import Pixels, each_readable, headers_of
+from twoviews.images.readers._format import Format, choose_format
+from twoviews.images.readers._pixels import Pixels, each_readable, headers_of, unskipped
+from twoviews.images.readers._ranges import Ranges, for_channels
 from twoviews.images.readers._sources import ImageSource, catalogue_of
 
 Rows = Sequence[int] | np.ndarray | Tensor | slice
@@ -48,7 +49,11 @@ class ImageSet(torch.utils.data.Dataset):
     def settings(self) -> dict[str, Any]:
         """Keywords with which `read_images` reads other images just as these. They can be stored as JSON."""
         scale = self._format.value_range
-        return {"size": list(self.shape[1:]), "channels": self.shape[0], "value_range": scale and list(scale)}
+        return {
+            "size": list(self.shape[1:]),
+            "channels": self.shape[0],
+            "value_range": scale and np.array(scale).tolist(),
+        }
 
     @property
     def in_memory(self) -> bool:
@@ -92,7 +97,7 @@ def read_images(
     size: int | Sequence[int] | None = None,
     max_side: int | None = None,
     channels: int | None = None,
-    value_range: Sequence[float] | None = None,
+    value_range: Sequence[Any] | None = None,
     limit: int | None = None,
     memory: int = 2**30,
 ) -> ImageSet:
@@ -104,8 +109,9 @@ def read_images(
         the size that nine in ten share, or else a square of the median shorter side, at most 224.
     max_side: shrinks the default size, keeping its ratio.
     channels: by default the images' own. Grey and RGB convert to each other.
-    value_range: the values of black and white in images that are not 8-bit. By default one range for the whole set,
-        such as (0, 4095) for 12 bits in 16.
+    value_range: the values of black and white in images that are not 8-bit, or such a pair for each channel. By
+        default the set has one, such as (0, 4095) for 12 bits in 16, and a dim channel its own. "shared" is one that
+        holds every value of every channel.
     limit: read only so many images: the same scattered sample each time, in the source's order.
     memory: a set of at most so many bytes is held in memory. A larger one is read again for each batch.
 
@@ -122,17 +128,17 @@ def read_images(
         rows = np.sort(np.random.RandomState(0).permutation(rows)[:limit])
 
     skipped: dict[str, str] = {}
-    headers = headers_of(catalogue, rows, skipped)
+    headers, decoded = headers_of(catalogue, rows, skipped, memory, every=isinstance(value_range, str))
     if not headers:
         report_skipped(skipped, 0, where)
-    form = choose_format(list(headers.values()), size, max_side, channels, value_range)
-    pixels = Pixels(catalogue, form)
+    form = choose_format(headers, size, max_side, channels, value_range)
+    pixels = Pixels(catalogue, form, decoded)
     fits = len(rows) * form.channels * form.height * form.width <= memory
     if catalogue.arrays:
         held = pixels[rows if fits else rows[:1]]
     else:
-        held, readable = pixels.empty(len(headers) * fits), list[int]()
-        for row, image in each_readable(pixels.picture, np.array(list(headers)), catalogue, skipped):
+        held, readable = pixels.empty(len(rows) * fits), list[int]()
+        for row, image in each_readable(pixels.picture, unskipped(catalogue, rows, skipped), catalogue, skipped):
             if fits:
                 held[len(readable)] = image
             readable.append(row)
@@ -143,24 +149,28 @@ def read_images(
     images = ImageSet(names, labels, catalogue.classes, catalogue.index[rows], splits, skipped, form, *stored)
     if form.value_range:
         sample = images.batch(slice(None, None, -(-len(images) // 16)))
-        report_scale(sample, form.value_range, value_range is not None, headers.values(), where)
+        report_scale(sample, form.value_range, value_range, headers, where)
     return images
 
 
-def report_scale(sample: Tensor, value_range: Range, given: bool, headers: Iterable[Header], where: str) -> None:
-    """Warn if a range that was chosen leaves a sample of the images black, or if one that was given clips it."""
-    highest = max((header.extremes[1] for header in headers if header.extremes), default=-np.inf)
-    span = f"{value_range[0]:g} to {value_range[1]:g}"
-    if not given and np.mean(sample.numpy() >= 16) < 1e-3:
-        warn(
-            f"The images in {where} come out nearly black, because a few bright pixels set their range to {span}. "
-            "Remove those pixels, or give a narrower value_range."
-        )
-    elif highest > value_range[1] and (white := np.mean(sample.numpy() == 255)) > 0.05:
-        warn(
-            f"The images in {where} reach {highest:g}, but are read with the range {span}, which clips about "
-            f"{white:.0%} of their values to white. Rescale them, or give a wider value_range."
-        )
+def report_scale(sample: Tensor, ranges: Ranges, given: object, headers: Iterable[Header], where: str) -> None:
+    """Warn if ranges that were chosen leave a sample of the images black, or if those that were `given` clip it."""
+    levels, span = sample.numpy(), listing(f"{low:g} to {high:g}" for low, high in np.atleast_2d(ranges))
+    if given is None or isinstance(given, str):
+        if np.mean(levels >= 16) < 1e-3:
+            warn(
+                f"The images in {where} come out nearly black, because a few bright pixels set their range to {span}. "
+                "Remove those pixels, or give a narrower value_range."
+            )
+        return
+    real = [each.extremes[:, 1].T for each in headers if each.extremes is not None]
+    for end, (colour, level, outside) in enumerate([("black", 0, np.less), ("white", 255, np.greater)]):
+        beyond = [x for ends in real for x in ends[end, outside(ends[end], for_channels(ranges, ends.shape[1])[end])]]
+        if beyond and (share := np.mean(levels == level, (0, 2, 3)).max()) > 0.05:
+            warn(
+                f"The images in {where} reach {(min, max)[end](beyond):g}, but are read with the range {span}, which "
+                f"clips about {share:.0%} of a channel's values to {colour}. Rescale them, or give a wider value_range."
+            )
 
 
 def report_skipped(skipped: dict[str, str], left: int, where: str) -> None:

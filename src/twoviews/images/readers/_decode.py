@@ -1,10 +1,9 @@
 """One image file to a C × H × W array of the values that it stores, upright and without transparency."""
 
-import math
 import struct
 import zlib
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import imagecodecs
 import numpy as np
@@ -12,6 +11,7 @@ import tifffile
 from PIL import ExifTags, Image, ImageOps
 
 from twoviews.core.errors import InputError
+from twoviews.images.readers._ranges import extremes
 
 Picture = Path | Image.Image
 
@@ -27,29 +27,20 @@ class Header(NamedTuple):
     channels: int
     height: int
     width: int
-    extremes: tuple[float, float] | None  # None for 8 bits, which need no scaling
+    extremes: np.ndarray | None  # None for 8 bits, which need no scaling
 
 
-def header(picture: Picture) -> Header:
-    """What `decode` would return. The pixels of an ordinary 8-bit file are not read."""
+def header(picture: Picture) -> tuple[Header, np.ndarray | None]:
+    """What `decode` would return, and its pixels if they had to be read. Those of an ordinary 8-bit file are not."""
     pixels = _beyond_pillow(picture)
     if pixels is None and isinstance(picture, Path):
         with Image.open(picture) as image:
             if image.mode not in _DEEP:
                 turned = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
                 width, height = image.size[::-1] if turned else image.size
-                return Header(1 if image.mode in _GREY else 3, height, width, None)
+                return Header(1 if image.mode in _GREY else 3, height, width, None), None
     pixels = decode(picture) if pixels is None else pixels
-    return Header(pixels.shape[0], pixels.shape[1], pixels.shape[2], extremes(pixels))
-
-
-def extremes(pixels: np.ndarray) -> tuple[float, float] | None:
-    if pixels.dtype == np.uint8:
-        return None
-    low, high = float(pixels.min()), float(pixels.max())
-    if not math.isfinite(high - low):
-        raise InputError("Some pixels are NaN or infinite. Replace them, for example with numpy.nan_to_num.")
-    return low, high
+    return Header(pixels.shape[0], pixels.shape[1], pixels.shape[2], extremes(pixels)), pixels
 
 
 def decode(picture: Picture, side: int | None = None) -> np.ndarray:
@@ -100,14 +91,21 @@ def _beyond_pillow(picture: Picture) -> np.ndarray | None:
         planes = [other for other in tiff.series if (other.shape, other.dtype) == (series.shape, series.dtype)]
         grey = page.photometric == tifffile.PHOTOMETRIC.MINISBLACK
         alpha = tifffile.EXTRASAMPLE.UNASSALPHA in page.extrasamples
-        photograph = series.axes in ("YX", "YXS") and len(planes) == 1 and page.bitspersample <= 8
+        photograph = series.axes in ("YX", "YXS") and len(planes) == 1 and series.dtype in (np.uint8, bool)
         # tifffile marks the last of any four channels as alpha, so in its files the mark means little.
         if photograph and (not grey or series.axes == "YX" or alpha) and not (alpha and tiff.is_shaped):
             return None
         if series.size * len(planes) > MOST_VALUES:
             raise InputError(f"more than {MOST_VALUES:,} values; cut it into tiles")
+        # In ImageJ's stacks a palette only tints the measured values.
+        if page.photometric == tifffile.PHOTOMETRIC.PALETTE and not tiff.is_imagej:
+            return np.concatenate([_colours(each.aspage()) for plane in planes for each in plane.pages if each])
         stack = np.stack([plane.asarray() for plane in planes])
-        if series.axes == "QYX" and shape["X"] < min(shape["Q"], shape["Y"]):
+        if (
+            series.axes == "QYX"
+            and shape["X"] < (side := min(shape["Q"], shape["Y"]))
+            and shape["X"] <= max(8, side / 3)
+        ):
             # An H × W × C array saved without naming its axes, which the file holds as H pages of W × C.
             return np.moveaxis(stack, -1, 1).reshape(-1, shape["Q"], shape["Y"])
         stack = np.moveaxis(stack, (1 + series.axes.index("Y"), 1 + series.axes.index("X")), (-2, -1))
@@ -116,3 +114,8 @@ def _beyond_pillow(picture: Picture) -> np.ndarray | None:
         stack = stack.reshape(-1, shape["Y"], shape["X"])
         opaque = alpha and (stack[-1] == 2**page.bitspersample - 1).all()
         return stack[:-1] if opaque else stack
+
+
+def _colours(page: Any) -> np.ndarray:
+    palette = page.colormap >> (8 if page.colormap.max() > 255 else 0)
+    return palette.astype(np.uint8)[:, page.asarray().astype(np.uint16)]

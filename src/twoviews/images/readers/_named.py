@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock
 from PIL import Image
 
 from twoviews.core.errors import InputError, near_misses
@@ -39,11 +40,14 @@ def list_named(name: str) -> Catalogue:
         raise InputError(f"{name!r} is not among torchvision's datasets that are read. {near_misses(name, DATASETS)}")
     make, root = getattr(datasets, known), Path(os.environ.get("TWOVIEWS_DATA") or "~/.cache/twoviews").expanduser()
     by_flag = "train" in inspect.signature(make).parameters
+    # Of several processes one downloads, and the others wait and find the files.
+    writable = os.access(root, os.W_OK) or not root.exists()
+    alone = FileLock(root / f".{known}.lock") if writable else contextlib.nullcontext()
     parts = []
     for split in DATASETS[known]:
         which = {"train": split == "train"} if by_flag else {"split": split} if split else {}
         try:
-            with contextlib.redirect_stdout(sys.stderr):
+            with alone, contextlib.redirect_stdout(sys.stderr):
                 parts.append(make(str(root), download=True, **which))
         except (OSError, RuntimeError) as error:
             raise InputError(

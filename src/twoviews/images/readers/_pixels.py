@@ -1,8 +1,9 @@
 """Fetching the pixels of chosen rows of a catalogue."""
 
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
@@ -12,16 +13,24 @@ from torch import Tensor
 
 from twoviews.core.errors import InputError
 from twoviews.images.readers._catalogue import Catalogue
-from twoviews.images.readers._decode import BROKEN, Header, decode, extremes, header
+from twoviews.images.readers._decode import BROKEN, Header, decode, header
 from twoviews.images.readers._format import Format
+from twoviews.images.readers._ranges import extremes
 
 T = TypeVar("T")
+SAMPLE_BYTES, SAMPLE_IMAGES = 2**29, 64  # a set with more than both has its format chosen from a sample
+
+
+def thread_count() -> int:
+    """PyTorch's number. torchrun sets that to 1, so there it is this process's share of the cores."""
+    ranks = int(os.environ.get("LOCAL_WORLD_SIZE", 0))
+    return max(1, (os.cpu_count() or 1) // ranks) if ranks else torch.get_num_threads()
 
 
 def each_readable(
     read: Callable[[int], T], rows: np.ndarray, catalogue: Catalogue, skipped: dict[str, str], ahead: int = 16
 ) -> Iterator[tuple[int, T]]:
-    """Each row with what `read` makes of it, in order, on PyTorch's number of threads. Failures go to `skipped`."""
+    """Each row with what `read` makes of it, in order. Failures go to `skipped`."""
 
     def attempt(row: int) -> T | Exception:
         try:
@@ -29,7 +38,7 @@ def each_readable(
         except BROKEN as error:
             return error.with_traceback(None)
 
-    threads = torch.get_num_threads()
+    threads = thread_count()
     with ThreadPoolExecutor(threads) as pool:
         for start in range(0, len(rows), ahead * threads):
             some = rows[start : start + ahead * threads].tolist()
@@ -41,11 +50,32 @@ def each_readable(
                     yield row, result
 
 
-def headers_of(catalogue: Catalogue, rows: np.ndarray, skipped: dict[str, str]) -> dict[int, Header]:
-    """The headers of the readable rows among `rows`. For arrays, one for each array, since all its rows are alike."""
+def headers_of(
+    catalogue: Catalogue, rows: np.ndarray, skipped: dict[str, str], memory: int, every: bool = False
+) -> tuple[list[Header], dict[int, np.ndarray]]:
+    """The headers from which to choose a format, and up to `memory` bytes of the pixels that were decoded for them.
+
+    Unless `every` is set, files that must be decoded are sampled, so that none is decoded twice. An array has a header
+    for each run of rows.
+    """
     if catalogue.arrays:
-        return dict(enumerate(Header(a.shape[1], a.shape[2], a.shape[3], extremes(a)) for a in catalogue.arrays))
-    return dict(each_readable(lambda row: header(catalogue.pictures[row]), rows, catalogue, skipped))
+        runs = (run for a in catalogue.arrays for run in np.array_split(a, min(len(a), 1 + a.size // 2**22)))
+        return [Header(run.shape[1], run.shape[2], run.shape[3], extremes(run)) for run in runs], {}
+    headers, decoded, spent = {}, {}, 0
+    scattered = np.random.RandomState(0).permutation(rows)
+    for row, (found, pixels) in each_readable(
+        lambda row: header(catalogue.pictures[row]), scattered, catalogue, skipped, 4
+    ):
+        headers[row] = found
+        if pixels is not None and (spent := spent + pixels.nbytes) <= memory:
+            decoded[row] = pixels
+        if spent > SAMPLE_BYTES and len(headers) >= SAMPLE_IMAGES and not every:
+            break
+    return [headers[row] for row in sorted(headers)], decoded
+
+
+def unskipped(catalogue: Catalogue, rows: np.ndarray, skipped: dict[str, str]) -> np.ndarray:
+    return rows[[catalogue.names[row] not in skipped for row in rows]] if skipped else rows
 
 
 @dataclass
@@ -54,9 +84,13 @@ class Pixels:
 
     catalogue: Catalogue
     format: Format
+    decoded: dict[int, np.ndarray] = field(default_factory=dict)  # by `headers_of`, and not yet used
+
+    def raw(self, row: int, side: int | None = None) -> np.ndarray:
+        return self.decoded.pop(row) if row in self.decoded else decode(self.catalogue.pictures[row], side)
 
     def picture(self, row: int) -> Tensor:
-        pixels = decode(self.catalogue.pictures[row], max(self.format.height, self.format.width))
+        pixels = self.raw(row, max(self.format.height, self.format.width))
         return self.format.conform(pixels[None])[0]
 
     def empty(self, count: int) -> Tensor:

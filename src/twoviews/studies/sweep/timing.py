@@ -10,11 +10,11 @@ import torch
 
 from twoviews.core.errors import InputError
 from twoviews.core.summary import SUMMARY
-from twoviews.deep.device import choose_device
+from twoviews.deep.device import choose_device, free_memory
 from twoviews.deep.training.config import LENGTHS, Config
 from twoviews.deep.training.length import steps_of
 from twoviews.deep.training.loop import Trainer
-from twoviews.deep.training.presets import resolve
+from twoviews.deep.training.presets import choose
 from twoviews.deep.training.session import prepare
 from twoviews.studies.sweep.cells import Cell, short_hash
 from twoviews.studies.sweep.work import ONE_AT_A_TIME
@@ -43,7 +43,7 @@ def pace_of(cell: Cell, device: str) -> Pace | None:
     """None if the trial broke for a reason that is no mistake of the user's. The cell then fails or not by itself."""
     place = choose_device(device)
     gpu = place.type == "cuda"
-    config = resolve(cell.settings | {"lr": 1e-6}, gpu)[0]  # a rate that cannot diverge
+    config = choose(cell.settings | {"lr": 1e-6}, free_memory(place))[0]  # a rate that cannot diverge
     batch = min(config.batch_size, _images(cell))
     try:
         with ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"), torch.random.fork_rng([place.index] * gpu):

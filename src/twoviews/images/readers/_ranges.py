@@ -1,0 +1,117 @@
+"""Black and white for images of more than 8 bits."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from twoviews.core.errors import InputError
+
+WHITES = (1, 255, 1023, 4095, 16383, 65535)
+NO_DATA = (-999, -9999, -99999, -32767, -32768)
+
+Range = tuple[float, float]
+Ranges = Range | tuple[Range, ...]  # for all channels, or for each
+
+
+def extremes(pixels: np.ndarray) -> np.ndarray | None:
+    """Of … × C × H × W, or None for 8 bits. C × 3 × (low, high): of all values, of the real ones, and of their core.
+
+    Real values leave out marks for no data. The core is what two neighbours both reach, as a hot pixel's do not.
+    """
+    if pixels.dtype == np.uint8:
+        return None
+    return np.array([_of_channel(plane) for plane in np.moveaxis(pixels, -3, 0)])
+
+
+def _of_channel(x: np.ndarray) -> list[Range]:
+    low, high = whole = _ends(x)
+    if not np.isfinite(whole).all():
+        raise InputError("Some pixels are NaN or infinite. Replace them, for example with numpy.nan_to_num.")
+    if low in NO_DATA or max(-low, high) > 1e30:
+        x = np.where(np.isin(x, NO_DATA) | (abs(x) > 1e30), np.nan, x)
+        low, high = _ends(x, np.fmin, np.fmax)
+    inner = x[(x > low) & (x < high)]
+    if inner.size and (span := np.ptp(ends := _ends(inner))):
+        # One value far from all others is a mark too, or a background. It stays apart, just outside the range.
+        low = ends[0] - span / 8 if ends[0] - low > 8 * span else low
+        high = ends[1] + span / 8 if high - ends[1] > 8 * span else high
+    pairs = [(x[..., 1:], x[..., :-1]), (x[..., 1:, :], x[..., :-1, :])]
+    pairs = [pair for pair in pairs if pair[0].size] or [(x, x)]
+    core_low = np.fmin.reduce([np.fmin.reduce(np.maximum(*pair), axis=None) for pair in pairs])
+    core_high = np.fmax.reduce([np.fmax.reduce(np.minimum(*pair), axis=None) for pair in pairs])
+    return [whole, (low, high), (np.fmax(core_low, low), np.fmin(core_high, high))]
+
+
+def _ends(x: np.ndarray, least: np.ufunc = np.minimum, most: np.ufunc = np.maximum) -> Range:
+    return float(least.reduce(x, axis=None)), float(most.reduce(x, axis=None))
+
+
+def usual_range(low: float, high: float) -> Range:
+    """The first usual full scale that holds these values. Negative ones, or under an eighth of it, get their own."""
+    if low < 0:
+        return low, max(high, 0.0)
+    white = next((white for white in WHITES if high <= white), high)
+    return 0.0, float(high if 0 < high < white / 8 else white)
+
+
+def choose_ranges(given: Any, images: Iterable[np.ndarray | None]) -> Ranges | None:
+    """From each image's `extremes`. The channels share a usual range, but for those that fill under a quarter of it."""
+    found = [each for each in images if each is not None]
+    if given is not None and not (isinstance(given, str) and given == "shared"):
+        return _checked(given)
+    if not found:
+        return None
+    whole = usual_range(*_ends(np.concatenate(found)[:, 0]))
+    if given:
+        return whole
+    channels = np.bincount([len(each) for each in found]).argmax()
+    own = [_robust(each) for each in np.stack([each for each in found if len(each) == channels], 1)]
+    if not any(own):
+        return whole
+    shared = usual_range(*_ends(np.array([pair for pair in own if pair])))
+    return _checked([pair if pair and 0 < np.ptp(pair) < np.ptp(shared) / 4 else shared for pair in own])
+
+
+def _robust(images: np.ndarray) -> Range | None:
+    """One channel's real values, as far as half a span beyond the cores of 99 in 100 images."""
+    if not len(images := images[np.isfinite(images).all((1, 2))]):
+        return None
+    low, high = _ends(images[:, 1])
+    under, over = (
+        np.quantile(images[:, 2, 0], 0.01, method="lower"),
+        np.quantile(images[:, 2, 1], 0.99, method="higher"),
+    )
+    margin = (over - under) / 2 if over > under else np.inf
+    return max(low, under - margin), min(high, over + margin)
+
+
+def _checked(given: Sequence[Any]) -> Ranges:
+    try:
+        pairs = tuple((float(low), float(high)) for low, high in np.atleast_2d(given))
+    except (TypeError, ValueError):
+        pairs = ()
+    if not (pairs and all(-np.inf < low < high < np.inf for low, high in pairs)):
+        raise InputError(
+            f'value_range must be (black, white) with black < white, such a pair for each channel, or "shared". '
+            f"It is {given}."
+        )
+    return pairs if len(set(pairs)) > 1 else pairs[0]
+
+
+def for_channels(ranges: Ranges, channels: int) -> np.ndarray:
+    """(black, white) × channels. An image with other channels than the ranges', as a grey one has, gets their hull."""
+    pairs = np.atleast_2d(ranges)
+    return (pairs if len(pairs) == channels else np.tile(_ends(pairs), (channels, 1))).T
+
+
+def to_bytes(pixels: np.ndarray, ranges: Ranges | None) -> Tensor:
+    """N × C × H × W. uint8 as it is; any other type with `ranges`, by default its usual one, spread over 0 to 255."""
+    if pixels.dtype == np.uint8:
+        return torch.from_numpy(np.require(pixels, requirements="W"))
+    low, high = for_channels(ranges or usual_range(*_ends(pixels)), pixels.shape[1])[..., None, None]
+    with np.errstate(over="ignore"):  # a mark for no data may be the largest float
+        scaled = (pixels.astype(np.float32) - low.astype(np.float32)) * (255 / (high - low)).astype(np.float32)
+    return torch.from_numpy(scaled).round_().clamp_(0, 255).byte()

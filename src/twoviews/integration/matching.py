@@ -1,0 +1,205 @@
+"""Find the populations that batches share, and from those alone each batch's shift.
+
+Mutual nearest neighbours (Haghverdi et al. 2018) pair some rows even of populations that have nothing to do with each
+other, and one pair's distance is mostly noise. So pairs are judged by their surroundings: the place of a row's
+neighbours in its own batch, against the place of their neighbours in the other. Seen from the centre of the data, the
+two places of a shared population lie in about one direction, and no further apart than the batches are overall.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import squareform
+from sklearn.metrics import pairwise_distances_argmin
+
+from twoviews.integration.batches import Batches
+from twoviews.integration.neighbours import averaging, directions, nearest, own_neighbours, squared_distances, squares
+
+ROUNDS = 3
+PARTNERS = 3  # among many groups, each is linked with twice as many others
+DISTANCES = 10**7  # in a round, over all links
+BEST = 0.3  # a link is as good as this quantile of its pairs' angles
+# Angles are chords between unit vectors: 1.41 is a right angle.
+FIRST, SURE, WIDEST = 0.3, 0.45, 0.9  # accepted before any shift is known; whatever the gap; and if the gap is small
+RADII, SHIFTS = 0.7, 1.5  # a small gap, in radii of the neighbourhood plus lengths of the shift between the batches
+
+
+class Link(NamedTuple):
+    """Two groups' mutual neighbours, and how far each of their rows' surroundings are from the other group."""
+
+    groups: tuple[int, int]
+    pairs: tuple[np.ndarray, np.ndarray]  # positions within each group
+    angles: tuple[np.ndarray, np.ndarray]
+    gaps: tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Matching:
+    batches: Batches  # whose sides also part the groups that could not be matched
+    shift: np.ndarray  # terms × columns
+    view: np.ndarray  # columns × k, the map under which the shifted rows were compared
+    pairs: np.ndarray  # 2 × pairs, across batches
+    near: np.ndarray  # 2 × pairs, within batches
+    found: np.ndarray  # rows × groups: 1 if the row's population is there, −1 if it is not, 0 if they were not compared
+
+    @property
+    def shared(self) -> np.ndarray:
+        return (self.found > 0).any(axis=1)
+
+    def shared_among(self, Z: np.ndarray, batches: Batches, compared: np.ndarray) -> np.ndarray:
+        """`shared` for more rows than were `compared`: each is like the nearest of those in its group."""
+        result, shared = np.zeros(len(Z), bool), self.shared
+        for own, known in zip(batches.members, self.batches.members, strict=True):
+            if shared[known].all() or not shared[known].any():
+                result[own] = shared[known].any()
+            else:
+                result[own] = shared[known][pairwise_distances_argmin(Z[own], Z[compared[known]])]
+        return result
+
+
+def compared_rows(batches: Batches, seed: int) -> np.ndarray:
+    """As many rows of each group as `match` can afford."""
+    return batches.sample(int(np.clip(np.sqrt(DISTANCES / max(len(_linked(batches.side)), 1)), 100, 1500)), seed)
+
+
+def match(U: np.ndarray, batches: Batches, k: int, noise: float, neighbours: int) -> Matching:
+    """U holds the rows on their principal axes, and `noise` is the variance of a direction that means nothing."""
+    members, shift = batches.members, np.zeros((len(batches.keys), U.shape[1]))
+    view = np.eye(U.shape[1], k)
+    for turn in range(ROUNDS):
+        Y = U - batches.moves(shift)
+        Z = (Y - Y.mean(axis=0)) @ view
+        around = [_Surroundings(Z[own], neighbours) for own in members]
+        links = [_link(a, b, around[a], around[b]) for a, b in _linked(batches.side)]
+        found = np.zeros((len(U), len(members)), np.int8)
+        for link, needed in zip(links, _needed_angles(links, len(members)), strict=True):
+            a, b = link.groups
+            apart = linalg.norm((batches.design[a] - batches.design[b]) @ shift)
+            for own, other, angle, gap in zip((a, b), (b, a), link.angles, link.gaps, strict=True):
+                small = (angle <= SURE) | (gap <= RADII * around[own].radius + SHIFTS * apart)
+                accepted = small & (angle <= max(WIDEST, 1.3 * needed)) if turn else angle <= max(FIRST, needed)
+                found[members[own], other] = np.where(accepted, 1, -1)
+        shift, pairs = _shifts(U, batches, links, found)
+        view = _view(U, batches.moves(shift), k, noise)
+
+    side = _sides(U, batches, shift, found, k)
+    if side.max() > batches.side.max():
+        found[side[batches.group][:, None] != side] = 0
+        batches = replace(batches, side=side)
+        shift, pairs = _shifts(U, batches, links, found)
+        view = _view(U, batches.moves(shift), k, noise)
+    near = [
+        [own.repeat(each.near[:, ::4].shape[1]), own[each.near[:, ::4].ravel()]]
+        for own, each in zip(members, around, strict=True)
+    ]
+    return Matching(batches, shift, view, pairs, np.hstack(near), found)
+
+
+def covariance(rows: np.ndarray) -> np.ndarray:
+    return np.atleast_2d(np.cov(rows.T, bias=True))
+
+
+def scatter(U: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """Half the mean outer product of the pairs' differences: for replicates, their covariance."""
+    graph = sparse.csr_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(len(U), len(U)))
+    return U.T @ (sparse.csgraph.laplacian(graph + graph.T) @ U) / max(2 * pairs.shape[1], 1)
+
+
+class _Surroundings:
+    """One group's rows, and for each the place and radius of its neighbourhood, in which the noise averages out."""
+
+    def __init__(self, Z: np.ndarray, neighbours: int) -> None:
+        self.Z, self.directions, self.count = Z, directions(Z), min(neighbours, max(2, len(Z) // 6))
+        self.near = own_neighbours(self.directions, self.count)
+        self.mean = averaging(self.near, len(Z))
+        self.place = self.mean @ (self.mean @ Z)
+        self.own_radius = np.sqrt(self.mean @ squares(Z - self.mean @ Z))
+        self.radius = self.smooth(self.own_radius)
+
+    def smooth(self, values: np.ndarray) -> np.ndarray:
+        return self.mean @ (self.mean @ values)
+
+    def against(self, there: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The angle and the gap to other places. Near the centre, directions mean little, so half a radius is added."""
+        there = self.mean @ there
+        one, other = (directions(np.column_stack([place, self.own_radius / 2])) for place in (self.place, there))
+        return self.smooth(np.sqrt(squares(one - other))), self.smooth(np.sqrt(squares(self.place - there)))
+
+
+def _link(a: int, b: int, one: _Surroundings, other: _Surroundings) -> Link:
+    D = squared_distances(one.directions, other.directions)
+    forth = averaging(nearest(D, other.count), len(other.Z))
+    back = averaging(nearest(np.ascontiguousarray(D.T), one.count), len(one.Z))
+    i, j = forth.multiply(back.T).nonzero()
+    angles, gaps = zip(one.against(forth @ other.Z), other.against(back @ one.Z), strict=True)
+    return Link((a, b), (i, j), angles, gaps)  # type: ignore[arg-type]
+
+
+def _linked(side: np.ndarray) -> list[tuple[int, int]]:
+    """All pairs of a side's groups or, of many, a ring in shuffled order: neighbouring batches are often alike."""
+    links = set()
+    for own in (np.random.default_rng(0).permutation(np.flatnonzero(side == s)) for s in range(side.max() + 1)):
+        for step in range(1, min(len(own), PARTNERS + 1)):
+            links |= {(min(pair), max(pair)) for pair in zip(own, np.roll(own, step), strict=True)}
+    return sorted(links)
+
+
+def _needed_angles(links: list[Link], n_groups: int) -> list[float]:
+    """For each link, the least angle at which its groups are joined, directly or through others.
+
+    So a strong batch effect still leaves pairs, but two batches that share nothing are not paired if a third joins them.
+    """
+    cost = np.full((n_groups, n_groups), 2.0) - 2 * np.eye(n_groups)
+    for (a, b), (i, j), angles, _ in links:
+        cost[a, b] = cost[b, a] = np.quantile(np.maximum(angles[0][i], angles[1][j]), BEST) if len(i) else 2.0
+    needed = squareform(hierarchy.cophenet(hierarchy.single(squareform(cost))))
+    return [needed[link.groups] + 1e-6 for link in links]
+
+
+def _shifts(U: np.ndarray, batches: Batches, links: list[Link], found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Least squares on the differences of the accepted pairs, and those pairs. Covariates go before combinations."""
+    normal, right = np.diag(np.where(batches.joint, 5.0, 1e-6)), np.zeros((len(batches.keys), U.shape[1]))
+    pairs = [np.zeros((2, 0), int)]
+    for (a, b), (i, j), _, _ in links:
+        both = np.array([batches.members[a][i], batches.members[b][j]])
+        pairs.append(both := both[:, (found[both[0], b] > 0) & (found[both[1], a] > 0)])
+        terms = np.flatnonzero(contrast := batches.design[a] - batches.design[b])
+        normal[np.ix_(terms, terms)] += both.shape[1] * np.outer(contrast[terms], contrast[terms])
+        right[terms] += np.outer(contrast[terms], (U[both[0]] - U[both[1]]).sum(axis=0))
+    return np.linalg.solve(normal, right), np.hstack(pairs)
+
+
+def _view(U: np.ndarray, moves: np.ndarray, k: int, noise: float) -> np.ndarray:
+    """The joint embedding of the shifted rows, with the shifts as Γ: what is left of them lies along them too."""
+    C, gamma = covariance(U - moves), covariance(moves)
+    W = linalg.eigh(C, gamma + (noise + 1e-12 * np.trace(gamma)) * np.eye(len(C)))[1][:, : -k - 1 : -1]
+    return W / np.sqrt((W**2).sum() / k)
+
+
+def _sides(U: np.ndarray, batches: Batches, shift: np.ndarray, found: np.ndarray, k: int) -> np.ndarray:
+    """The sets of groups that trusted links join."""
+    joined = np.zeros((len(batches.side),) * 2, bool)
+    for a, b in _linked(batches.side):
+        one, other = batches.members[a], batches.members[b]
+        if (found[one, b] > 0).any() and (found[other, a] > 0).any():
+            joined[a, b] = _trusted(U[one], U[other], (batches.design[a] - batches.design[b]) @ shift, k)
+    return sparse.csgraph.connected_components(joined, directed=False)[1]
+
+
+def _trusted(one: np.ndarray, other: np.ndarray, shift: np.ndarray, k: int) -> bool:
+    """Any two populations can be shifted on to each other. So the longer the shift is beside the batches' own spread,
+    the more their variation must have in common: nothing, some of the main axis, or most of the covariance."""
+    A, B = covariance(one), covariance(other)
+    length, spread = linalg.norm(shift), np.sqrt(max(np.trace(A[:k, :k]), np.trace(B[:k, :k])))
+    if length <= 0.5 * spread:
+        return True
+    if length <= 1.25 * spread:
+        (a, u), (b, v) = (linalg.eigh(each) for each in (A, B))
+        if u[:, -1] @ B @ u[:, -1] >= 0.12 * b[-1] or v[:, -1] @ A @ v[:, -1] >= 0.12 * a[-1]:
+            return True
+    if len(A) > 2:  # all batches have noise in common
+        A, B = (each - np.median(np.diag(each)) * np.eye(len(each)) for each in (A, B))
+    return bool(np.sum(A * B) >= 0.5 * linalg.norm(A) * linalg.norm(B))

@@ -1,0 +1,40 @@
+"""Nearest neighbours among a few thousand rows, where all the distances are cheaper than a tree."""
+
+import numpy as np
+from scipy import sparse
+
+
+def squared_distances(A: np.ndarray, B: np.ndarray) -> np.ndarray:
+    D = A @ (-2 * B.T)
+    D += squares(A)[:, None]
+    D += squares(B)
+    return np.maximum(D, 0, out=D)
+
+
+def squares(A: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", A, A)
+
+
+def directions(A: np.ndarray) -> np.ndarray:
+    """Rows of length 1."""
+    return (A / np.sqrt(np.maximum(squares(A), np.finfo(A.dtype).tiny))[:, None]).astype(np.float32)
+
+
+def nearest(D: np.ndarray, count: int) -> np.ndarray:
+    """The columns of each row's `count` least distances, in no order."""
+    count = min(count, D.shape[1])
+    return np.argpartition(D, count - 1, axis=1)[:, :count]
+
+
+def averaging(columns: np.ndarray, width: int) -> sparse.csr_array:
+    """The matrix that takes each row's mean over those columns."""
+    n, count = columns.shape
+    weights = np.full(n * count, 1 / count, np.float32)
+    return sparse.csr_array((weights, columns.ravel(), np.arange(0, n * count + 1, count)), shape=(n, width))
+
+
+def own_neighbours(A: np.ndarray, count: int) -> np.ndarray:
+    """Each row's nearest other rows. A row that is alone has itself."""
+    D = squared_distances(A, A)
+    np.fill_diagonal(D, np.inf)
+    return nearest(D, max(1, min(count, len(A) - 1)))

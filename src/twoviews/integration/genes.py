@@ -31,3 +31,9 @@ class Effects:
     def moves(self, Z: np.ndarray, batches: Batches) -> np.ndarray:
         weights = self.clusters.weights(Z).astype(self.offsets.dtype)
         return local_moves(weights, self.offsets, batches.design, batches.group)
+
+    def shares(self, Z: np.ndarray, batches: Batches, variances: np.ndarray) -> np.ndarray:
+        """For each feature, the share of its variance that is batch effect."""
+        some = slice(None, None, -(-len(Z) // 2000))
+        effect = self.moves(Z[some], batches[np.arange(len(Z))[some]]).var(axis=0)
+        return np.minimum(effect / np.where(variances > 0, variances, np.inf), 1)

@@ -5,6 +5,7 @@ from typing import Any
 
 from twoviews.core.errors import InputError
 from twoviews.diagnosis import Diagnosis, diagnose
+from twoviews.integration.offsets import Offsets
 from twoviews.jobs.options import NEIGHBOURS, ModelOptions, amount
 from twoviews.linear import Gaussian, JointEmbedding, Mask, Reconstruction, Thinning
 
@@ -18,24 +19,34 @@ class Fitted:
     verdict: str
     reasons: list[str]
     diagnosis: Diagnosis | None = None
+    # Where batches were matched:
+    pca: Any = None
+    offsets: Offsets | None = None
+    check: dict[str, Any] | None = None
+    shares: Any = None  # of each feature's variance that is batch effect
+    effects_of: Any = None
 
     @property
     def baseline(self) -> Any:
         """PCA of the same rows, where it comes at no cost."""
+        if self.pca is not None:
+            return self.pca
         return self.diagnosis.baseline if self.diagnosis else self.model if self.method == "pca" else None
 
 
 def fit_embedding(
-    X: Any, nuisance: dict[str, Any], options: ModelOptions, rank: int | None = None, y: Any = None
+    X: Any, nuisance: dict[str, Any], options: ModelOptions, rank: int | None = None, y: Any = None, known: Any = None
 ) -> Fitted:
     """`nuisance` holds the keywords of an estimator's `fit`, and `options.components` must be set.
 
     With `options.diagnose`, held-out items choose the method and its settings, or the labels `y` do. Without it, "auto"
-    is the joint embedding, or PCA if nothing is known of the nuisance. `rank` bounds the k of a linear method.
+    is the joint embedding, or PCA if nothing is known of the nuisance. `rank` bounds the k of a linear method, and
+    `known` is a Γ that was measured elsewhere.
     """
     k, method = options.components or 0, options.method
     settings: dict[str, Any] = {"augment": augmentations(options) or None, "random_state": options.seed}
     settings |= {"alignment": options.alignment, "shrinkage": options.shrinkage, "match": matches(options, nuisance)}
+    settings |= {} if known is None else {"nuisance": known}
     diagnosis = None
     if options.diagnose:
         linear = {"n_components": k, "method": method} if method != "spectral" else {"n_components": min(k, rank or k)}

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 from sklearn.base import BaseEstimator
-from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
 from twoviews.core.storage import Storable
@@ -27,6 +26,8 @@ class Clusters:
 
     @classmethod
     def of(cls, Z: np.ndarray, seed: int) -> Self:
+        from sklearn.cluster import KMeans  # slow to import, and not needed to apply a run
+
         rng, count = np.random.default_rng(seed), int(np.clip(len(Z) // ROWS_A_CLUSTER, 2, MOST_CLUSTERS))
         some = Z[rng.permutation(len(Z))[: 100 * count]]
         with warnings.catch_warnings():

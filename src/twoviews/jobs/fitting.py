@@ -5,6 +5,7 @@ from typing import Any
 
 from twoviews.core.errors import InputError
 from twoviews.diagnosis import Diagnosis, diagnose
+from twoviews.integration.genes import Effects
 from twoviews.integration.offsets import Offsets
 from twoviews.jobs.options import NEIGHBOURS, ModelOptions, amount
 from twoviews.linear import Gaussian, JointEmbedding, Mask, Reconstruction, Thinning
@@ -24,7 +25,7 @@ class Fitted:
     offsets: Offsets | None = None
     check: dict[str, Any] | None = None
     shares: Any = None  # of each feature's variance that is batch effect
-    effects_of: Any = None
+    effects: Effects | None = None
 
     @property
     def baseline(self) -> Any:

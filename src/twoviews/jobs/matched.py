@@ -16,20 +16,15 @@ from twoviews.integration.integrate import Axes, Nuisance, climb
 from twoviews.integration.offsets import Clusters
 from twoviews.jobs.fitting import Fitted, fit_embedding, matches
 from twoviews.jobs.options import EmbeddingOptions
+from twoviews.jobs.placing import covariates_of
 from twoviews.jobs.prepared import Prepared
 from twoviews.linear import JointEmbedding, Stream
 from twoviews.linear.embedders import LEVEL, Embedder
 from twoviews.linear.threads import one_pool
 from twoviews.linear.tune import DEFAULT_ALIGNMENT
-from twoviews.tables import group_ids
-from twoviews.tables.columns import find_column
 
 FEWEST_ROWS, MOST_BATCHES = 12, 500  # of a typical batch, to have neighbourhoods; and to solve for
 WIDEST_AUGMENTED = 4000  # features, as Γ is then a full matrix
-
-
-def covariates_of(others: pd.DataFrame, columns: Any) -> pd.DataFrame:
-    return pd.DataFrame({find_column(name, others.columns): group_ids(others, [name]) for name in columns})
 
 
 def batches_to_match(prepared: Prepared, options: EmbeddingOptions) -> Batches | None:
@@ -76,9 +71,9 @@ def fit_matched(stream: Stream, prepared: Prepared, batches: Batches, options: E
         method = options.method if rest or options.augment else "pca"
         fitted = fit_embedding(stream, rest, replace(options, method=method, match=None), y=y)
     else:
-        effects = Effects.of(axes.centred, ladder.Z, found.batches, found.shared, Clusters.of(ladder.Z, seed))
-        fitted.offsets, fitted.shares = offsets, effects.shares(ladder.Z, found.batches, axes.variances)
-        fitted.effects_of = found, axes.positions, effects.clusters
+        batches = replace(batches, side=found.batches.side)
+        fitted.effects = Effects(batches, axes.positions, found.shared, Clusters.of(ladder.Z, seed))
+        fitted.offsets, fitted.shares = offsets, fitted.effects.shares(axes.centred, ladder.Z, axes.variances)
         check["features"] = {features[j]: fitted.shares[j] for j in np.argsort(-fitted.shares)[:10]}
     sentence, reasons = words.verdict(check)
     if y is not None:  # the labels have chosen the method, which comes first

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.cluster import KMeans
 from sklearn.neighbors import NearestNeighbors
 
 from twoviews.core.errors import warn
@@ -41,6 +40,8 @@ def matched(problem: Problem, stream: Stream, design: Design, k: int, neighbours
 
 def lone_share(Z: np.ndarray, batch: np.ndarray, seed: int) -> float:
     """The share of rows in clusters where some batch has under a tenth of its due, if that is 15 rows or more."""
+    from sklearn.cluster import KMeans  # slow to import
+
     n_clusters = int(np.clip(len(np.unique(Z, axis=0)) // 60, 1, 12))
     counts = pd.crosstab(KMeans(n_clusters, n_init=3, random_state=seed).fit_predict(Z), batch).to_numpy()
     due = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(Z)

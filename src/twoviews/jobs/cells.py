@@ -11,8 +11,8 @@ import pandas as pd
 from twoviews.core.errors import InputError, near_misses, warn
 from twoviews.jobs.fit import fit_table
 from twoviews.jobs.options import EmbeddingOptions
+from twoviews.jobs.placing import representation
 from twoviews.jobs.prepared import Prepared, nuisance_of
-from twoviews.jobs.reading import representation
 from twoviews.jobs.table_run import TableRun
 from twoviews.linear.stream import dense
 from twoviews.tables import Table
@@ -106,7 +106,7 @@ def embed(
     values = _corrected(run, table) if corrected else None
 
     run.adata = adata if not copy else adata.to_memory(copy=True) if adata.isbacked else adata.copy()
-    run.key, run.use_rep = key_added, use_rep
+    run.key, run.use_rep, run._names = key_added, use_rep, adata.obs_names
     settings = {"method": method, "batch_key": batch_key, "replicates_key": replicates_key, "protect": protect}
     settings |= {"layer": layer, "use_rep": use_rep, "mask_var": mask_var if isinstance(mask_var, str) else None}
     settings |= {name: run.summary["config"][name] for name in ("counts", "match", "batches")}

@@ -23,12 +23,13 @@ def embed(run: str | Path, data: Any, out: str | Path, *, overwrite: bool = Fals
         raise InputError(f"Writing to {out} would destroy the data. Choose another --out.")
     if fitted.folder and out.resolve() in {fitted.folder / name for name in files_of(fitted.folder, fitted.summary)}:
         raise InputError(f"{out} is part of the run. Choose another --out.")
-    if options.flag_unusual and extension == ".npy":
-        raise InputError("An npy file has no place for the flags. Write .csv, .parquet or .h5ad.")
+    if (options.flag_unusual or options.label) and extension == ".npy":
+        raise InputError("An npy file has no place for flags or labels. Write .csv, .parquet or .h5ad.")
     refuse_existing(out, overwrite)
     if isinstance(fitted, TableRun):
         rows = fitted._open(data, options)
-        write_embedded(fitted, rows, out, options.corrected, options.flag_unusual)
+        placement = fitted._placement(rows, options)
+        write_embedded(fitted, rows, placement, out, options.corrected, options.flag_unusual)
     else:
         write_table(rows := fitted.call("embed", data, options.given()), out)
     note(f"Wrote {len(rows):,} rows to {out}.")

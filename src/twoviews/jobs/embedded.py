@@ -10,6 +10,7 @@ from scipy import sparse
 
 from twoviews.core.errors import InputError, listing, warn
 from twoviews.core.progress import note
+from twoviews.jobs.placing import Placement
 from twoviews.jobs.reading import with_progress
 from twoviews.jobs.scoring import Sample
 from twoviews.tables import Table
@@ -22,12 +23,13 @@ FLAGS = ["t2", "residual", "unusual"]
 def embedded_frames(
     run: Any,
     table: Table,
+    placement: Placement,
     *,
     corrected: bool = False,
     flag: bool = False,
     sample: Sample | None = None,
 ) -> Iterator[pd.DataFrame]:
-    """The table's non-feature columns, then z1…zk or the corrected features, then the flags.
+    """The table's non-feature columns, then z1…zk or the corrected features, then the findings and the flags.
 
     A `sample` is filled on the way, as when the table is the fitted one.
     """
@@ -41,16 +43,19 @@ def embedded_frames(
     if corrected and run.preprocess.steps:
         warn(f"The corrected rows are in the units that {run.preprocess.steps} gives, as that cannot be undone.")
     model, names = run.model, value_names(run, corrected)
-    others = renamed(table.others, [*names, *(FLAGS if flag else ())])
+    findings = pd.DataFrame(index=range(len(table))) if placement.findings is None else placement.findings
+    others = renamed(table.others, [*names, *findings, *(FLAGS if flag else ())])
     start = n_blank = n_unusual = 0
     n_missing = np.zeros(len(run.features), int)
     with with_progress(table, "Embedding") as read:
         for raw in read():
             rows = run.preprocess.transform(raw)
+            Z = placement.final(run, rows, start)
             if sample:
-                sample.collect(start, rows)
-            values = run.preprocess.inverse_transform(model.corrected(rows)) if corrected else model.transform(rows)
+                sample.collect(start, rows, Z)
+            values = run.preprocess.inverse_transform(Z @ model.patterns_ + model.mean_) if corrected else Z
             frame = pd.DataFrame(values, columns=names, index=range(start, start + len(values)))
+            frame = frame.join(findings.iloc[start : start + len(frame)])
             if flag:
                 t2, residual = model.unusual(rows)
                 unusual = (t2 > model.t2_limit_) | (residual > model.residual_limit_)
@@ -89,8 +94,8 @@ def renamed(others: pd.DataFrame, new: list[str]) -> pd.DataFrame:
     return others.rename(columns=names) if names else others
 
 
-def write_embedded(run: Any, table: Table, out: Path, corrected: bool, flag: bool) -> None:
-    frames, names = embedded_frames(run, table, corrected=corrected, flag=flag), value_names(run, corrected)
+def write_embedded(run: Any, table: Table, placement: Placement, out: Path, corrected: bool, flag: bool) -> None:
+    frames, names = embedded_frames(run, table, placement, corrected=corrected, flag=flag), value_names(run, corrected)
     if output_format(out) != ".h5ad":
         return write_frames(frames, out, names)
     if corrected and 8 * len(table) * len(names) > MAX_WHOLE_BYTES:
@@ -101,7 +106,7 @@ def write_embedded(run: Any, table: Table, out: Path, corrected: bool, flag: boo
         write_h5ad(out, others, X=values, names=names)
     elif table.format == "h5ad" and table.path.is_file():  # and not several
         flags = {f"twoviews_{name}": others[[name]].to_numpy() for name in FLAGS if flag}
-        copy_h5ad(table.path, out, {OBSM_KEY: values} | flags)
+        copy_h5ad(table.path, out, {OBSM_KEY: values} | flags, placement.findings)
     elif table.format == "cell_ranger" or 8 * len(table) * len(table.features) <= MAX_WHOLE_BYTES // 4:
         write_h5ad(out, others, obsm=values, X=table.matrix(), names=table.features)
     else:

@@ -1,15 +1,17 @@
 """From the linear embedding of a table to its final one: stored offsets for known batches, and new ones for others."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from twoviews.core.errors import InputError, listing, near_misses, warn
+from twoviews.core.errors import InputError, listing, near_misses, require, warn
 from twoviews.core.progress import note
 from twoviews.jobs.reading import with_progress
 from twoviews.tables import Table, group_ids
+from twoviews.tables._source import parsing
 from twoviews.tables.columns import find_column, match_columns
 
 FEWEST_ROWS = 20  # of a new batch, to learn its offsets from
@@ -35,6 +37,18 @@ class Placement:
 
 def covariates_of(others: pd.DataFrame, columns: Any) -> pd.DataFrame:
     return pd.DataFrame({find_column(name, others.columns): group_ids(others, [name]) for name in columns})
+
+
+def representation(cells: Any, name: str) -> Any:
+    """An AnnData whose values are this entry of `obsm`."""
+    anndata = require("anndata", "cells")
+    if isinstance(cells, str | Path) and Path(cells).suffix == ".h5ad":
+        with parsing(Path(cells), "an h5ad file"):
+            cells = anndata.read_h5ad(cells, backed="r")
+    if name not in (entries := getattr(cells, "obsm", {})):
+        raise InputError(f"The cells have no obsm[{name!r}], which use_rep names. {near_misses(name, entries)}")
+    values = entries[name]
+    return anndata.AnnData(values.to_numpy() if hasattr(values, "iloc") else values, obs=cells.obs.copy())
 
 
 def stored(run: Any, others: pd.DataFrame) -> Placement:

@@ -15,7 +15,7 @@ MOST_SCORED = 5000  # rows
 
 
 class Sample:
-    """Preprocessed rows, picked up during a pass that is made anyway. It takes whole items, but not just a few."""
+    """Preprocessed rows and their embedding, picked up during a pass. It takes whole items, but not just a few."""
 
     def __init__(self, n_rows: int, n_features: int, replicates: pd.Series | None) -> None:
         most, rng = int(np.clip(10**7 // n_features, 500, MOST_SCORED)), np.random.default_rng(0)
@@ -26,10 +26,12 @@ class Sample:
                 turn = np.where(codes < 0, turn, rng.random(len(items))[codes])
         self.positions = np.sort(np.argpartition(turn, min(most, n_rows - 1))[:most])
         self.parts: list[Chunk] = []
+        self.embedding: Any = None
 
-    def collect(self, start: int, rows: Chunk) -> None:
+    def collect(self, start: int, rows: Chunk, Z: np.ndarray) -> None:
         first, last = np.searchsorted(self.positions, [start, start + rows.shape[0]])
-        self.parts.append(rows[self.positions[first:last] - start])
+        self.parts.append(rows[wanted := self.positions[first:last] - start])
+        self.embedding = Z[wanted] if self.embedding is None else np.vstack([self.embedding, Z[wanted]])
 
     def rows(self) -> Chunk:
         return stack(self.parts)
@@ -45,7 +47,7 @@ def compare(run: Any, sample: Sample, labels: Any, nuisance: dict[str, Any]) -> 
     for name, model in (("model", run.model), ("pca", run.baseline)):
         if model is None:
             continue
-        Z = model.transform(rows)
+        Z = sample.embedding if name == "model" else model.transform(rows)
         found = {} if labels is None else probe_scores(Z, sample.values(labels), items)
         if labels is not None and not found and name == "model":
             warn("The label cannot be scored: it must be a quantity or have 2 to 200 classes, over several items.")

@@ -1,5 +1,6 @@
 """The run of `fit` on a table or on cells."""
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -12,15 +13,21 @@ from twoviews.core import storage
 from twoviews.core.errors import InputError
 from twoviews.core.files import write_text
 from twoviews.core.summary import EMBEDDING, MODEL, REPORT
+from twoviews.integration.offsets import Offsets
+from twoviews.integration.reference import Reference
 from twoviews.jobs.embedded import embedded_frames, value_names
 from twoviews.jobs.options import EmbedOptions, FileOptions, NuisanceOptions, flag
+from twoviews.jobs.placing import Placement, planned, representation, stored
 from twoviews.jobs.prepared import labels_of, replicate_columns
-from twoviews.jobs.reading import is_data, open_new, with_progress
+from twoviews.jobs.reading import is_data, open_new
 from twoviews.jobs.run import Run
 from twoviews.jobs.scoring import Sample, compare
 from twoviews.tables import Layout, Table, group_ids, read_table, write_table
 from twoviews.tables.columns import match_columns
 from twoviews.tables.preprocess import Preprocess
+
+_OF_CELLS = ("cells", "key", "use_rep")
+_MANY_GENES = 100  # of which a query may lack a few, unlike the markers of a panel
 
 
 @dataclass(repr=False)
@@ -34,9 +41,21 @@ class TableRun(Run):
     layout: Layout = field(default_factory=Layout)  # what carries over to new files; `sheet` is an AnnData's layer
     n_unnamed: int | None = None  # how many columns the fitted file had, if it did not name them
     summary: dict[str, Any] = field(default_factory=dict)
+    offsets: Offsets | None = None  # of the fitted batches
+    reference: Reference | None = None  # what new batches are mapped on to
+    cells: bool = False  # whether it was fitted on an AnnData or a Cell Ranger matrix
+    key: str = "twoviews"  # the name of its entries in an AnnData
+    use_rep: str | None = None  # the entry of `obsm` that holds its features
+    adata: Any = field(default=None, init=False, compare=False)  # what `cells.embed` wrote to
+    _names: Any = field(default=None, init=False, compare=False)  # of its cells at that time
     # What a run that was fitted without a folder holds in its place.
     _frame: pd.DataFrame | None = field(default=None, init=False, compare=False)
     _page: Callable[[], str] | None = field(default=None, init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        for step in (self.preprocess, self.model, self.baseline):
+            if hasattr(step, "set_output"):
+                step.set_output(transform="default")  # arrays, whatever scikit-learn's global setting
 
     @property
     def embedding(self) -> pd.DataFrame:
@@ -47,15 +66,42 @@ class TableRun(Run):
         return table.others.join(pd.DataFrame(table.matrix(), table.others.index, table.features))
 
     def transform(self, X: Any) -> np.ndarray:
-        """z1…zk for each raw row. X can also be a matrix with the run's features in order."""
-        chunks = self._open(X, FileOptions()).read() if is_data(X) else [X]
-        return np.vstack([self.model.transform(self.preprocess.transform(chunk)) for chunk in chunks])
+        """z1…zk for each raw row by itself: the linear map, less the offsets of its batch if the run knows that.
+
+        X can also be a matrix with the run's features in order.
+        """
+        if not is_data(X):
+            return self.model.transform(self.preprocess.transform(X))
+        table = self._open(X, FileOptions())
+        placement, start, parts = stored(self, table.others), 0, []
+        for raw in table.read():
+            parts.append(placement.final(self, self.preprocess.transform(raw), start))
+            start += raw.shape[0]
+        return np.vstack(parts)
+
+    def map(self, query: Any, batch_key: Any = None, label: str | None = None) -> Any:
+        """Correct the query's batches against the fitted rows, which do not move, and compare it with them.
+
+        An AnnData is returned with `obsm["X_twoviews"]`, and with `novel` in `obs`: whether the fitted rows lack a
+        cell's type. `label` names a column of the fitted rows, and adds LABEL_predicted and LABEL_confidence. Other
+        data give a frame with those columns. `batch_key` defaults to the run's, and without it the query is one batch.
+        """
+        options = EmbedOptions.of({"batch_key": batch_key, "label": label})
+        table = self._open(query, options)
+        placement = self._placement(table, options, anew=True)
+        if not hasattr(query, "obsm"):
+            return indexed_as(query, pd.concat(embedded_frames(self, table, placement)), table.layout)
+        assert placement.findings is not None
+        query.obsm[f"X_{self.key}"] = placement.Z
+        for name, column in placement.findings.items():
+            query.obs[name] = column.values
+        return query
 
     def embed(self, X: Any, /, **given: Any) -> pd.DataFrame:
         """The frame that `twoviews embed` writes, with that command's options."""
         options = EmbedOptions.of(given)
         table = self._open(X, options)
-        frames = embedded_frames(self, table, corrected=options.corrected, flag=options.flag_unusual)
+        frames = embedded_frames(self, table, self._placement(table, options), corrected=options.corrected, flag=options.flag_unusual)
         return indexed_as(X, pd.concat(frames), table.layout)
 
     def evaluate(self, X: Any, /, label: str | None = None, replicates: Any = None, **given: Any) -> dict[str, Any]:
@@ -72,12 +118,9 @@ class TableRun(Run):
             nuisance["batch"] = group_ids(table.others, batch_key)
         if label is None and not nuisance:
             raise InputError("There is nothing to score against. Name a column with --label, or with --replicates.")
-        labels, start = labels_of(table, label), 0
+        labels = labels_of(table, label)
         sample = Sample(len(table), len(self.preprocess.kept_), nuisance.get("replicates"))
-        with with_progress(table, "Embedding") as read:
-            for raw in read():
-                sample.collect(start, self.preprocess.transform(raw))
-                start += raw.shape[0]
+        deque(embedded_frames(self, table, planned(self, table), sample=sample), maxlen=0)
         return {"rows": len(sample.positions), "label": label, "scores": compare(self, sample, labels, nuisance)}
 
     def report(self) -> str:
@@ -87,16 +130,18 @@ class TableRun(Run):
     def restored(cls, objects: dict[str, Any], extra: dict[str, Any]) -> Self:
         """From the contents of model.safetensors."""
         layout, n_unnamed = Layout(**extra.get("layout", {})), extra.get("n_unnamed")
-        return cls(extra["features"], objects["preprocess"], objects["model"], objects["baseline"], layout, n_unnamed)
+        later = {name: extra[name] for name in _OF_CELLS if name in extra}  # format 1 has none
+        return cls(extra["features"], **objects, layout=layout, n_unnamed=n_unnamed, **later)
 
     def _is_model_file(self, path: Path) -> bool:
         """Any name that ends as a file's does, such as map.bin, and any name at all if there is only a model."""
         return not (self.summary and path.is_dir()) and (path.suffix[1:].isalpha() or not self.summary)
 
     def _save_model(self, path: Path) -> None:
-        objects = {"preprocess": self.preprocess, "model": self.model, "baseline": self.baseline}
+        self._relabel()
+        objects = {name: getattr(self, name) for name in ("preprocess", "model", "baseline", "offsets", "reference")}
         extra = {"features": self.features, "layout": asdict(self.layout), "n_unnamed": self.n_unnamed}
-        storage.save(path, objects, extra)
+        storage.save(path, objects, extra | {name: getattr(self, name) for name in _OF_CELLS})
 
     def _write(self, folder: Path) -> None:
         if self._page is None:
@@ -107,8 +152,24 @@ class TableRun(Run):
             write_table(self._frame, folder / EMBEDDING)
 
     def _open(self, data: Any, options: FileOptions) -> Table:
-        counts = self.preprocess.counts
-        return open_new(data, options, self.features, self.layout, self.n_unnamed, absent_as_zero=counts)
+        data, genes = representation(data, self.use_rep) if self.use_rep else data, self.cells and not self.use_rep
+        padded = self.preprocess.counts or (genes and len(self.features) >= _MANY_GENES)
+        return open_new(data, options, self.features, self.layout, self.n_unnamed, absent_as_zero=padded)
+
+    def _placement(self, table: Table, options: EmbedOptions, anew: bool = False) -> Placement:
+        self._relabel()
+        label, fitted = options.label, self.summary.get("config", {}).get("label")
+        if anew and label is None and self.reference and fitted in self.reference.labels_:
+            label = fitted
+        return planned(self, table, options.batch_key, label, anew)
+
+    def _relabel(self) -> None:
+        """Cells are usually annotated after they are embedded, and some are dropped."""
+        if self.adata is not None and self.reference is not None:
+            if (obs := self.adata.obs).index.equals(self._names):
+                self.reference.label(obs)
+            elif obs.index.is_unique:
+                self.reference.label(obs.reindex(self._names))
 
     def _about(self) -> str:
         method = self.summary.get("method", type(self.model).__name__)

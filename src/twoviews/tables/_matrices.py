@@ -4,6 +4,7 @@ import math
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from scipy import sparse
 
 from twoviews.core.errors import InputError, listing, near_misses, warn
 from twoviews.core.idx import read_idx
+from twoviews.linear.stream import dask_rows, is_dask, stack
 from twoviews.tables._source import (
     CHUNK_VALUES,
     Advance,
@@ -107,9 +109,21 @@ def open_idx(path: Path, layout: Layout) -> MatrixReader:
 
 
 def in_memory(path: Path | str, X: Any, names: list[str], others: pd.DataFrame) -> MatrixReader:
-    """Also takes the matrix of an AnnData that is backed by its file."""
+    """Also takes the matrix of an AnnData that is backed by its file, or by Dask."""
     X = X.tocsr() if sparse.issparse(X) else X
-    return MatrixReader(path, X.__getitem__, names, others, getattr(X, "size", math.prod(X.shape)))
+    rows = _by_blocks(dask_rows(X)) if is_dask(X) else X.__getitem__
+    return MatrixReader(path, rows, names, others, getattr(X, "size", math.prod(X.shape)))
+
+
+def _by_blocks(X: Any) -> Callable[[slice], Chunk]:
+    """Rows of a Dask array. A pass computes each block once, and holds one at a time."""
+    edges, block = np.cumsum([0, *X.chunks[0]]), lru_cache(1)(lambda i: X.blocks[i].compute())
+
+    def rows(wanted: slice) -> Chunk:
+        inside = np.flatnonzero((edges[:-1] < wanted.stop) & (edges[1:] > wanted.start))
+        return stack([block(i)[max(wanted.start - edges[i], 0) : wanted.stop - edges[i]] for i in inside])
+
+    return rows
 
 
 def _matrix(path: Path, array: Any, layout: Layout) -> Any:

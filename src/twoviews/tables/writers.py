@@ -87,14 +87,16 @@ def write_anndata(path: Path, cells: Any) -> None:
         anndata.io.write_elem(file, "/", cells)
 
 
-def copy_h5ad(source: Path, path: Path, obsm: dict[str, np.ndarray]) -> None:
-    """A copy of an h5ad file with more entries in `obsm`. Nothing else in it is read or changed."""
+def copy_h5ad(source: Path, path: Path, obsm: dict[str, np.ndarray], obs: pd.DataFrame | None = None) -> None:
+    """A copy of an h5ad file with more entries in `obsm` and columns in `obs`. Nothing else is read or changed."""
     anndata = require("anndata", "cells")
     with require("h5py", "cells").File(source, "r") as file:
         old = is_old(file)
+    added = {} if obs is None else {str(name): column.values for name, column in obs.items()}
     if old:  # which has no room for them
         cells = read_h5ad(source)
         cells.obsm.update(obsm)
+        cells.obs = cells.obs.assign(**added)
         return write_anndata(path, cells)
     with writing(path), atomic(path) as new:
         shutil.copyfile(source, new)
@@ -103,6 +105,10 @@ def copy_h5ad(source: Path, path: Path, obsm: dict[str, np.ndarray]) -> None:
                 anndata.io.write_elem(file, "obsm", {})
             for key, array in obsm.items():
                 anndata.io.write_elem(file["obsm"], key, array)
+            for key, column in added.items():
+                anndata.io.write_elem(file["obs"], key, column)
+            if added:
+                file["obs"].attrs["column-order"] = list(dict.fromkeys([*file["obs"].attrs["column-order"], *added]))
 
 
 @contextmanager

@@ -17,7 +17,9 @@ from twoviews.diagnosis.confounding import confounding
 from twoviews.jobs.design import sample_names
 from twoviews.jobs.embedded import embedded_frames
 from twoviews.jobs.fitting import Fitted, augmentations, fit_embedding, matches
+from twoviews.jobs.matched import batches_to_match, fit_matched
 from twoviews.jobs.options import BackboneOptions, EmbeddingOptions, FitOptions, flag
+from twoviews.jobs.placing import keeping_reference, stored
 from twoviews.jobs.prepared import Prepared, prepare
 from twoviews.jobs.reading import lasting_layout
 from twoviews.jobs.scoring import Sample, compare, score_rows
@@ -71,16 +73,21 @@ def fit_table(data: Any, prepared: Prepared, options: EmbeddingOptions, folder: 
     model, layout = fitted.model, lasting_layout(table, options)
     run = TableRun(table.features, preprocess, model, fitted.baseline, layout, table.n_unnamed)
     sample = Sample(len(table), len(preprocess.kept_), nuisance.get("replicates"))
-    frames = embedded_frames(run, table, sample=sample)
+    run.offsets, run.cells = fitted.offsets, table.format in ("h5ad", "anndata", "cell_ranger")
+    frames = embedded_frames(run, table, stored(run, table.others), sample=sample)
+    if run.cells or fitted.check:
+        frames = keeping_reference(run, table.others, frames)
     if folder:
         write_frames(frames, folder.new / EMBEDDING)
     else:
         run._frame = indexed_as(data, pd.concat(frames), table.layout)
+        run._effects, run._shares = fitted.effects, fitted.shares
 
     repeat, scores = options.repeat("fit", data), compare(run, sample, prepared.labels, nuisance)
     several = isinstance(data, list | tuple) and all(isinstance(part, str | Path) for part in data)
     chosen = {"data": data if several else table.path, "fill": preprocess.fill}
     chosen |= {"components": len(model.eigenvalues_), "match": matches(options, nuisance)}
+    chosen |= {"batches": "matched" if fitted.check else "means" if "batch" in nuisance else None}
     about = {"rows": len(table), "features": table.features, "other_columns": list(table.others.columns)}
     summary = {
         "method": fitted.method,
@@ -91,6 +98,7 @@ def fit_table(data: Any, prepared: Prepared, options: EmbeddingOptions, folder: 
         "verdict": fitted.verdict,
         "reasons": fitted.reasons,
         "scores": scores,
+        "batches": fitted.check,
         "diagnosis": fitted.diagnosis and fitted.diagnosis.to_dict(),
     }
     colours = {options.label: prepared.labels, ",".join(options.batch_key): nuisance.get("batch")}
@@ -98,7 +106,8 @@ def fit_table(data: Any, prepared: Prepared, options: EmbeddingOptions, folder: 
     run._page = partial(
         _page,
         title=table.path.resolve().name,
-        **{name: getattr(fitted, name) for name in ("verdict", "reasons", "model", "baseline", "diagnosis")},
+        **{name: getattr(fitted, name) for name in ("verdict", "reasons", "model", "baseline", "diagnosis", "check")},
+        embedding=sample.embedding,
         rows=sample.rows(),
         samples=sample_names(table.others.iloc[sample.positions], [options.order, *options.batch_key]),
         colours={name: sample.values(column) for name, column in colours.items() if name and column is not None},
@@ -117,7 +126,10 @@ def _fitted(prepared: Prepared, options: EmbeddingOptions, y: Any = None) -> Fit
     k = options.components or min(8, len(prepared.table) if options.method == "spectral" else rank)
     with prepared.stream("Fitting", options.scheduler) as stream:
         settled = replace(options, components=k, diagnose=options.diagnose is not False)
-        fitted = fit_embedding(stream, prepared.nuisance, settled, rank, y)
+        if batches := batches_to_match(prepared, settled):
+            fitted = fit_matched(stream, prepared, batches, settled, y)
+        else:
+            fitted = fit_embedding(stream, prepared.nuisance, settled, rank, y)
     labels, batch = None if options.label in options.protect else prepared.labels, prepared.nuisance.get("batch")
     if labels is not None and batch is not None and (caution := confounding(labels, batch, str(options.label))):
         fitted.verdict, fitted.reasons = caution[0], [caution[1], fitted.verdict, *fitted.reasons]

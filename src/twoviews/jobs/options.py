@@ -101,6 +101,8 @@ class EmbedOptions(FileOptions):
 
     corrected: bool = option(False, "Write the features with the nuisance taken out, not z1…zk.")
     flag_unusual: bool = option(False, "Add Hotelling's T², the residual, and whether either is too large.")
+    batch_key: Names = option((), "Map each of these batches on to the fitted rows. The run's by default.", "COL,COL")
+    label: str | None = option(None, "Transfer this column of the fitted rows, and flag kinds that they lack.", "COL")
     device: str = option("auto", "For images: auto, cpu, cuda, cuda:N or mps.", "NAME")
 
 
@@ -212,6 +214,9 @@ class TableOptions(FileOptions, PreprocessOptions, NuisanceOptions, ColumnOption
 class EmbeddingOptions(TableOptions, ModelOptions):
     """Model"""
 
+    batches: str | None = option(
+        None, "matched corrects by the populations that batches share; means takes out all that differs.", "HOW"
+    )
     scheduler: str | None = option(None, "A Dask scheduler whose workers share the fit.", "ADDRESS")
 
     def __post_init__(self) -> None:
@@ -220,6 +225,18 @@ class EmbeddingOptions(TableOptions, ModelOptions):
             raise InputError("--match pairs rows across batches, so it needs --batch-key.")
         if not self.counts and any(isinstance(step, str) and step.lower().startswith("thin") for step in self.augment):
             raise InputError("Thinning draws from counts, so it needs --counts.")
+        if self.batches not in (None, "matched", "means"):
+            raise InputError(f"--batches is matched or means, not {self.batches!r}.")
+        if self.batches and not self.batch_key:
+            raise InputError("--batches says how to treat the batches, so it needs --batch-key.")
+        if self.batches == "matched" and (other := self.why_not_matched()):
+            raise InputError(f"--batches matched does not go with {other}. Leave one of them out.")
+
+    def why_not_matched(self) -> str | None:
+        """The option, if any, under which the batch means are the nuisance: true replicates say more than matches."""
+        for name in self.given().keys() & {"replicates", "replicates_pattern", "order", "qc"}:
+            return flag(name)
+        return "--match 0" if self.match == 0 else f"--method {self.method}" if self.method in METHODS[3:] else None
 
 
 @dataclass(frozen=True, kw_only=True)

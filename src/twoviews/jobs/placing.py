@@ -1,5 +1,6 @@
 """From the linear embedding of a table to its final one: stored offsets for known batches, and new ones for others."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import pandas as pd
 
 from twoviews.core.errors import InputError, listing, near_misses, require, warn
 from twoviews.core.progress import note
+from twoviews.integration.reference import Reference
 from twoviews.jobs.reading import with_progress
 from twoviews.tables import Table, group_ids
 from twoviews.tables._source import parsing
@@ -51,6 +53,15 @@ def representation(cells: Any, name: str) -> Any:
     return anndata.AnnData(values.to_numpy() if hasattr(values, "iloc") else values, obs=cells.obs.copy())
 
 
+def keeping_reference(run: Any, others: pd.DataFrame, frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """The frames of the fitted rows. Once they have passed, the run has its reference."""
+    positions, parts = Reference.chosen(len(others)), []
+    for frame in frames:
+        parts.append(frame.iloc[frame.index.isin(positions), others.shape[1] :].to_numpy())
+        yield frame
+    run.reference = Reference.of(positions, np.vstack(parts), others)
+
+
 def stored(run: Any, others: pd.DataFrame) -> Placement:
     if run.offsets is None or not all(match_columns(run.offsets.columns_, others.columns)):
         return Placement()
@@ -63,8 +74,7 @@ def planned(run: Any, table: Table, batch_key: Any = (), label: str | None = Non
     if run.reference is None:
         if asked:
             raise InputError(
-                "This run keeps no reference to map on to. Fit it again, on cells or with --batch-key, and without "
-                "replicates or --batches means."
+                "This run keeps no reference to map on to. Fit it again: on cells, or with --batch-key and matched batches."
             )
         return placement
     if label is not None and label not in run.reference.labels_:

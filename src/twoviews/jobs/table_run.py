@@ -13,6 +13,7 @@ from twoviews.core import storage
 from twoviews.core.errors import InputError
 from twoviews.core.files import write_text
 from twoviews.core.summary import EMBEDDING, MODEL, REPORT
+from twoviews.integration.genes import Effects
 from twoviews.integration.offsets import Offsets
 from twoviews.integration.reference import Reference
 from twoviews.jobs.embedded import embedded_frames, value_names
@@ -50,6 +51,8 @@ class TableRun(Run):
     _names: Any = field(default=None, init=False, compare=False)  # of its cells at that time
     # What a run that was fitted without a folder holds in its place.
     _frame: pd.DataFrame | None = field(default=None, init=False, compare=False)
+    _effects: Effects | None = field(default=None, init=False, compare=False)
+    _shares: np.ndarray | None = field(default=None, init=False, compare=False)
     _page: Callable[[], str] | None = field(default=None, init=False, compare=False)
 
     def __post_init__(self) -> None:

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from twoviews.diagnosis import Diagnosis
 from twoviews.linear.embedders import Embedder, JointEmbedding
+from twoviews.report.batches import batch_sections
 from twoviews.report.page import Section, panel, render
 from twoviews.report.table_figures import plot_curves, plot_embedding, plot_loadings, plot_spectrum
 
@@ -26,11 +27,17 @@ def table_report(
     feature_names: Sequence[Any],
     scores: Sequence[Sequence[object]],
     repeat: Sequence[str],
+    embedding: Any = None,
+    check: dict[str, Any] | None = None,
 ) -> str:
-    """`rows` is a preprocessed sample, `colours` and `samples` have a value for each, and `scores` has a header."""
+    """`rows` is a preprocessed sample, `colours` and `samples` have a value for each, and `scores` has a header.
+
+    Where batches were matched, `embedding` is the sample's with their offsets, and `check` the summary's "batches".
+    """
     linear = isinstance(model, Embedder)
     models = {"PCA": model} if model is baseline else {"Before: PCA": baseline, "After": model}
     embeddings = {label: each.transform(rows) for label, each in models.items() if each is not None}
+    embeddings |= {} if embedding is None else {list(models)[-1]: embedding}
     sections = [
         Section(
             f"The embedding, coloured by {name}" if name else "The embedding",
@@ -39,10 +46,12 @@ def table_report(
         )
         for name, values in (colours or {"": None}).items()
     ]
+    sections += batch_sections(check) if check else []
     if len(scores) > 1:
-        text = "These come from the rows that were fitted, so the held-out figures in the verdict are stricter."
+        text = "These come from the rows that were fitted"
+        text += "." if check else ", so the held-out figures in the verdict are stricter."
         sections.append(Section("Scores", text, table=scores))
-    if diagnosis and diagnosis.curves:
+    if diagnosis and diagnosis.curves and not check:
         text = (
             "On held-out data, more alignment should lower the nuisance without losing signal: dashes mark each "
             "method's threshold, stars its chosen α, and bands the range over folds."

@@ -5,6 +5,7 @@ the rows, whatever their number.
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
@@ -44,13 +45,15 @@ class Axes:
         for place, raw in stream.chunks():
             first, last = np.searchsorted(positions, [place.start, place.stop])
             if last > first:
-                rows = stream.prepare((raw if hasattr(raw, "tocsr") else np.asarray(raw))[positions[first:last] - place.start])
+                rows = stream.prepare(
+                    (raw if hasattr(raw, "tocsr") else np.asarray(raw))[positions[first:last] - place.start]
+                )
                 X = np.empty((len(positions), stream.n_features), rows.dtype) if X is None else X
                 X[first:last] = dense(rows)
         assert X is not None
         check_finite(X, positions)
         X -= (mean := X.mean(axis=0, dtype=np.float64).astype(X.dtype))
-        U, lengths, V = randomized_svd(X, min(max(AXES, 3 * k), *X.shape), n_iter=3, random_state=seed)
+        _, lengths, V = randomized_svd(X, min(max(AXES, 3 * k), *X.shape), n_iter=3, random_state=seed)
         real = lengths > lengths[0] * 30 * np.finfo(X.dtype).eps
         variances = np.einsum("ij,ij->j", X, X, dtype=np.float64) / len(X)
         return cls(positions, X, mean, V[real].astype(float), (X @ V[real].T).astype(float), variances)
@@ -106,7 +109,8 @@ def climb(axes: Axes, found: Nuisance, linear: np.ndarray, W: np.ndarray, column
     before, batches = axes.U[:, : len(W)], found.batches
     check, shift = Check(before[found.compared], found.matching, seed), found.matching.shift @ W.T
     steps: list[np.ndarray] = [before, linear - batches.moves(shift)]
-    scores, rounds = [check(Z[found.compared]) for Z in steps], []
+    scores = [check(Z[found.compared]) for Z in steps]
+    rounds: list[Any] = []
     if scores[0].mixing >= MIXED:
         return Ladder(scores, 0, before, None)
     chosen = 1

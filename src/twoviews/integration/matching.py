@@ -47,7 +47,7 @@ class Matching:
 
     @property
     def shared(self) -> np.ndarray:
-        return (self.found > 0).any(axis=1)
+        return self.found.max(axis=1) > 0
 
     def shared_among(self, Z: np.ndarray, batches: Batches, compared: np.ndarray) -> np.ndarray:
         """`shared` for more rows than were `compared`: each is like the nearest of those in its group."""
@@ -135,7 +135,7 @@ def _link(a: int, b: int, one: _Surroundings, other: _Surroundings) -> Link:
     back = averaging(nearest(np.ascontiguousarray(D.T), one.count), len(one.Z))
     i, j = forth.multiply(back.T).nonzero()
     angles, gaps = zip(one.against(forth @ other.Z), other.against(back @ one.Z), strict=True)
-    return Link((a, b), (i, j), angles, gaps)  # type: ignore[arg-type]
+    return Link((a, b), (i, j), angles, gaps)
 
 
 def _linked(side: np.ndarray) -> list[tuple[int, int]]:
@@ -150,7 +150,7 @@ def _linked(side: np.ndarray) -> list[tuple[int, int]]:
 def _needed_angles(links: list[Link], n_groups: int) -> list[float]:
     """For each link, the least angle at which its groups are joined, directly or through others.
 
-    So a strong batch effect still leaves pairs, but two batches that share nothing are not paired if a third joins them.
+    So a strong batch effect still leaves pairs, but two batches that share nothing go unpaired if a third joins them.
     """
     cost = np.full((n_groups, n_groups), 2.0) - 2 * np.eye(n_groups)
     for (a, b), (i, j), angles, _ in links:

@@ -87,7 +87,7 @@ class Offsets(Storable, BaseEstimator):
 
     def known(self, covariates: pd.DataFrame) -> np.ndarray:
         """The rows whose every covariate has a fitted value, though their combination may be new."""
-        return np.isin(term_keys(covariates)[:, : len(self.columns_)], self.keys_).all(axis=1)
+        return np.isin(term_keys(covariates)[:, : len(self.columns_)], self.keys_).min(axis=1)
 
     def subtracted(self, Z: np.ndarray, covariates: pd.DataFrame) -> np.ndarray:
         """A value that the fit never saw adds nothing."""

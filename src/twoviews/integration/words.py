@@ -54,13 +54,17 @@ def verdict(check: dict[str, Any]) -> tuple[str, list[str]]:
         sentence = "The batches already mix, so they are left uncorrected."
         reasons.append(f"Their mixing is {before['mixing']:.2f}, where 0 is apart and 1 is as by chance.")
     else:
-        sentence = "The batches are corrected, and mix well." if after["mixing"] >= 0.8 else "The batches are corrected, but mix only in part."
+        sentence = (
+            "The batches are corrected, and mix well."
+            if after["mixing"] >= 0.8
+            else "The batches are corrected, but mix only in part."
+        )
         if after["kept"] < 0.7:
             sentence = "The batches are corrected, but at a cost: much of each one's own structure has changed."
         how = "a shift for each batch" + ("" if after["step"] == "shift" else f", and {after['step']} of local offsets")
         reasons += [
-            f"Mixing goes from {before['mixing']:.2f} to {after['mixing']:.2f}, where 0 is apart and 1 is as by chance, "
-            f"and {after['kept']:.0%} of each row's neighbours within its batch stay near it.",
+            f"Mixing goes from {before['mixing']:.2f} to {after['mixing']:.2f}, where 0 is apart and 1 is as by "
+            f"chance, and {after['kept']:.0%} of each row's neighbours within its batch stay near it.",
             f"That takes a linear map, {how}. No labels were used.",
         ]
     if apart:

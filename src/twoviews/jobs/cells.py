@@ -167,7 +167,9 @@ def _write(run: TableRun, settings: dict[str, Any], corrected: np.ndarray | None
         **{name: run.summary[name] for name in ("verdict", "reasons")},
     }
     if (check := run.summary["batches"]) and check["steps"]:
-        adata.uns[key]["check"] = pd.DataFrame(check["steps"]).set_index("step").assign(chosen=lambda steps: steps.index == check["chosen"])
+        adata.uns[key]["check"] = (
+            pd.DataFrame(check["steps"]).set_index("step").assign(chosen=lambda steps: steps.index == check["chosen"])
+        )
     # What an earlier call wrote under this key must not pass for this one's.
     adata.varm.pop(key, None)
     adata.var.drop(columns=f"{key}_batch_effect", errors="ignore", inplace=True)

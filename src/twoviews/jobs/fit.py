@@ -19,7 +19,7 @@ from twoviews.jobs.embedded import embedded_frames
 from twoviews.jobs.fitting import Fitted, augmentations, fit_embedding, matches
 from twoviews.jobs.matched import batches_to_match, fit_matched
 from twoviews.jobs.options import BackboneOptions, EmbeddingOptions, FitOptions, flag
-from twoviews.jobs.placing import keeping_reference, stored
+from twoviews.jobs.placing import CELLS, keeping_reference, stored
 from twoviews.jobs.prepared import Prepared, prepare
 from twoviews.jobs.reading import lasting_layout
 from twoviews.jobs.scoring import Sample, compare, score_rows
@@ -73,7 +73,7 @@ def fit_table(data: Any, prepared: Prepared, options: EmbeddingOptions, folder: 
     model, layout = fitted.model, lasting_layout(table, options)
     run = TableRun(table.features, preprocess, model, fitted.baseline, layout, table.n_unnamed)
     sample = Sample(len(table), len(preprocess.kept_), nuisance.get("replicates"))
-    run.offsets, run.cells = fitted.offsets, table.format in ("h5ad", "anndata", "cell_ranger")
+    run.offsets, run.cells = fitted.offsets, table.format in CELLS
     frames = embedded_frames(run, table, stored(run, table.others), sample=sample)
     if run.cells or fitted.check:
         frames = keeping_reference(run, table.others, frames)

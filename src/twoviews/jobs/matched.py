@@ -16,7 +16,7 @@ from twoviews.integration.integrate import Axes, Nuisance, climb
 from twoviews.integration.offsets import Clusters
 from twoviews.jobs.fitting import Fitted, fit_embedding, matches
 from twoviews.jobs.options import EmbeddingOptions
-from twoviews.jobs.placing import covariates_of
+from twoviews.jobs.placing import CELLS, covariates_of
 from twoviews.jobs.prepared import Prepared
 from twoviews.linear import JointEmbedding, Stream
 from twoviews.linear.embedders import LEVEL, Embedder
@@ -35,13 +35,17 @@ def batches_to_match(prepared: Prepared, options: EmbeddingOptions) -> Batches |
     others, protect = prepared.table.others, nuisance.get("protect")
     covariates = covariates_of(others, options.batch_key)
     sizes = pd.concat([covariates, pd.DataFrame(protect)], axis=1, ignore_index=True).value_counts(dropna=False)
-    if sizes.median() < FEWEST_ROWS or len(sizes) > MOST_BATCHES:
+    if any(dtype.kind == "f" for dtype in pd.DataFrame(protect).dtypes):
+        why = "Matching populations can protect groups but no quantity"
+    elif sizes.median() < FEWEST_ROWS or len(sizes) > MOST_BATCHES:
         why = f"Matching populations takes at most {MOST_BATCHES} batches, of {FEWEST_ROWS} rows or more"
     elif options.augment and len(prepared.preprocess.kept_) > WIDEST_AUGMENTED:
         why = f"With --augment, matching populations takes at most {WIDEST_AUGMENTED:,} features"
     else:
         return Batches.of(covariates, None if protect is None else pd.DataFrame(protect))
-    (warn if options.batches else note)(f"{why}, so all that differs between the batches counts as nuisance.")
+    (warn if options.batches or prepared.table.format in CELLS else note)(
+        f"{why}, so all that differs between the batches counts as nuisance."
+    )
     return None
 
 
@@ -99,7 +103,9 @@ def _linear(stream: Stream, axes: Axes, found: Nuisance, rest: Any, options: Emb
     else:
         rest = {name: np.asarray(values)[axes.positions] for name, values in rest.items()}
         options = replace(options, shrinkage=shrinkage * unit / found.corrected.var(axis=0).mean())
-        fitted = fit_embedding(found.corrected, rest, options, y=y if y is None else y[axes.positions], known=found.gamma)
+        fitted = fit_embedding(
+            found.corrected, rest, options, y=y if y is None else y[axes.positions], known=found.gamma
+        )
         _lift(fitted.model, axes)
     model, fitted.pca = fitted.model, _lift(pca, axes)
     model.nuisance, model.shrinkage, model.shrinkage_ = None, shrinkage, shrinkage

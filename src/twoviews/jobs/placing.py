@@ -18,6 +18,7 @@ from twoviews.tables.columns import find_column, match_columns
 
 FEWEST_ROWS = 20  # of a new batch, to learn its offsets from
 NOVEL = "novel"
+CELLS = ("h5ad", "anndata", "cell_ranger")  # the formats that hold them
 
 
 @dataclass(frozen=True)
@@ -74,11 +75,13 @@ def planned(run: Any, table: Table, batch_key: Any = (), label: str | None = Non
     if run.reference is None:
         if asked:
             raise InputError(
-                "This run keeps no reference to map on to. Fit it again: on cells, or with --batch-key and matched batches."
+                "This run keeps no reference to map on to. Fit it again: on cells, or with matched batches."
             )
         return placement
     if label is not None and label not in run.reference.labels_:
-        raise InputError(f"The fitted rows have no column of classes {label!r}. {near_misses(label, run.reference.labels_)}")
+        raise InputError(
+            f"The fitted rows have no column of classes {label!r}. {near_misses(label, run.reference.labels_)}"
+        )
     covariates = placement.covariates
     known = np.zeros(len(table), bool) if covariates is None else run.offsets.known(covariates)
     if not asked and (run.offsets is None or known.all()):
@@ -119,7 +122,9 @@ def _findings(found: pd.DataFrame, novel: np.ndarray, label: str | None) -> pd.D
     novel = novel | found["far"].to_numpy()
     if novel.any():
         note(f"{novel.sum():,} of {len(novel):,} rows are of a kind that the fitted rows seem to lack.")
-    votes = {f"{label}_predicted": found["predicted"], f"{label}_confidence": found["confidence"] * ~novel} if label else {}
+    votes = (
+        {f"{label}_predicted": found["predicted"], f"{label}_confidence": found["confidence"] * ~novel} if label else {}
+    )
     return pd.DataFrame(votes | {NOVEL: novel})
 
 

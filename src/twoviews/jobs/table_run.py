@@ -104,7 +104,9 @@ class TableRun(Run):
         """The frame that `twoviews embed` writes, with that command's options."""
         options = EmbedOptions.of(given)
         table = self._open(X, options)
-        frames = embedded_frames(self, table, self._placement(table, options), corrected=options.corrected, flag=options.flag_unusual)
+        frames = embedded_frames(
+            self, table, self._placement(table, options), corrected=options.corrected, flag=options.flag_unusual
+        )
         return indexed_as(X, pd.concat(frames), table.layout)
 
     def evaluate(self, X: Any, /, label: str | None = None, replicates: Any = None, **given: Any) -> dict[str, Any]:

@@ -26,7 +26,7 @@ def batch_sections(check: dict[str, Any]) -> list[Section]:
         ]
         first = int(not any(row[0] for row in rows))
         table = [row[first:] for row in [["mostly", "high in", "held by", "lacked by"], *rows]]
-        text = "These stay apart, largest first. Each is a kind of its own, or one that a batch has changed past recognition."
+        text = "These stay apart, largest first. Each is a kind of its own, or one that a batch has changed too much."
         sections.append(Section("Populations that only some batches hold", text, table=table))
     return sections
 

@@ -111,6 +111,21 @@ def test_biology_that_follows_the_batches_stays_if_anything_shows_it(simulated, 
     assert effect < 0.5 if told == "nothing" else effect == pytest.approx(1, abs=0.12)
 
 
+def test_replicates_overrule_the_study_rows_but_a_few_bad_peaks_do_not(simulated):
+    """The items of the last two batches are higher in eight features. Some are measured again in the first two."""
+    made = simulated(n=160, drift=0, qc_every=0)
+    again, source = np.arange(0, 80, 4), np.arange(80, 160, 4)
+    truth = made.clean + np.outer(made.batch >= 2, np.arange(40) < 8)
+    truth[again] = truth[source] + 0.1 * np.random.default_rng(1).normal(size=(20, 40))
+    X, item = truth + made.X - made.clean, np.arange(160)
+    item[again] = source
+    X[again[:4], 8:16] -= 4
+    Y = corrected(X, replace(made.design, item=item.astype(str)))
+    left = np.median((Y - truth)[80:], axis=0) - np.median((Y - truth)[:80], axis=0)
+    assert np.abs(left[:8]).max() < 0.15
+    assert np.abs(left[8:16]).max() < 0.25
+
+
 def test_the_planted_check_catches_what_flatters_the_qcs(simulated):
     made = simulated(shared=0.3, d=60)
 
@@ -149,7 +164,7 @@ def test_the_tests_are_scipys(simulated):
     wanted = stats.false_discovery_control(p) < 0.05
     assert 5 < wanted.sum() < 35
     np.testing.assert_array_equal(discoveries(p, 0.05), wanted)
-    np.testing.assert_array_equal(checks._compare(Y, first, ~first)[1], wanted)
+    np.testing.assert_array_equal(checks._hits(*checks._welch(Y, first[None]))[0], wanted)
 
 
 def test_confounding_is_measured_and_refused(simulated):

@@ -51,6 +51,10 @@ def squares(X: np.ndarray) -> np.ndarray:
 def within(X: np.ndarray, group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each cell less its group's mean, 0 where missing, and each feature's degrees of freedom."""
     values, seen = filled(X)
+    if not group.any() and len(X):
+        count = np.count_nonzero(seen, axis=0) if values is not X else np.full(X.shape[1], len(X))
+        deviations = values - ratio(values.sum(axis=0), count)
+        return deviations if values is X else deviations * seen, np.maximum(count - 1, 0)
     members = indicators(group)
     counts = members.T @ seen
     return (values - ratio(members.T @ values, counts)[group]) * seen, np.maximum(counts - 1, 0).sum(axis=0)
@@ -79,6 +83,12 @@ def discoveries(p: np.ndarray, rate: float) -> np.ndarray:
     """Benjamini and Hochberg's choice at a false discovery rate."""
     ranked = np.sort(p)
     return p <= ranked[ranked <= rate * np.arange(1, len(p) + 1) / len(p)].max(initial=-1)
+
+
+def medians(X: np.ndarray) -> np.ndarray:
+    """Of each row, without its missing cells."""
+    ranked, count = np.sort(X, axis=1), np.count_nonzero(~np.isnan(X), axis=1)
+    return np.take_along_axis(ranked, np.column_stack([(count - 1) // 2, count // 2]), axis=1).mean(axis=1)
 
 
 def middle(values: np.ndarray) -> float:

@@ -14,6 +14,7 @@ from twoviews.correction.design import Design, codes
 
 Correct = Callable[[np.ndarray, Design], np.ndarray]
 _FEWEST_HELD, _FEWEST_IN_A_TEST, _MOST_PLANTED = 3, 8, 10
+_SPLITS = 100
 
 
 @dataclass
@@ -38,6 +39,8 @@ class Planted:
     true_hits_uncorrected: float
     false_hits: float
     false_hits_by_chance: float  # with the same effects added after the correction, so that it cannot spread them
+    unlucky: float  # the share of many more splits in which chance gives over three
+    unluckiest: int  # and the most that it gives
 
 
 def precision(logs: np.ndarray, item: np.ndarray, raw: bool) -> np.ndarray:
@@ -99,26 +102,35 @@ def planted(X: np.ndarray, Y: np.ndarray, design: Design, correct: Correct, roun
         return None
     usable, typical = np.flatnonzero(counts >= 0.8 * np.median(counts[counts > 0])), middle(spread[counts > 0])
     size = 0.5 if 0.1 < typical < 2 else float(f"{typical:.1g}")
-    count, results = int(np.clip(len(usable) // 20, 1, _MOST_PLANTED)), []
-    for rng in np.random.default_rng(0).spawn(rounds):
-        raised = np.isin(sample, rng.permutation(sample[tested])[: tested.sum() // 2])
-        chosen = np.isin(np.arange(X.shape[1]), rng.choice(usable, count, replace=False))
-        effect, halves = size * np.outer(raised, chosen), (tested & raised, tested & ~raised)
-        found, hits = _compare(correct(X + effect, design), *halves)
-        whole, by_chance = _compare(Y + effect, *halves)
-        uncorrected = _compare(X + effect, *halves)[1]
-        recovered = 1 + middle((found - whole)[chosen]) / size
-        results.append(
-            [recovered, hits[chosen].sum(), uncorrected[chosen].sum(), *np.sum([hits, by_chance] & ~chosen, 1)]
-        )
-    return Planted(size, count, rounds, *np.mean(results, axis=0).tolist())
+    count, rng = int(np.clip(len(usable) // 10, 1, _MOST_PLANTED)), np.random.default_rng(0)
+    raised = np.array([np.isin(sample, rng.permutation(sample[tested])[: tested.sum() // 2]) for _ in range(_SPLITS)])
+    chosen = np.array([np.isin(np.arange(X.shape[1]), rng.choice(usable, count, replace=False)) for _ in raised])
+    halves = raised[:, tested]
+    untouched, *error = _welch(Y[tested], halves)
+    by_chance = (_hits(untouched + size * chosen, *error) & ~chosen).sum(axis=1)
+    before, *error = _welch(X[tested], halves[:rounds])
+    uncorrected, results = _hits(before + size * chosen[:rounds], *error), []
+    for k, own in enumerate(chosen[:rounds]):
+        found, *error = _welch(correct(X + size * np.outer(raised[k], own), design)[tested], halves[[k]])
+        recovered, [hits] = middle((found[0] - untouched[k])[own]) / size, _hits(found, *error)
+        results.append([recovered, hits[own].sum(), uncorrected[k, own].sum(), hits[~own].sum(), by_chance[k]])
+    means = np.mean(results, axis=0).tolist()
+    return Planted(size, count, rounds, *means, unlucky=float(np.mean(by_chance > 3)), unluckiest=int(by_chance.max()))
 
 
-def _compare(Y: np.ndarray, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The differences between two groups of rows, and which of them Welch's test finds."""
-    n = np.array([filled(Y[rows])[1].sum(axis=0) for rows in (first, second)])
-    variances = ratio(np.array([spread_within(Y[rows]) ** 2 for rows in (first, second)]), n)
-    difference, variance = mean_of(Y, first) - mean_of(Y, second), variances.sum(axis=0)
-    freedom = ratio(variance**2, ratio(variances**2, n - 1).sum(axis=0), 1)
-    p = 2 * special.stdtr(freedom, -ratio(np.abs(difference), np.sqrt(variance)))
-    return difference, discoveries(np.nan_to_num(p, nan=1), 0.05)
+def _welch(Y: np.ndarray, first: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each split of the rows in two: each feature's difference, its standard error and the degrees of freedom."""
+    values, seen = filled(Y - mean_of(Y, np.ones(len(Y), bool)))
+    groups = np.array([first, ~first], float)
+    n = groups @ seen
+    means = ratio(groups @ values, n, np.nan)
+    variances = ratio(groups @ values**2 - n * means**2, n * (n - 1), np.nan).clip(0)
+    variance = variances.sum(axis=0)
+    return means[0] - means[1], np.sqrt(variance), ratio(variance**2, ratio(variances**2, n - 1).sum(axis=0), 1)
+
+
+def _hits(difference: np.ndarray, error: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    t, p = ratio(np.abs(difference), error), np.ones(difference.shape)
+    large = t > 1.9  # no smaller one is significant
+    p[large] = 2 * special.stdtr(freedom[large], -t[large])
+    return np.array([discoveries(each, 0.05) for each in p])

@@ -18,7 +18,7 @@ def combined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def indicators(level: np.ndarray) -> sparse.csr_array:
-    return sparse.csr_array((np.ones(len(level)), (np.arange(len(level)), level)))
+    return sparse.csr_array((np.ones(len(level)), level, np.arange(len(level) + 1)))
 
 
 def coding(values: np.ndarray) -> list:

@@ -118,9 +118,11 @@ class Findings:
             f"({test.true_hits_uncorrected:.1f} without the correction), with {test.false_hits:.1f} false hits."
         )
         if test.false_hits > 1:
+            said += f" Chance alone gives {test.false_hits_by_chance:.1f} for the same halves."
+        if test.unluckiest > 5:
             said += (
-                f" Chance alone gives {test.false_hits_by_chance:.1f} in these draws: where features rise and fall "
-                "together, an unlucky split of the samples makes many hits at once, and no correction can help that."
+                f" The features rise and fall together, so false hits come in bursts: {test.unlucky:.0%} of random "
+                f"splits give 4 to {test.unluckiest} at once. No correction can help that without removing biology."
             )
         return said
 

@@ -5,7 +5,18 @@ from functools import partial
 
 import numpy as np
 
-from twoviews.correction.arrays import blocks, by_blocks, filled, mean_of, ratio, spaced, spread_within, squares, within
+from twoviews.correction.arrays import (
+    blocks,
+    by_blocks,
+    filled,
+    mean_of,
+    medians,
+    ratio,
+    spaced,
+    spread_within,
+    squares,
+    within,
+)
 from twoviews.correction.design import Design
 from twoviews.correction.shared import clear_effects
 
@@ -44,7 +55,7 @@ def technical_loading(X: np.ndarray, Y: np.ndarray, design: Design) -> Loading |
         return None
     centre = mean_of(Y, rows)
     sample = spaced(X.shape[1], 500)
-    level = np.ma.median(np.ma.masked_invalid(Y[:, sample] - centre[sample]), axis=1).filled(0)
+    level = np.nan_to_num(medians(Y[:, sample] - centre[sample]))
     for _ in range(2):
         own = by_blocks(partial(_spread_about, level[rows]), Y, rows) ** 2
         usable = (own > 0) & (by_blocks(spread_within, X, rows) > 0)

@@ -5,7 +5,18 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from twoviews.correction.arrays import by_blocks, f_test, filled, mean_of, ratio, spread_within, squares, within
+from twoviews.correction.arrays import (
+    by_blocks,
+    f_test,
+    filled,
+    mean_of,
+    medians,
+    middle,
+    ratio,
+    spread_within,
+    squares,
+    within,
+)
 from twoviews.correction.checks import precision
 from twoviews.correction.design import Design, codes, indicators
 
@@ -80,10 +91,10 @@ def suspects(X: np.ndarray, Y: np.ndarray, design: Design) -> pd.DataFrame:
     for kind, peers in ((design.qc, design.qc), (~design.qc, design.study)):
         if peers.sum() < 5:
             continue
-        deviations = np.ma.masked_invalid(Y[kind] - mean_of(Y, peers))
-        size = np.ma.median(np.abs(deviations[peers[kind]]), axis=0)
-        level = np.ma.median(deviations, axis=1).filled(np.nan)
-        distance = np.ma.median(np.abs(deviations) / size, axis=1).filled(np.nan)
+        deviations = Y[kind] - mean_of(Y, peers)
+        size = medians(np.abs(deviations[peers[kind]]).T)
+        level = medians(deviations)
+        distance = medians(np.abs(deviations) * ratio(1, size, np.nan))
         missing = np.isnan(X[kind]).mean(axis=1)
         measures.loc[kind] = np.column_stack([level, distance, missing])
         tests = {
@@ -92,10 +103,10 @@ def suspects(X: np.ndarray, Y: np.ndarray, design: Design) -> pd.DataFrame:
             "unlike the others": _unusual(np.log(distance.clip(1e-9)), 0.15),
             "many values missing": _unusual(missing, 0.04),
         }
-        reasons[kind] = [next((name for name, hit in tests.items() if hit[row]), "") for row in range(kind.sum())]
+        reasons[kind] = np.select(list(tests.values()), list(tests), "")
     return measures.assign(reason=reasons)
 
 
 def _unusual(values: np.ndarray, least_spread: float) -> np.ndarray:
-    excess = pd.Series(values) - pd.Series(values).median()
-    return (excess > _SUSPECT * max(1.4826 * excess.abs().median(), least_spread)).to_numpy()
+    excess = values - middle(values)
+    return excess > _SUSPECT * max(1.4826 * middle(np.abs(excess)), least_spread)

@@ -7,12 +7,13 @@ removes biology, and the same material then seems to change. What it seems to do
 import numpy as np
 from scipy import sparse
 
-from twoviews.correction.arrays import blocks, filled, ratio, squares, whitener, within
+from twoviews.correction.arrays import blocks, filled, medians, ratio, squares, whitener, within
 from twoviews.correction.design import Design, indicators
 from twoviews.correction.smoother import NONE, Curve, Smoother, Solution, evidence
 from twoviews.correction.trends import recentred
 
 _CLEAR = 4.0  # the log likelihood ratio at which a disagreement is believed
+_WILD = 3.0  # times the median deviation within items
 _SIZES = 0.5 * 6.0 ** np.arange(4)  # its variance, in units of the noise
 
 
@@ -68,10 +69,12 @@ def follow_replicates(Y: np.ndarray, design: Design) -> np.ndarray:
     sizes = np.r_[0, _SIZES / 4][:, None] * singular**2  # grid × directions
     for part in blocks(Y.shape[1], len(Y)):
         residual, freedom = _contrasts(Y[rows, part], design, rows, item), within(Y[rows, part], item)[1]
+        typical = np.nan_to_num(medians(np.where(residual == 0, np.nan, np.abs(residual)).T))
+        residual = residual.clip(-_WILD * typical, _WILD * typical)  # or one bad peak would move a whole batch
         along = U.T @ residual
         left = np.maximum(squares(residual) - (sizes / (1 + sizes)) @ along**2, 1e-300)
         likelihoods = -(freedom * np.log(left) + np.log1p(sizes).sum(axis=1, keepdims=True)) / 2
-        mended[part] = likelihoods.max(axis=0) - likelihoods[0] > _CLEAR
+        mended[part] = likelihoods.max(axis=0) - likelihoods[0] > 2 * _CLEAR  # their errors have long tails
         best = sizes[likelihoods.argmax(axis=0)].T * mended[part]
         Y[:, part] -= recentred(members @ (Vt.T @ ratio(along * best, (1 + best) * singular[:, None])), design)
     return mended
@@ -81,4 +84,4 @@ def _contrasts(values: np.ndarray, design: Design, rows: np.ndarray, item: np.nd
     """What differs within items, apart from anything protected that does."""
     deviations, protected = within(values, item)[0], within(design.protected_columns[rows], item)[0]
     basis = protected @ whitener(protected.round(12))
-    return deviations - basis @ (basis.T @ deviations)
+    return (deviations - basis @ (basis.T @ deviations)) * ~np.isnan(values)

@@ -7,12 +7,24 @@ So a direction in which the study rows vary much more than the QCs is left alone
 of a real effect with it, only its clear factors are used.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
-from twoviews.correction.arrays import blocks, discoveries, f_test, filled, mean_of, ratio, squares, whitener, within
+from twoviews.correction.arrays import (
+    blocks,
+    discoveries,
+    f_test,
+    filled,
+    mean_of,
+    ratio,
+    spaced,
+    squares,
+    whitener,
+    within,
+)
 from twoviews.correction.design import Design, codes
 
 SHRINKAGE, _BIOLOGY = 0.4, 0.3  # λ and c
@@ -21,7 +33,8 @@ _ALIGNMENTS = (1.0, 1 / 2), (1 / 4, 1 / 16)  # α², which multiplies Γ
 _WORTH_IT = 0.97  # of the noise, that is left
 _MOST_LOST = 0.06, 0.15  # the mean share of an effect in one feature that may go with the noise, into other features
 _LARGE_STUDY = 1200  # rows, beyond which that share falls as a test's standard error does
-_MOST_ROWS, _MOST_DIRECTIONS, FEWEST_REPEATS = 400, 128, 5
+_MOST_STUDY_ROWS = 2500
+_MOST_ROWS, _MOST_DIRECTIONS, _ENOUGH_QCS, FEWEST_REPEATS = 400, 128, 15, 5
 
 
 @dataclass
@@ -63,18 +76,20 @@ def remove_shared_noise(Y: np.ndarray, design: Design, known: SharedNoise | None
     effects, centre = clear_effects(Y, design), np.nan_to_num(mean_of(Y, design.study))
     columns = design.protected_columns - design.protected_columns[design.study].mean(axis=0)
     columns *= design.study[:, None]
-    Z = np.empty(Y.shape, np.float32)
-    for part in blocks(Y.shape[1], len(Y)):
-        Z[:, part] = filled(Y[:, part] - centre[part] - columns @ effects[:, part])[0]
+
+    def centred(part: slice) -> np.ndarray:
+        Z = Y[:, part] - centre[part]
+        return filled(Z - columns @ effects[:, part] if effects.any() else Z)[0]
+
     if known is not None:
-        _subtract(Y, Z, known)
+        _subtract(Y, centred, known)
         return known
 
     deviations, freedom = within(Y[rows] - columns[rows] @ effects, item)
     noise = np.sqrt(ratio(squares(deviations), freedom)) * (freedom >= FEWEST_REPEATS - 2)
-    study = Z[design.study]
-    if effects.any():  # they are biology, also in the rows whose group is not known
-        study += columns[design.study].astype(np.float32) @ effects.astype(np.float32)
+    # The protected effects stay in F: they are biology, also in the rows whose group is not known.
+    some = np.flatnonzero(design.study)[spaced(design.study.sum(), _MOST_STUDY_ROWS)]
+    study = filled((Y[some] - centre).astype(np.float32))[0]
     spread = np.sqrt(squares(study) / len(study))
     noise = np.where((noise > 1e-6 * spread) & (spread > 0), noise, 0)  # other features take no part
     if np.count_nonzero(noise) < 2:
@@ -83,7 +98,7 @@ def remove_shared_noise(Y: np.ndarray, design: Design, known: SharedNoise | None
     biology = _Biology(study)
     # The more the biology exceeds the noise, the better a real effect stands out in F, which then shields it.
     most_lost = np.clip(0.02 * np.median(ratio(spread, noise)[noise > 0] ** 2), *_MOST_LOST)
-    scaled, most_lost = ratio(deviations, noise), most_lost * min(1, _LARGE_STUDY / len(study)) ** 0.5
+    scaled, most_lost = ratio(deviations, noise), most_lost * min(1, _LARGE_STUDY / design.study.sum()) ** 0.5
     if (choice := _choose(scaled, item, biology, noise > 0, most_lost)) is None:
         return None
     bold, alignment = choice
@@ -97,22 +112,27 @@ def remove_shared_noise(Y: np.ndarray, design: Design, known: SharedNoise | None
     # The rows that taught the filter would come out too clean. Each gets what the others would have made of it.
     unseen = boldness * bold.left_out(alignment) + (1 - boldness) * careful.left_out(alignment)
     seen = deviations - deviations @ shared.readers @ shared.writers
-    _subtract(Y, Z, shared)
+    _subtract(Y, centred, shared)
     Y[rows] += (unseen * noise - seen) * (noise > 0)
     return shared
 
 
-def _subtract(Y: np.ndarray, Z: np.ndarray, shared: SharedNoise) -> None:
-    scores, writers = Z @ shared.readers.astype(np.float32), shared.writers.astype(np.float32)
-    for part in blocks(Y.shape[1], len(Y)):
-        Y[:, part] -= (writers[:, part].T @ scores.T).T
+def _subtract(Y: np.ndarray, centred: Callable[[slice], np.ndarray], shared: SharedNoise) -> None:
+    parts = list(blocks(Y.shape[1], len(Y) // 8 + 1))
+    readers, writers = shared.readers.astype(np.float32), shared.writers.astype(np.float32)
+    scores = sum(centred(part).astype(np.float32) @ readers[part] for part in parts)
+    for part in parts:
+        Y[:, part] -= (writers[:, part].T @ np.transpose(scores)).T
 
 
 def _references(design: Design) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that measure the same material, and their item, with the QCs as one. A few hundred are enough."""
+    """The rows that measure the same material, and their item, with the QCs as one. A few hundred are enough.
+
+    Replicates may differ in their biology too, so they serve only where the QCs are few.
+    """
     item, rng = design.material, np.random.default_rng(0)
-    qcs = rng.permutation(np.flatnonzero(design.qc))[: _MOST_ROWS // 2 if design.repeats.max() >= 0 else _MOST_ROWS]
-    repeats = np.flatnonzero(design.repeats >= 0)
+    qcs = rng.permutation(np.flatnonzero(design.qc))
+    repeats = np.flatnonzero((design.repeats >= 0) & (len(qcs) < _ENOUGH_QCS))
     repeats = repeats[np.argsort(rng.permutation(item.max() + 1)[item[repeats]], kind="stable")]
     rows = np.r_[qcs, repeats][:_MOST_ROWS]
     rows = rows[np.bincount(item[rows])[item[rows]] > 1]

@@ -47,4 +47,6 @@ class Origin:
         else:
             places_of = {name: j for j, name in enumerate(self.columns[-frame.shape[1] :])}
             columns |= {places_of[name]: values for name, values in zip(features, X.T, strict=True)}
-        return pd.DataFrame(columns, frame.index).set_axis(frame.columns, axis=1)
+        result = pd.DataFrame(columns, frame.index)
+        result.columns = frame.columns  # `set_axis` would copy the values again
+        return result

@@ -23,8 +23,10 @@ class FrameReader:
         self.columns = list(self._frame.columns)
 
     def numeric(self, among: Sequence[str]) -> list[str]:
-        frame = self._frame.loc[:, self._frame.columns.isin(among)]
-        words = frame.select_dtypes([object, "string"]).head(10_000)
+        chosen = np.flatnonzero(self._frame.columns.isin(among))
+        frame = self._frame.iloc[:0].iloc[:, chosen]  # the types, without a copy of the values
+        is_text = frame.set_axis(chosen, axis=1).select_dtypes([object, "string"]).columns
+        words = self._frame.head(10_000).iloc[:, is_text]
         found = set(frame.select_dtypes(np.number, "timedelta"))
         found.update(numeric_columns(blanked(self._cells(words), self._missing), words, self.decimal))
         return [name for name in frame.columns if name in found]
@@ -43,6 +45,9 @@ class FrameReader:
     def _numbers(self, frame: pd.DataFrame) -> np.ndarray:
         is_text = np.array([not pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes], bool)
         values = np.empty(frame.shape, np.float32 if (frame.dtypes == np.float32).all() else np.float64)
+        if not is_text.any():
+            values[:] = frame.to_numpy(values.dtype, na_value=np.nan)
+            return values
         values[:, ~is_text] = frame.loc[:, ~is_text].to_numpy(values.dtype, na_value=np.nan)
         words = frame.loc[:, is_text]
         parsed = measured(self._cells(words), self.decimal, self._missing)
@@ -78,7 +83,9 @@ def frame_rows(frame: pd.DataFrame) -> Iterator[Row]:
 
 def _with_ids(frame: pd.DataFrame) -> pd.DataFrame:
     """Names as text, and the index as the first columns, unless it only numbers the rows."""
-    index, frame = frame.index, frame.reset_index(drop=True).rename(columns=lambda name: str(name).strip())
+    index, columns = frame.index, frame.iloc[:0].rename(columns=lambda name: str(name).strip()).columns
+    frame = frame.copy(deep=False)
+    frame.index, frame.columns = pd.RangeIndex(len(frame)), columns
     if index.name is None and index.dtype.kind in "iu":
         return frame
     names = [str(name or "").strip() or "id" for name in index.names]

@@ -129,6 +129,7 @@ def _fit(data: ImageSource, options: FitOptions, size: Any, report: Any, progres
     config = {name: value if value != [] else None for name, value in options.config().items() if name in _TAKEN}
     content = {
         "verdict": f"{verdict} {fitted.verdict}" if fitted.diagnosis else verdict,
+        "reasons": fitted.reasons,
         "method": fitted.method,
         "config": config | {"n_components": k, "method": fitted.method, "size": size},
         "data": {"images": len(images), "labelled": int((described["label"] != "").sum())},

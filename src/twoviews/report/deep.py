@@ -15,9 +15,7 @@ from twoviews.report.page import Section, render
 def deep_report(summary: dict[str, Any], findings: Findings) -> str:
     """One self-contained HTML page."""
     trained = summary["kind"] == "deep"
-    cautions = (summary.get("diagnosis") or {}).get("reasons", []) + [_FROZEN_CAUTION] * bool(
-        summary["config"]["inject"]
-    )
+    cautions = summary.get("reasons", []) + ([_FROZEN_CAUTION] if summary["config"]["inject"] else [])
     verdict, reasons = _outcome(summary, findings) if trained else (summary["verdict"], cautions)
     if summary["skipped"]:
         reasons.append(f"Files that could not be read: {len(summary['skipped']):,}. summary.json lists them.")

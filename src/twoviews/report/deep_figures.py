@@ -48,14 +48,22 @@ def grid(columns: Mapping[str, np.ndarray]) -> Figure:
     side = min(1.2, 4.6 / len(columns))
     shape = np.clip(first.shape[2] / first.shape[3], 0.3, 1.5)
     figure = panel(side * len(columns), side * shape * len(first) + 0.3)
-    figure.get_layout_engine().set(w_pad=0.02, h_pad=0.02, wspace=0, hspace=0)  # type: ignore[union-attr,call-arg]
-    cells = figure.subplots(len(first), len(columns), squeeze=False)
-    for column, (caption, images) in zip(cells.T, columns.items(), strict=True):
-        column[0].set_title(caption, fontsize=9)
-        for axes, image in zip(column, images, strict=True):
-            axes.imshow(image[np.minimum(range(3), len(image) - 1)].transpose(1, 2, 0), interpolation="nearest")
-            axes.set_axis_off()
+    sides = np.max([images.shape[2:] for images in columns.values()], 0)
+    sides *= -(-128 // sides.max())
+    cells, gap = np.stack([_enlarged(images, *sides) for images in columns.values()]), sides.max() // 32
+    cells = np.pad(cells, [(0, 0)] * 3 + [(0, gap)] * 2, constant_values=255)
+    across, down, _, height, width = cells.shape
+    axes = figure.subplots()  # one picture, since laying out an axes for each image is slow
+    axes.imshow(cells.transpose(1, 3, 0, 4, 2).reshape(down * height, across * width, 3), interpolation="nearest")
+    axes.set(frame_on=False, yticks=[], xticks=width * (np.arange(across) + 0.5) - gap, xticklabels=list(columns))
+    axes.tick_params(length=0, labelsize=9, labeltop=True, labelbottom=False)
     return figure
+
+
+def _enlarged(images: np.ndarray, height: int, width: int) -> np.ndarray:
+    count, channels, high, wide = images.shape
+    rows, columns = np.arange(height) * high // height, np.arange(width) * wide // width
+    return images[np.ix_(np.arange(count), np.minimum(range(3), channels - 1), rows, columns)]
 
 
 def map_points(features: np.ndarray) -> np.ndarray:

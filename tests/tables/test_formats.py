@@ -82,6 +82,19 @@ def test_parquet_parts_come_in_order_with_their_folder_keys(tmp_path):
         read_table(tmp_path)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_wide_parquet_folder_reads_as_pandas_reads_it_in_every_pass(tmp_path, dtype):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(9, 2100)).astype(dtype)).add_prefix("f")
+    frame.iloc[3, 2050] = np.nan
+    if dtype is np.float64:
+        frame["f7"] = pd.array([1, None, *range(7)], "Int64")
+    frame[:5].to_parquet(tmp_path / "1.parquet", index=False, row_group_size=2)
+    frame[5:].iloc[:, ::-1].to_parquet(tmp_path / "2.parquet", index=False)
+    table = read_table(tmp_path)
+    for _ in range(2):
+        np.testing.assert_array_equal(table.matrix(), frame.to_numpy(dtype, na_value=np.nan), strict=True)
+
+
 def test_parquet_nulls_infinity_text_and_transposition(tmp_path):
     path = tmp_path / "t.parquet"
     pd.DataFrame({"n": pd.array([1, None], "Int64"), "id": pd.array([7, None], "Int64"), "t": "x"}).to_parquet(path)

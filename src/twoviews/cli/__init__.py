@@ -3,6 +3,8 @@
 Command modules import what they need inside that function, so that `--help` starts at once.
 """
 
+import atexit
+import gc
 import importlib
 import io
 import logging
@@ -30,7 +32,11 @@ for _module in pkgutil.iter_modules(__path__):
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command. A user's mistake gives one message and exit status 2."""
+    own_process = arguments is None
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if own_process:  # or the collector walks the libraries' objects again and again, for a tenth of a short command
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every encoding has α
     handler, level, token = logging.StreamHandler(), LOG.level, ON_COMMAND_LINE.set(True)

@@ -56,8 +56,13 @@ class Scatter:
         n = len(rows)
         with np.errstate(all="ignore"):
             mean = (np.ones(n, rows.dtype) @ rows).astype(np.float64) / n
-            squares = gram(rows)
-            squares -= np.outer(n * mean, mean)
+            return cls.about(n, mean, gram(rows))
+
+    @classmethod
+    def about(cls, n: int, mean: np.ndarray, squares: np.ndarray) -> "Scatter":
+        """From the sum of outer products about zero, which is overwritten a few rows at a time."""
+        for first in range(0, len(mean), 256):
+            squares[first : first + 256] -= np.outer(n * mean[first : first + 256], mean)
         return cls(n, mean, squares)
 
     @property
@@ -138,8 +143,7 @@ class Groups:
         squares = gram(pooled.mean) * m[0] if equal else gram(pooled.mean * np.sqrt(m, dtype=self.mean.dtype)[:, None])
         mean = (m.astype(self.mean.dtype) @ pooled.mean).astype(np.float64) / n
         squares += within
-        squares -= np.outer(n * mean, mean)
-        return Scatter(n, mean, squares), Within(n - len(pooled), within)
+        return Scatter.about(n, mean, squares), Within(n - len(pooled), within)
 
 
 @dataclass(frozen=True)

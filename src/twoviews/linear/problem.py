@@ -124,7 +124,7 @@ class RowsProblem(Problem):
         if pieces:
             batches = None if batch is None else Groups.of(self.rows - reducer.origin, batch).pool()[0]
             folds += reducer.settle(Groups.join(pieces), batches)
-        return self._views_of(folds)
+        return self.recipe(sum(folds, Moments()), overwrite=True)
 
 
 def embed(views: Views, method: str, k: int, sigma: np.ndarray, whiten: bool = False) -> Solution:

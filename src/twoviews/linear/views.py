@@ -86,14 +86,14 @@ class Recipe:
         """Γ that does not come from the moments."""
         return reduce(add, (source.matrix(None) for source in self.fixed), np.zeros(len(self.reducer.origin)))
 
-    def __call__(self, moments: Moments) -> Views:
+    def __call__(self, moments: Moments, overwrite: bool = False) -> Views:
         rows, origin, y_origin = moments.rows, self.reducer.origin, self.reducer.y_origin
         assert rows is not None
         d, n = len(origin), rows.n
         x, y = slice(d), slice(d, d + len(y_origin))
         view = slice(y.stop, None) if self.n_views else x
         with np.errstate(all="ignore"):
-            second = rows.squares / n
+            second = np.divide(rows.squares, n, out=rows.squares if overwrite else None)
             if not self.center:
                 mean = rows.mean + np.concatenate([origin, y_origin, origin][: 3 if self.n_views else 2])
                 second += np.outer(mean, mean)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import jinja2
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from twoviews.report.hover import named_points
@@ -37,5 +38,6 @@ def render(title: str, verdict: str, reasons: Sequence[str], sections: Sequence[
 
 def _png(figure: Figure) -> str:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=150)
+    figure.set_dpi(150)
+    FigureCanvasAgg(figure).print_png(buffer)  # savefig would draw it twice
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

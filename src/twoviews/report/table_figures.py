@@ -76,6 +76,8 @@ def plot_curves(ax: Axes, diagnosis: Diagnosis, quantity: str = "nuisance") -> A
             ax.axvline(threshold, color=colour, linestyle="--", linewidth=1)
     ax.axhline(getattr(diagnosis.candidates[PCA], quantity).mean(), color=METHOD_COLOURS[PCA], ls=":", label="PCA")
     ax.set_xscale("symlog", linthresh=0.01, linscale=0.5)
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.minorticks_off()
     ax.set(
         xlabel="alignment α", ylabel="nuisance share" if quantity == "nuisance" else "signal kept", xlim=(-0.002, 1500)
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.io
+import scipy
 
 from twoviews.core.errors import InputError, listing, near_misses, require
 from twoviews.core.progress import note

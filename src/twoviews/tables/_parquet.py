@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -11,7 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from twoviews.core.errors import InputError, listing
-from twoviews.tables._source import CHUNK_VALUES, Advance, Read, check_names, check_shape, check_whole, parsing
+from twoviews.tables._source import CHUNK_VALUES, Advance, Read, Spill, check_names, check_shape, check_whole, parsing
+
+# Each column costs time in each pass, so a wide table is decoded once, into a scratch file, unless it has more values.
+WIDE, MOST_SPILLED = 500, 2**27
 
 
 def parts(folder: Path) -> list[Path]:
@@ -82,7 +86,27 @@ class ParquetReader:
                         values[:] = column.to_numpy(zero_copy_only=False)
                     yield chunk.T
 
-        return pd.concat([self._frame(file, others) for file in self._files], ignore_index=True), read
+        frame = pd.concat([self._frame(file, others) for file in self._files], ignore_index=True)
+        if len(features) < WIDE or len(frame) * len(features) > MOST_SPILLED:
+            return frame, read
+        spill = Spill(len(features), dtype)
+        for file in self._files:
+            rows = self._by_columns(file, features, dtype)
+            for part in np.array_split(rows, 1 + rows.size // CHUNK_VALUES):
+                spill.append(part)
+            advance(len(rows))
+        pa.default_memory_pool().release_unused()
+        return frame, spill.read
+
+    def _by_columns(self, file: Path, names: list[str], dtype: Any) -> np.ndarray:
+        """All the file's rows. An open column takes much memory, so few are open at once."""
+        with parsing(file, "Parquet"), pq.ParquetFile(file, pre_buffer=False) as reader:
+            columns = np.empty((len(names), reader.metadata.num_rows), dtype)
+            for first in range(0, len(names), step := int(np.clip(2**20 // max(columns.shape[1], 1), 1, 2000))):
+                some = names[first : first + step]
+                for values, column in zip(columns[first:], reader.read(some).select(some).columns, strict=False):
+                    values[:] = column.to_numpy()
+        return columns.T
 
     def _batches(self, file: Path, names: list[str]) -> Iterator[pa.RecordBatch]:
         # Unbuffered, a whole row group would be held: a million rows as pandas writes them.

@@ -1,5 +1,7 @@
 """What the readers of all formats share: their interface, the limits on size, and errors for damaged files."""
 
+import tempfile
+import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -46,6 +48,26 @@ class Reader(Protocol):
 
     def load(self, features: list[str], advance: Advance) -> tuple[pd.DataFrame, Read]:
         """The other columns whole, and a function that starts a pass over the features."""
+
+
+class Spill:
+    """Rows in an anonymous scratch file."""
+
+    def __init__(self, width: int, dtype: Any = np.float64) -> None:
+        self._width, self._dtype = width, np.dtype(dtype)
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.raw.close)  # without the flush, which a full disk fails
+
+    def append(self, values: np.ndarray) -> None:
+        with writing(f"A scratch file in {tempfile.gettempdir()} (TMPDIR)"):
+            self._file.write(np.ascontiguousarray(values).data)
+            self._file.flush()
+
+    def read(self) -> Iterator[np.ndarray]:
+        count = max(1, CHUNK_VALUES // self._width) * self._width
+        for start in range(0, self._file.seek(0, 2), self._dtype.itemsize * count):
+            self._file.seek(start)
+            yield np.fromfile(self._file, self._dtype, count).reshape(-1, self._width)
 
 
 def check_shape(name: object, n_rows: int, n_columns: int) -> None:

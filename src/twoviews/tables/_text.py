@@ -1,8 +1,6 @@
 """Text cells, from CSV or a workbook. They are parsed once; later passes read the numbers from a scratch file."""
 
 import re
-import tempfile
-import weakref
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
@@ -17,7 +15,7 @@ from twoviews.core.errors import InputError, warn
 from twoviews.tables._header import find_table
 from twoviews.tables._numbers import NONDETECT, blanked, decimal_mark, matches, measured, numeric_columns
 from twoviews.tables._rows import Row
-from twoviews.tables._source import CHUNK_VALUES, Advance, Layout, Read, check_names, check_shape, writing
+from twoviews.tables._source import Advance, Layout, Read, Spill, check_names, check_shape
 from twoviews.tables._turned import Turned
 
 BLOCK_CELLS = 1_000_000
@@ -66,7 +64,7 @@ class TextReader:
         chosen = set(features)
         others = [name for name in self.columns if name not in chosen]
         self._find_decimal(self._blanked(self._first, features))
-        numbers, texts, n_rows = _Spill(len(features)), [], 0
+        numbers, texts, n_rows = Spill(len(features)), [], 0
         for block in chain([self._first], self._blocks):
             n_rows += len(block[0])
             check_shape(self._path, n_rows, 0)
@@ -139,23 +137,3 @@ def _blocks(rows: Iterator[Row], width: int) -> Iterator[tuple[list[int], pa.Arr
     while block := list(islice(rows, max(10, BLOCK_CELLS // width))):
         cells = pa.array(list(chain.from_iterable(cells for _, cells in block)), pa.string())
         yield [number for number, _ in block], cells
-
-
-class _Spill:
-    """Rows of float64 in an anonymous scratch file."""
-
-    def __init__(self, width: int) -> None:
-        self._width = width
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.raw.close)  # without the flush, which a full disk fails
-
-    def append(self, values: np.ndarray) -> None:
-        with writing(f"A scratch file in {tempfile.gettempdir()} (TMPDIR)"):
-            self._file.write(values.data)
-            self._file.flush()
-
-    def read(self) -> Iterator[np.ndarray]:
-        count = max(1, CHUNK_VALUES // self._width) * self._width
-        for start in range(0, self._file.seek(0, 2), 8 * count):
-            self._file.seek(start)
-            yield np.fromfile(self._file, np.float64, count).reshape(-1, self._width)

@@ -56,7 +56,7 @@ def table_report(
             "On held-out data, more alignment should lower the nuisance without losing signal: dashes mark each "
             "method's threshold, stars its chosen α, and bands the range over folds."
         )
-        figures = [_figure(plot_curves, diagnosis, quantity) for quantity in ("nuisance", "kept")]
+        figures = [_figure(plot_curves, diagnosis, quantity, fixed=True) for quantity in ("nuisance", "kept")]
         sections.append(Section("How much alignment", text, figures))
     text = (
         "A bar near 1 is a component on which the views of a row agree, and one near a half, or below, is noise."
@@ -73,7 +73,11 @@ def table_report(
         return render(title, verdict, reasons, sections)
 
 
-def _figure(draw: Callable[..., Any], *arguments: Any, title: str = "") -> Figure:
+def _figure(draw: Callable[..., Any], *arguments: Any, title: str = "", fixed: bool = False) -> Figure:
+    """`fixed` margins halve the time, where the labels' size is known."""
     figure = panel()
+    if fixed:
+        figure.set_layout_engine(None)
+        figure.subplots_adjust(left=0.17, right=0.98, bottom=0.135, top=0.98)
     draw(figure.add_subplot(title=title), *arguments)
     return figure

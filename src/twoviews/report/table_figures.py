@@ -33,6 +33,7 @@ def plot_embedding(
     ax.set(xlabel="z1" if Z.shape[1] > 1 else "row", ylabel="z2" if Z.shape[1] > 1 else "z1")
     if len(samples):
         name_points(ax, x, y, [samples[row] for row in order])
+    ax.locator_params(nbins=5)
     if colour is None:
         ax.scatter(x, y, color=PALETTE[0], **style)
     elif (quantity := as_quantity(colour)) is not None:

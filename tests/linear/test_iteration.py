@@ -13,7 +13,7 @@ def test_iteration_equals_the_dense_solution_also_in_the_noise(paired, monkeypat
     X, item, _ = paired(items=200, d=260)
     dense = kind(5, alignment=10, shrinkage=shrinkage).fit(X, replicates=item)
     monkeypatch.setattr(solve, "COSTLY", 10)
-    monkeypatch.setattr(solve.linalg, "eigh", None)
+    monkeypatch.setattr(solve.linalg.lapack, "dsyevr", None)
     iterated = kind(5, alignment=10, shrinkage=shrinkage).fit(X, replicates=item)
     np.testing.assert_allclose(iterated.eigenvalues_, dense.eigenvalues_, rtol=1e-8)
     np.testing.assert_allclose(iterated.components_, dense.components_, atol=1e-6)

@@ -156,7 +156,7 @@ def test_a_leading_zero_does_not_drop_a_measurement_silently(read):
 
 def test_later_blocks_are_read_and_checked_like_the_first(read, monkeypatch):
     monkeypatch.setattr(_text, "BLOCK_CELLS", 1)
-    monkeypatch.setattr(_text, "CHUNK_VALUES", 14)
+    monkeypatch.setattr("twoviews.tables._source.CHUNK_VALUES", 14)
     lines = ["id,a,b", *(f"s{i},{i},{-i}" for i in range(150))]
     table = read("\n".join(lines))
     one, other = table.read(), table.read()

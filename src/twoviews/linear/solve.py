@@ -102,8 +102,9 @@ def top(symmetric: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """The k largest eigenvalues, descending, and their eigenvectors as rows."""
     if _few(k, d := len(symmetric)) and symmetric.any():
         return _lanczos(_symmetric(symmetric), d, k)
-    values, vectors = linalg.eigh(symmetric, subset_by_index=(d - k, d - 1), check_finite=False)
-    if len(values) < k:  # LAPACK's subset drivers can come back short when eigenvalues coincide
+    values, vectors, found, _, failed = linalg.lapack.dsyevr(symmetric, range="I", lower=1, il=d - k + 1, iu=d)
+    values = values[:found]
+    if failed or found < k:  # LAPACK's subset drivers can come back short when eigenvalues coincide
         values, vectors = linalg.eigh(symmetric, driver="evd")
     return values[::-1][:k], np.ascontiguousarray(vectors.T[::-1][:k])
 

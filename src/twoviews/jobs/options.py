@@ -6,7 +6,7 @@ A job's options are a dataclass that inherits the groups it takes. Nothing heavy
 import shlex
 import sys
 from dataclasses import dataclass, field, fields
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,6 +16,7 @@ from twoviews.core.summary import plain
 METHODS = ("auto", "joint-embedding", "reconstruction", "pca", "spectral")
 NEIGHBOURS = 15  # matched across batches
 Names = tuple[str, ...]  # given as a list, or as one text with commas
+_FRAME = "a frame"  # stands for one in a summary
 _ALIASES = {"k": "components", "n_components": "components", "layer": "sheet"}
 
 
@@ -32,7 +33,7 @@ def flag(name: str) -> str:
 class Options:
     @classmethod
     def of(cls, given: dict[str, Any]) -> Self:
-        """From a job's keyword arguments. None stands for the default."""
+        """From a job's keyword arguments. None stands for the default, and a column's number for its name."""
         declared, values = {each.name: each for each in fields(cls)}, {}
         for name, value in given.items():
             name = _ALIASES.get(name, name)
@@ -40,14 +41,20 @@ class Options:
                 raise InputError(f"There is no option {name!r} here. {near_misses(name, declared)}")
             if value is None:
                 continue
-            if hasattr(value, "iloc") and name != "metadata":
+            if getattr(value, "ndim", 0) and name != "metadata" and not _holds_names(value, declared[name].default):
                 raise InputError(f"{flag(name)} names a column. Put these values in the table, and give their name.")
-            least = declared[name].metadata["least"]
-            if least is not None and not (isinstance(value, Integral) and int(value) >= least):
+            least, metavar = declared[name].metadata["least"], declared[name].metadata["metavar"]
+            if metavar in ("COL", "FIRST:LAST"):
+                if not isinstance(value, str | Real):
+                    raise InputError(f"{flag(name)} takes one text, {metavar}, not a {type(value).__name__}.")
+                value = str(value)
+            whole = isinstance(value, Integral) and not isinstance(value, bool)
+            if least is not None and not (whole and value >= least):
                 raise InputError(f"{flag(name)} must be at least {least} and whole, not {value!r}.")
             if declared[name].default == ():
                 parts = filter(None, map(str.strip, value.split(","))) if isinstance(value, str) else value
-                value = tuple(parts) if hasattr(parts, "__iter__") else (parts,)
+                parts = parts if hasattr(parts, "__iter__") else [parts]
+                value = tuple(str(part) if isinstance(part, Real) else part for part in parts)
             values[name] = value
         return cls(**values)
 
@@ -62,7 +69,7 @@ class Options:
     def config(self) -> dict[str, Any]:
         """All of them in JSON's types. An object, such as an augmentation, is its repr."""
         lists = {name: list(map(str, value)) for name, value in vars(self).items() if isinstance(value, tuple)}
-        return plain(vars(self) | lists | {name: "a frame" for name, it in vars(self).items() if hasattr(it, "iloc")})
+        return plain(vars(self) | lists | {name: _FRAME for name, it in vars(self).items() if hasattr(it, "iloc")})
 
     def repeat(self, job: str, data: Any) -> list[str]:
         """The command and the Python that run the job again."""
@@ -76,9 +83,10 @@ class Options:
             else:
                 words += [flag(name), ",".join(map(str, value)) if isinstance(value, list) else str(value)]
         first = repr(plain(paths if len(paths) > 1 else paths[0])) if stored else "data"
-        arguments = [first, *(f"{name}={value!r}" for name, value in given.items())]
+        arguments = [first, *(f"{name}={name if value == _FRAME else repr(value)}" for name, value in given.items())]
         python = f"import twoviews as tv\n\nrun = tv.{job}({', '.join(arguments)})"
-        return [shlex.join([*words, "--out", "again"]), python] if stored else [python]
+        in_shell = stored and _FRAME not in given.values()
+        return [shlex.join([*words, "--out", "again"]), python] if in_shell else [python]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -242,6 +250,11 @@ class EmbeddingOptions(TableOptions, ModelOptions):
 @dataclass(frozen=True, kw_only=True)
 class FitOptions(BackboneOptions, EmbeddingOptions):
     """Those of `fit`, for a table or for images."""
+
+
+def _holds_names(array: Any, default: Any) -> bool:
+    """Whether it can be a list of names, as `frame.columns[:3]` is, and not a value for each row."""
+    return default == () and not hasattr(array, "iloc") and array.ndim == 1 and len(set(array)) == len(array)
 
 
 def amount(text: Any, usage: str, most: float = sys.float_info.max) -> float:

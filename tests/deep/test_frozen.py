@@ -94,3 +94,20 @@ def test_a_frozen_fit_diagnoses_and_matches_on_request_and_needs_no_folder(tmp_p
     np.testing.assert_allclose(tv.load("run").transform(images), direct.estimator.transform(features), atol=1e-4)
     with pytest.raises(InputError, match="`counts=True` is for tables"):
         tv.fit(images, counts=True, **choice)
+
+
+def test_batches_that_coincide_with_the_label_are_said_first_and_the_stored_run_has_its_embedding(tmp_path):
+    images = np.random.default_rng(0).integers(256, size=(24, 8, 8, 3), dtype=np.uint8)
+    sheet = pd.DataFrame({"file": read_images(images).names, "day": list("ab") * 12, "kind": list("xy") * 12})
+    sheet.assign(plate=list("ccdd") * 6).to_csv(tmp_path / "sheet.csv", index=False)
+    options = {"backbone": "small-cnn", "metadata": tmp_path / "sheet.csv", "label": "kind", "k": 2}
+    assert "coincide" not in tv.fit(images, batch_key="plate", **options).summary["verdict"]
+    run = tv.fit(images, batch_key="day", **options)
+    assert run.summary["verdict"].startswith("The batches coincide with kind")
+    run.page = None
+    run.save(tmp_path / "run")
+    stored = tv.load(tmp_path / "run").embedding
+    assert list(stored) == list(run.embedding)
+    np.testing.assert_allclose(stored[["z1", "z2"]], run.embedding[["z1", "z2"]], atol=1e-6)
+    with pytest.raises(InputError, match="path of a sample sheet"):
+        tv.fit(images, **options | {"metadata": sheet})

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from twoviews.deep.findings import SHOWN, Findings, thumbnails
 from twoviews.deep.frozen import frozen_encoder
 from twoviews.deep.noise import Injection, seed_of
 from twoviews.deep.sheet import describe, folder_labels, item_numbers
+from twoviews.diagnosis.confounding import confounding
 from twoviews.evaluate.scores import within_share
 from twoviews.images.readers import ImageSource
 from twoviews.jobs.fitting import fit_embedding
@@ -36,7 +37,7 @@ _TAKEN = [*BackboneOptions().config(), *ModelOptions().config(), "metadata", "la
 class FrozenRun(ImageRun):
     """As it was just fitted, with all that its folder will hold."""
 
-    embedding: pd.DataFrame
+    embedding: pd.DataFrame = field()
     findings: Findings
     page: Callable[..., str] | None
 
@@ -66,6 +67,8 @@ def fit_images(
     """
     if others := [name for name in options.given() if name not in _TAKEN]:
         raise InputError(f"{flag(others[0])} is for tables, and has no meaning with --backbone.")
+    if hasattr(options.metadata, "iloc"):
+        raise InputError("For images, --metadata is the path of a sample sheet. Save the frame as CSV.")
     inputs = [data, options.metadata, options.init, options.init and Path(options.init, MODEL)]
     names = [MODEL, PROJECTION, EMBEDDING, REPORT]
     with RunFolder(out, "frozen", overwrite=overwrite, inputs=inputs, names=names) if out else nullcontext() as folder:
@@ -126,10 +129,14 @@ def _fit(data: ImageSource, options: FitOptions, size: Any, report: Any, progres
     if fitted.method != "pca" and "within_replicates" in scores["model"]:
         ours, pca = (shares["within_replicates"] for shares in scores.values())
         verdict += f" On the fitted images, {ours:.0%} of its variance lies between copies, against {pca:.0%} with PCA."
+    said = [f"{verdict} {fitted.verdict}" if fitted.diagnosis else verdict, *fitted.reasons]
+    if options.batch_key and fitted.method != "pca":
+        known = described[described["label"] != ""]
+        said[:0] = confounding(known["label"], known["batch_key"], options.label or "the label") or ()
     config = {name: value if value != [] else None for name, value in options.config().items() if name in _TAKEN}
     content = {
-        "verdict": f"{verdict} {fitted.verdict}" if fitted.diagnosis else verdict,
-        "reasons": fitted.reasons,
+        "verdict": said[0],
+        "reasons": said[1:],
         "method": fitted.method,
         "config": config | {"n_components": k, "method": fitted.method, "size": size},
         "data": {"images": len(images), "labelled": int((described["label"] != "").sum())},

@@ -1,6 +1,7 @@
 """A finished run on images, ready to embed new ones."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,14 @@ from twoviews.core import progress as console
 from twoviews.core.errors import InputError
 from twoviews.core.progress import Progress, no_progress
 from twoviews.core.storage import load_objects, read_header
-from twoviews.core.summary import MODEL, describe_run, read_summary
+from twoviews.core.summary import EMBEDDING, MODEL, describe_run, read_summary
 from twoviews.deep.device import choose_device
 from twoviews.deep.encoder import Encoder
 from twoviews.deep.evaluation import accuracies
 from twoviews.images import ImageSet
 from twoviews.images.readers import ImageSource
 from twoviews.jobs.run import Run
+from twoviews.tables import read_table
 from twoviews.theory import spectral  # noqa: F401  (importing a class lets storage restore it)
 
 PROJECTION = "projection.safetensors"
@@ -33,6 +35,14 @@ class ImageRun(Run):
     baseline: Any = None  # and PCA of the same features
     folder: Path | None = None
     device: str = "auto"  # where it computes, in float32, unless a call names another
+
+    @cached_property
+    def embedding(self) -> pd.DataFrame:
+        """Of a frozen run: the fitted images, as in embedding.csv."""
+        if self.projection is None:
+            raise AttributeError("A trained run stores no embedding. `embed(images)` computes one.")
+        table = read_table(self._stored() / EMBEDDING, [f"z{j + 1}" for j in range(len(self.projection.eigenvalues_))])
+        return embedding_frame(table.others, table.matrix())
 
     def transform(self, images: ImageSource) -> np.ndarray:
         """images × features, float32. `images` is a path, or an array or tensor: uint8, or floats in [0, 1].

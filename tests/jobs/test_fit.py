@@ -56,6 +56,31 @@ def test_a_run_is_saved_whole_from_memory_or_from_its_folder(frame):
         np.testing.assert_allclose(tv.load(name).transform(frame), run.transform(frame))
 
 
+def test_a_model_replaces_a_file_of_the_users_only_if_asked(frame):
+    run = tv.fit(frame, ignore=frame.columns[-2:], k=3)
+    Path("table.csv").write_text("mine")
+    with pytest.raises(tv.InputError, match="add `overwrite=True`"):
+        run.save("table.csv")
+    assert Path("table.csv").read_text() == "mine"
+    run.save("table.csv", overwrite=True)
+    Path("reserved.bin").touch()
+    run.save("reserved.bin")
+    assert Path("table.csv").stat().st_size == Path("reserved.bin").stat().st_size > 100
+
+
+def test_a_frames_columns_may_be_numbers(frame):
+    run = tv.fit(frame.set_axis(range(14), axis=1), replicates=12, label=13, k=3, diagnose=False)
+    assert len(run.features) == 12 and "linear R²" in run.summary["scores"]["model"]
+
+
+def test_the_code_that_repeats_a_run_takes_the_sheet_that_was_a_frame(frame):
+    frame.drop(columns="y").to_csv("table.csv", index=False)
+    names = {"metadata": frame.groupby("item", as_index=False)["y"].first()}
+    run = tv.fit("table.csv", label="y", k=3, **names)
+    exec(run.summary["command"], names)
+    assert names["run"].summary["scores"] == run.summary["scores"]
+
+
 def test_a_run_does_not_show_the_report_of_the_one_that_replaced_it(frame):
     old = tv.fit(frame, "run", replicates="item", k=3)
     tv.fit(frame, "run", replicates="item", k=2, overwrite=True)
@@ -77,6 +102,11 @@ def test_without_the_diagnosis_it_is_the_estimator(frame):
         ({"batchkey": "item"}, "Did you mean 'batch_key'"),
         ({"k": 0}, "`components` must be at least 1"),
         ({"replicates": pd.Series([1, 2])}, "`replicates` names a column"),
+        ({"replicates": np.arange(120) // 2}, "`replicates` names a column"),
+        ({"label": np.arange(120)}, "`label` names a column"),
+        ({"label": ["y"]}, "`label` takes one text"),
+        ({"features": ["f1", "f2"]}, "`features` takes one text, FIRST:LAST"),
+        ({"k": True}, "`components` must be at least 1 and whole"),
         ({"replicates": "y2"}, "no column 'y2'"),
         ({"inject": "fog:3"}, "`inject` is for images, and needs `backbone`"),
     ],

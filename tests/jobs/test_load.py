@@ -52,3 +52,5 @@ def test_results_without_a_model_open_and_say_what_they_are(name, said):
     assert run.summary["kind"] in repr(run)
     with pytest.raises(tv.InputError, match=said):
         run.transform(np.zeros((1, 1)))
+    with pytest.raises(tv.InputError, match=said):
+        run.evaluate("photos", label="kind")

@@ -3,11 +3,14 @@
 import html
 import inspect
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from twoviews.core.errors import InputError
+from twoviews.core.files import refuse_existing
 from twoviews.core.folder import RunFolder, files_of
+from twoviews.core.storage import read_header
 from twoviews.core.summary import REPORT, SUMMARY, read_summary
 from twoviews.jobs.options import flag
 
@@ -25,11 +28,11 @@ class Run:
         """Apply what the run has learned to new data."""
         raise self._no_model()
 
-    def embed(self, X: Any, /) -> Any:
+    def embed(self, X: Any, /, *_: Any, **given: Any) -> Any:
         """The frame that `twoviews embed` writes."""
         raise self._no_model()
 
-    def evaluate(self, X: Any, /) -> dict[str, Any]:
+    def evaluate(self, X: Any, /, *_: Any, **given: Any) -> dict[str, Any]:
         """Scores on new data, as `twoviews evaluate --json` prints them."""
         raise self._no_model()
 
@@ -38,9 +41,13 @@ class Run:
         return (self._stored() / REPORT).read_text(encoding="utf-8")
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:
-        """Write the whole run as a folder, or its model alone if `path` ends in .safetensors. `load` opens either."""
+        """Write the whole run as a folder, or its model alone if `path` ends in .safetensors. `load` opens either.
+
+        A model replaces an earlier model. Anything else is replaced only with `overwrite`.
+        """
         path = Path(path)
         if self._is_model_file(path):
+            refuse_existing(path, overwrite or _empty_or_ours(path))
             return self._save_model(path)
         if not (self.folder and path.resolve() == self._stored()):
             with RunFolder(path, self.summary["kind"], overwrite=overwrite) as folder:
@@ -52,7 +59,7 @@ class Run:
         known = inspect.signature(getattr(self, method)).parameters
         for name in given.keys() - known.keys() if "given" not in known else ():
             raise InputError(f"{flag(name)} does not apply to a run of kind {self.summary.get('kind')!r}.")
-        if isinstance(data, list) and "given" not in known:  # only runs on tables take the options of files
+        if isinstance(data, list) and self.summary.get("kind") in ("deep", "frozen"):
             raise InputError(f"This run reads one folder or file, and {len(data):,} are given. Give their folder.")
         return getattr(self, method)(data, **given)
 
@@ -97,3 +104,9 @@ class Run:
         except (InputError, FileNotFoundError):
             return None
         return f'<iframe sandbox="allow-scripts" srcdoc="{page}" style="width:100%;height:40rem;border:0"></iframe>'
+
+
+def _empty_or_ours(path: Path) -> bool:
+    with suppress(InputError, OSError):
+        return path.stat().st_size == 0 or bool(read_header(path))
+    return False

@@ -94,3 +94,17 @@ def test_python_takes_the_commands_options_and_gives_a_run(tmp_path):
         run.save(tmp_path / name)
         np.testing.assert_array_equal(tv.load(tmp_path / name).transform(IMAGES), features)
     assert contents(tmp_path / "copy") == contents(tmp_path / "run")
+
+
+def test_a_disk_that_fills_as_training_starts_does_not_bar_the_folder(photos, tmp_path, monkeypatch, cli):
+    def full(folder, **_):
+        folder.mkdir()
+        (folder / "events.out.tfevents.0").touch()
+        raise OSError(28, "No space left on device")
+
+    settings = {"backbone": "small-cnn", "steps": 1, "limit": 8, "set": {"views": 2, "readout": False}, "report": None}
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr("torch.utils.tensorboard.SummaryWriter", full)
+        tv.train(photos, tmp_path / "run", **settings)
+    assert tv.train(photos, tmp_path / "run", **settings).summary["config"]["views"] == 2
+    assert "Give their folder" in cli("evaluate", tmp_path / "run", photos, photos).err

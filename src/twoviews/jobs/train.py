@@ -103,11 +103,13 @@ def train_into(
             f"{batches.encoder.precision}."
         )
         monitor = Monitor(trainer.method, batches, steps)
+        if not rank():  # before anything is written, or a failure would leave a folder that is not known for a run
+            folder.record(CHECKPOINT, METRICS)
         metrics = Metrics(out, earlier or header, losses, chosen, batches.per_epoch, note)
         with closing(metrics), progress("Training", steps - len(losses)) as advance:
             if not rank():
                 folder.files |= metrics.events  # TensorBoard chooses their names
-                folder.record(CHECKPOINT, METRICS)
+                folder.record()
             trainer.fit(out, header, metrics, monitor, advance)
         if rank():
             return {}

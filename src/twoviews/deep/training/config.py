@@ -110,6 +110,7 @@ def _frozen(value: Any) -> Any:
 def merged(path: str | Path | None, settings: Mapping[str, Any]) -> dict[str, Any]:
     """Settings, which may be written as on the command line, over a TOML file's. A length replaces one in any unit."""
     given = {name: value for name, value in flatten(settings).items() if value is not None}
+    given = {name.removeprefix("set."): value for name, value in given.items()}  # `set` as a dict
     texts = given.pop("set", ())
     for text in reversed([texts] if isinstance(texts, str) else texts):
         given = parse_assignment(text) | given

@@ -20,7 +20,7 @@ from sklearn.preprocessing import StandardScaler
 
 import twoviews as tv
 from twoviews.cli import main
-from twoviews.tables import _matrices, _text
+from twoviews.tables import _matrices
 
 FEATURES = [f"f{j}" for j in range(12)]
 Z = ["z1", "z2"]
@@ -120,7 +120,7 @@ def test_corrected_rows_are_near_the_truth_and_an_odd_row_is_flagged(run, cli):
 
 
 def test_the_label_the_layout_and_the_chunks_do_not_change_the_fit(run, fit, cli, monkeypatch):
-    monkeypatch.setattr(_text, "CHUNK_VALUES", 200)
+    monkeypatch.setattr("twoviews.tables._source.CHUNK_VALUES", 200)
     frame = assays()[0].assign(empty=np.nan)
     frame.insert(0, "well", frame.pop("sample") + "_" + frame["day"])
     frame[["well", "day"]].assign(y=frame["y"].to_numpy()[::-1])[::-1].to_excel("sheet.xlsx", index=False)

@@ -24,6 +24,7 @@ from twoviews.core.folder import RunFolder
 FORMATS = Path(__file__).parent / "formats"
 # {in} is the folder of inputs. The name after --out has an extension if the command writes a single file.
 COMMANDS = [
+    "calibrate {in}/rows.csv --target a --out calibration",
     "correct {in}/rows.csv --replicates sample --out corrected",
     "corrupt {in}/photos --corruption gaussian_noise:1 --out copy",
     "corrupt {in}/photos --corruption gaussian_noise --sheet --out sheet.png",
@@ -32,6 +33,7 @@ COMMANDS = [
     "embed {formats}/table-run-1 {formats}/table-run-1/table.csv --out new.csv",
     "fit {in}/rows.csv --replicates sample --no-diagnose -k 2 --out table",
     "fit {in}/photos --backbone small-cnn -k 2 --out frozen",
+    "predict {formats}/calibration-1 {formats}/calibration-1/new.csv --out predicted.csv",
     "reproduce spectral --draws 1 --out study",
     "sweep {in}/grid.toml --out sweep",
     "train {in}/photos --backbone small-cnn --steps 1 --set views=2 --set readout=false --out deep",

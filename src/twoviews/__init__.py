@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from twoviews.core.errors import DataWarning as DataWarning
     from twoviews.core.errors import InputError as InputError
     from twoviews.diagnosis import diagnose as diagnose
+    from twoviews.jobs.calibrate import calibrate as calibrate
     from twoviews.jobs.correct import correct as correct
     from twoviews.jobs.fit import fit as fit
     from twoviews.jobs.load import load as load
@@ -45,6 +46,7 @@ _HOMES = {
     "SpectralContrastive": "theory.spectral",
     "Stream": "linear",
     "Thinning": "linear",
+    "calibrate": "jobs.calibrate",
     "correct": "jobs.correct",
     "diagnose": "diagnosis",
     "fit": "jobs.fit",

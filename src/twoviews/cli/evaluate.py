@@ -37,6 +37,12 @@ def evaluate(
         return print_json(result)
     if "verdict" in result:
         return print(result["verdict"], *(f"- {reason}" for reason in result["reasons"]), sep="\n")
+    if "targets" in result:
+        from twoviews.calibration import verdict
+
+        for header, *cells in (verdict.score_rows(*each) for each in result["targets"].items()):
+            print_table(header, cells)
+        return None
     if "test_images" in result:
         return _print_image_scores(result)
     if rows := score_rows(result["scores"], fitted.summary.get("method", "this run")):

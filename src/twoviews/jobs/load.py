@@ -6,6 +6,7 @@ from typing import Any
 from twoviews.core import storage
 from twoviews.core.errors import InputError
 from twoviews.core.summary import MODEL, read_summary
+from twoviews.jobs.calibrate_run import CalibrationRun
 from twoviews.jobs.correct_run import CorrectRun
 from twoviews.jobs.results import ResultsRun
 from twoviews.jobs.run import Run
@@ -26,7 +27,7 @@ def load(path: str | Path) -> Any:
         from twoviews.jobs.image_run import open_run
 
         return open_run(path, summary)
-    if summary["kind"] not in ("table", "correction"):
+    if summary["kind"] not in ("table", "calibration", "correction"):
         return ResultsRun(summary, path)
     run = _model(path / MODEL)
     if not isinstance(run, Run):
@@ -50,6 +51,8 @@ def _model(path: Path) -> Any:
 
         return open_model(path)
     objects, extra = storage.load_objects(path)
+    if "calibration" in objects:
+        return CalibrationRun.restored(objects["calibration"])
     if "correction" in extra:
         return CorrectRun.restored(extra)
     return TableRun.restored(objects, extra) if "preprocess" in objects else objects["model"]

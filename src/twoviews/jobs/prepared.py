@@ -54,8 +54,13 @@ class Prepared:
         return max(1, int(np.linalg.matrix_rank(rows / np.where(sizes > 0, sizes, 1), rtol=1e-5)))
 
 
-def prepare(data: Any, options: TableOptions) -> Prepared:
-    """Read the table, say what was taken from it, and fit the preprocessing."""
+def open_chosen(data: Any, options: TableOptions, **how: Any) -> Table:
+    named = [name.strip() for name in [options.label, *options.design_columns()] if name]
+    return open_table(data, options, Columns(named, list(options.ignore), options.features), **how)
+
+
+def prepare(data: Any, options: TableOptions, opened: Table | None = None) -> Prepared:
+    """Read the table unless it is `opened`, say what was taken from it, and fit the preprocessing."""
     preprocess = Preprocess(
         ",".join(options.preprocess) or None,
         standardize="auto" if options.standardize is None else options.standardize,
@@ -64,8 +69,7 @@ def prepare(data: Any, options: TableOptions) -> Prepared:
         fill=options.fill or "estimate",
     )
     preprocess.check_settings()
-    named = [name.strip() for name in [options.label, *options.design_columns()] if name]
-    table = open_table(data, options, Columns(named, list(options.ignore), options.features))
+    table = opened or open_chosen(data, options)
     preprocess.fill = options.fill or table.usual_fill()
     if len(table) < 2:
         raise InputError(f"{table.path} has one row of data. If the samples are in the columns, add --transpose.")

@@ -1,5 +1,6 @@
 """The supervised baseline: least squares on views, which is ridge regression with the penalty Σ."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,13 +12,17 @@ from twoviews.core.errors import InputError
 from twoviews.linear import tune
 from twoviews.linear.base import ClosedForm
 from twoviews.linear.design import Design
+from twoviews.linear.measure import LARGEST_SIDE
 from twoviews.linear.problem import Problem
+from twoviews.linear.stream import Stream
+from twoviews.linear.threads import one_pool
 
 
 class AugmentedRidge(MultiOutputMixin, RegressorMixin, ClosedForm):
     """The V that minimises E‖y − V τ(x)‖² over the views τ(x).
 
     Parameters are as for `JointEmbedding`. "auto" takes α = 1, and the λ with the least such error on held-out items.
+    In `fit`, a row whose y is NaN teaches only the nuisance.
 
     Attributes
     ----------
@@ -45,7 +50,12 @@ class AugmentedRidge(MultiOutputMixin, RegressorMixin, ClosedForm):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, **columns: Any) -> Self:
-        self._fit(X, self._targets(y), columns)
+        y = self._targets(y)
+        unknown = np.isnan(y).reshape(len(y), -1).all(axis=1)
+        if unknown.any() and not unknown.all():
+            self._fit_known(X, y, ~unknown, columns)
+        else:
+            self._fit(X, y, columns)
         return self
 
     def partial_fit(self, X: Any, y: Any, **columns: Any) -> Self:
@@ -57,6 +67,20 @@ class AugmentedRidge(MultiOutputMixin, RegressorMixin, ClosedForm):
         check_is_fitted(self)
         predicted = self._project(X, "coef_", self.y_mean_)
         return predicted[:, 0] if self.coef_.ndim == 1 else predicted
+
+    @one_pool()
+    def _fit_known(self, X: Any, y: np.ndarray, known: np.ndarray, columns: dict[str, Any]) -> None:
+        """Γ from all the rows, and the other moments from those that have a y."""
+        stream, design, measurer = self._read(X, np.where(known, y.T, 0).T, columns)
+        if (d := stream.n_features) > LARGEST_SIDE:
+            raise InputError(f"y may be missing for up to {LARGEST_SIDE:,} features. For more, use twoviews.calibrate.")
+        whole = measurer(stream, design)[0]
+        gamma = whole.views.gamma
+        gamma = whole.lift(whole.lift(gamma).T) if gamma.ndim == 2 else np.resize(gamma, d)
+        rows = stream.take(np.flatnonzero(known))
+        part = Stream(lambda: [rows], rows.shape[0], d, stream.features)
+        problem = replace(measurer, known=gamma)(part, design[known].renumbered())[0]
+        self._solve(replace(problem, folds=[replace(fold, nuisance={}) for fold in problem.folds]))
 
     def _targets(self, y: Any) -> np.ndarray:
         if y is None:

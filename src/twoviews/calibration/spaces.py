@@ -1,0 +1,96 @@
+"""What a model is linear in: the rows after a pretreatment, or their likeness to rows of the calibration."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from twoviews.tables.axis import axis_of
+from twoviews.tables.preprocess import Preprocess
+
+
+def pretreatments(
+    features: Sequence[str], steps: Sequence[str], standardize: bool | None, search: bool
+) -> list[Preprocess]:
+    """Those to try: the given `steps`, or with `search` those for spectra if the features lie along an axis."""
+    tried, scaled = [",".join(steps)], [True, False]
+    if search and axis_of(features) is not None:
+        first, second = (f"savgol:{min(15, len(features) // 8 * 2 + 3)}:2:{order}" for order in (1, 2))
+        tried, scaled = ["", first, "emsc:2", f"{first},snv", f"{second},snv"], [False]
+    scaled = scaled if standardize is None else [standardize]
+    return [Preprocess(each or None, standardize=scale, fill="mean") for each in tried for scale in scaled]
+
+
+def name_of(pretreatment: Preprocess) -> str:
+    parts = [pretreatment.steps, "standardised" if pretreatment.standardize else None]
+    return ", ".join(str(part) for part in parts if part) or "none"
+
+
+@dataclass
+class Space:
+    """A straight model is linear in the pretreated row, and a curved one in its `likeness` to the landmarks."""
+
+    number: int  # of the pretreatment
+    width: float | None  # None if straight
+    values: np.ndarray  # what the coefficients multiply
+    rows: np.ndarray  # features in which the penalty is isotropic, or with `gram` their inner products
+    gram: bool
+    lift: np.ndarray | None = None  # values @ lift are those features, but for a constant
+    tail: float = 0.0  # the mean square that they leave out of a row, which acts as more ridge
+
+    def part(self, rows: np.ndarray) -> np.ndarray:
+        if len(rows) == len(self.rows):
+            return self.rows
+        return self.rows[rows][:, rows] if self.gram else self.rows[rows]
+
+    def coefficients(self, duals: np.ndarray) -> np.ndarray:
+        if self.lift is not None:
+            return self.lift @ (self.rows.T @ duals)
+        return (self.values - self.values.mean(axis=0)).T @ duals if self.width is None else duals
+
+
+def spaces(number: int, Z: np.ndarray, landmarks: np.ndarray, spectra: bool) -> Iterator[Space]:
+    """The straight and the curved space of pretreated rows. `landmarks` are positions among them.
+
+    Of spectra, the straight one keeps as many principal directions as there are landmarks.
+    """
+    centred, every = Z - Z.mean(axis=0), len(landmarks) == len(Z)
+    lengths = np.einsum("ij,ij->i", centred, centred)
+    inner = centred @ (centred if every else centred[landmarks]).T
+    if every and len(Z) <= Z.shape[1]:
+        yield Space(number, None, Z, inner, True)
+    elif spectra and len(landmarks) < Z.shape[1]:
+        basis = np.linalg.qr(centred.T @ inner)[0]
+        rows = centred @ basis
+        yield Space(number, None, Z, rows, False, basis, max(lengths.mean() - np.vdot(rows, rows) / len(Z), 0))
+    else:
+        yield Space(number, None, Z, centred, False)
+
+    width = 4 * float(lengths.mean()) or 1.0  # twice the mean squared distance between rows
+    K = _matern(lengths[:, None] + lengths[landmarks] - 2 * inner, width)
+    if every:
+        yield Space(number, width, K, K, True)
+    else:
+        root = np.linalg.inv(np.linalg.cholesky(K[landmarks] + 1e-9 * np.eye(len(landmarks)))).T
+        rows = K @ root
+        yield Space(number, width, K, rows, False, root, max(1 - np.vdot(rows, rows) / len(Z), 0))
+
+
+def likeness(Z: np.ndarray, landmarks: np.ndarray, width: float) -> np.ndarray:
+    return _matern(_squared_distances(Z, landmarks), width)
+
+
+def mean_slope(landmarks: np.ndarray, width: float, coefficients: np.ndarray) -> np.ndarray:
+    """The gradient of `likeness` @ coefficients, averaged over the landmarks."""
+    pull = 3 / width * np.exp(-np.sqrt(3 * _squared_distances(landmarks, landmarks) / width)) / len(landmarks)
+    return landmarks.T @ (pull.sum(axis=0)[:, None] * coefficients - pull @ coefficients)
+
+
+def _squared_distances(A: np.ndarray, B: np.ndarray) -> np.ndarray:
+    A, B = A - B.mean(axis=0), B - B.mean(axis=0)
+    return np.maximum(np.einsum("ij,ij->i", A, A)[:, None] + np.einsum("ij,ij->i", B, B) - 2 * A @ B.T, 0)
+
+
+def _matern(squares: np.ndarray, width: float) -> np.ndarray:
+    r = np.sqrt(np.maximum(squares, 0) * (3 / width))
+    return (1 + r) * np.exp(-r)

@@ -1,0 +1,87 @@
+"""A column of reference values as the numbers to fit: one column for a quantity, and one for each of its classes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from twoviews.core.errors import InputError, listing, warn
+from twoviews.core.progress import note
+
+FEWEST_ITEMS, MOST_CLASSES = 6, 50
+
+
+@dataclass
+class Target:
+    name: str
+    classes: list[str] | None
+    y: np.ndarray  # rows × columns. NaN where there is no reference value
+
+    @classmethod
+    def of(cls, name: str, column: pd.Series, as_classes: bool | None) -> "Target":
+        """Text names classes. So do numbers that count from 0 or 1 to at most 10, unless `as_classes` says."""
+        if column.isna().all():
+            raise InputError(f"{name} has no values. Give the column of reference values, or a sheet with --metadata.")
+        numbers = _numbers(column).dropna()
+        levels = np.unique(numbers)
+        if as_classes is None and (pd.api.types.is_bool_dtype(column) or len(numbers) <= column.count() / 2):
+            as_classes = True
+        elif as_classes is None and len(levels) <= min(10, len(numbers) / 3) and _count(levels):
+            note(f"{name} is taken for classes, as it counts from {levels[0]:g}. For a quantity, add --no-classes.")
+            as_classes = True
+        classes = sorted(_words(column).dropna().unique(), key=lambda word: (len(word), word)) if as_classes else None
+        if classes and len(classes) > MOST_CLASSES:
+            raise InputError(
+                f"{name} has {len(classes):,} different values ({listing(classes, 4)}), and at most {MOST_CLASSES} "
+                "classes are told apart. If it is a quantity, leave only numbers in it, without units."
+            )
+        return cls.like(name, classes, column)
+
+    @classmethod
+    def like(cls, name: str, classes: list[str] | None, column: pd.Series) -> "Target":
+        """A class that is not among `classes` is none of them."""
+        if classes is not None:
+            y = _words(column).fillna("").to_numpy(object)[:, None] == np.array(classes, object)
+            return cls(name, classes, np.where(column.isna().to_numpy()[:, None], np.nan, y))
+        numbers = _numbers(column)
+        if (text := numbers.isna() & column.notna()).any():
+            words = listing(map(repr, column[text].astype(str).unique()), 4)
+            warn(f"{text.sum():,} values of {name} are not numbers, and count as missing: {words}.")
+        return cls(name, None, numbers.to_numpy()[:, None])
+
+    def by_item(self, keys: np.ndarray, names: np.ndarray) -> "Target":
+        """Each row with its item's value, so that a reference written once serves all its replicates."""
+        items = pd.DataFrame(self.y).groupby(keys)
+        y = items.transform("mean").to_numpy()
+        if (differs := (np.abs(self.y - y) > 1e-9 * np.abs(y)).any(axis=1)).any():
+            clash = f"Rows of one item differ in {self.name}: {listing(pd.unique(names[differs]))}."
+            if self.classes:
+                raise InputError(f"{clash} Give each item one class, or check --replicates.")
+            warn(f"{clash} Each such item takes their mean. If they are different samples, check --replicates.")
+        return Target(self.name, self.classes, y)
+
+    def check(self, keys: np.ndarray) -> None:
+        if (n := len(np.unique(keys[self.known]))) < FEWEST_ITEMS:
+            raise InputError(
+                f"Only {n} items have a value of {self.name}. A calibration needs at least {FEWEST_ITEMS}."
+            )
+        if not np.ptp(self.y[self.known], axis=0).any():
+            raise InputError(f"All items have the same {self.name}, so there is nothing to predict.")
+
+    @property
+    def known(self) -> np.ndarray:
+        return ~np.isnan(self.y[:, 0])
+
+
+def _count(levels: np.ndarray) -> bool:
+    return levels[0] in (0, 1) and bool((np.diff(levels) == 1).all())
+
+
+def _numbers(column: pd.Series) -> pd.Series:
+    numbers = pd.to_numeric(column.astype(object).where(column.notna(), None), errors="coerce").astype(float)
+    return numbers.where(np.isfinite(numbers))
+
+
+def _words(column: pd.Series) -> pd.Series:
+    """A column with gaps holds class 1 as 1.0."""
+    return column.astype("string").str.strip().str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)

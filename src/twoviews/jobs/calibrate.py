@@ -1,0 +1,183 @@
+"""`calibrate`: from spectra and reference values to a run that predicts, on each instrument that it has met."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twoviews.calibration.fit import Fitted, fit_calibration
+from twoviews.calibration.search import Rows
+from twoviews.calibration.spaces import pretreatments
+from twoviews.calibration.standards import Standards
+from twoviews.calibration.targets import Target
+from twoviews.calibration.verdict import verdict
+from twoviews.core.errors import InputError, listing, warn
+from twoviews.core.folder import RunFolder
+from twoviews.core.progress import note
+from twoviews.core.summary import MODEL, REPORT, describe_run
+from twoviews.jobs.calibrate_options import CalibrateOptions
+from twoviews.jobs.calibrate_run import HELD_OUT, CalibrationRun, filled
+from twoviews.jobs.design import replicate_columns, sample_names
+from twoviews.jobs.prepared import labels_of, open_chosen, prepare
+from twoviews.jobs.reading import lasting_layout
+from twoviews.linear.nuisance import describe
+from twoviews.tables import Table
+from twoviews.tables._steps import FOR_INTENSITIES, parse_steps
+from twoviews.tables.axis import axis_of, header_values, is_axis
+from twoviews.tables.columns import find_column
+from twoviews.tables.several import FILE, parts_of
+
+MOST_ROWS, MOST_VALUES = 100_000, 100_000_000
+N_STANDARDS = 15
+
+
+def calibrate(data: Any, out: str | Path | None = None, *, overwrite: bool = False, **given: Any) -> CalibrationRun:
+    """Learn to predict the `target` columns, and return the run. Without `out`, no files.
+
+    `data` is a path or a frame, or a list with one for each instrument. The options are those of `twoviews calibrate`.
+
+    >>> frame = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), columns=["a", "b"])
+    >>> run = calibrate(frame.assign(sugar=10 + 2 * frame.a), target="sugar")
+    >>> run.predict(pd.DataFrame({"a": [1.0], "b": [0.0]})).round(1)
+       sugar_predicted  sugar_low  sugar_high  unusual
+    0             12.0       12.0        12.0    False
+    """
+    options = CalibrateOptions.of(given)
+    inputs, names = [*parts_of(data), options.metadata], [MODEL, REPORT, HELD_OUT]
+    claim = None if out is None else RunFolder(out, "calibration", overwrite=overwrite, inputs=inputs, names=names)
+    with claim or nullcontext() as folder:
+        run = _calibrated(data, options)
+        if folder:
+            run._store(folder)
+            run._page = None
+    if out is not None:
+        note(f"Wrote {Path(out, HELD_OUT)} and {Path(out, REPORT)}.")
+    return run
+
+
+def _calibrated(data: Any, given: CalibrateOptions) -> CalibrationRun:
+    n_early = len(list(takewhile(lambda step: step.name in FOR_INTENSITIES, parse_steps(given.preprocess))))
+    table = _axis_alone(open_chosen(data, given), given)
+    options = _with_design(table, given, several=len(parts_of(data)) > 1)
+    if len(table) > MOST_ROWS or (len(table) * len(table.features) > MOST_VALUES and not options.counts):
+        raise InputError(
+            f"The table is {len(table):,} × {len(table.features):,}, and a calibration takes at most {MOST_ROWS:,} "
+            f"rows and {MOST_VALUES:,} values. Give a sample of the rows, or use twoviews.AugmentedRidge."
+        )
+    prepared = prepare(data, replace(options, preprocess=options.preprocess[:n_early], standardize=False), table)
+    table, nuisance = prepared.table, prepared.nuisance
+    features = [table.features[j] for j in prepared.preprocess.kept_]
+    X, missing = map(np.vstack, zip(*(filled(prepared.preprocess, chunk) for chunk in table.read()), strict=True))
+    if not np.ptp(X, axis=0).any():
+        raise InputError("All the rows have the same features, so there is nothing to predict from.")
+
+    design = describe(len(X), None, nuisance)
+    batch, levels = pd.factorize(nuisance.get("batch", pd.Series("all", range(len(X)))))
+    batches = [str(level).removesuffix(".0") for level in levels]
+    names = _item_names(table, nuisance.get("replicates"), options)
+    columns = dict.fromkeys(find_column(str(name), table.others.columns) for name in options.target)
+    targets = [Target.of(name, labels_of(table, name), options.classes).by_item(design.keys, names) for name in columns]
+    for target in targets:
+        target.check(design.keys)
+    if "replicates" not in nuisance:
+        _warn_of_replicates(table.others.drop(columns=list(columns)), targets[0])
+
+    rows = Rows(X, design, batch, len(batches), axis_of(features) is not None, options.seed)
+    tried = pretreatments(features, options.preprocess[n_early:], options.standardize, search=not options.preprocess)
+    fitted = fit_calibration(rows, missing, targets, tried, features, batches, options.keep_suspects)
+    layout, batch_key = lasting_layout(table, options), [name for name in options.batch_key if len(batches) > 1]
+    run = CalibrationRun(table.features, prepared.preprocess, fitted.model, batch_key, layout, table.n_unnamed)
+
+    suffixes = [f" ({'batch ' * name.isdecimal()}{name})" if batch_key else "" for name in batches]
+    labels = names + np.array(suffixes, object)[batch]
+    standards = [Standards(outcome.search, tried) for outcome in fitted.outcomes]
+    odd = np.isin(np.arange(len(X)), [each.row for each in fitted.suspects if each.target is None])
+    usual = ~(odd | nuisance.get("background", False) | nuisance.get("qc", False))[fitted.used]
+    found = {
+        "targets": {outcome.target.name: outcome.described(batches, tried) for outcome in fitted.outcomes},
+        "suspects": [
+            vars(each) | {"row": each.row + 1, "name": (names if each.target else labels)[each.row]}
+            for each in fitted.suspects
+        ],
+        "standards": names[fitted.used[standards[0].best(N_STANDARDS, usual)]],
+    }
+    repeat = given.repeat("calibrate", data)
+    about = {"rows": len(table), "features": table.features, "other_columns": list(table.others.columns)}
+    summary = {"command": repeat[0], "config": options.config() | {"data": table.path}, "data": about}
+    run.summary = describe_run("calibration", summary | verdict(found) | found)
+    run._frame = _held_out(table, X, fitted)
+    content = fitted.outcomes, standards, labels[fitted.used], batches, features, repeat
+    run._page = partial(_page, table.path.resolve().name, run.summary, *content)
+    return run
+
+
+def _axis_alone(table: Table, options: CalibrateOptions) -> Table:
+    """Numbers beside a spectrum are mostly other reference values, which a new sample will not have."""
+    values = header_values(table.features)
+    beside = [name for name, value in zip(table.features, values, strict=True) if np.isnan(value)]
+    if options.features or not 0 < len(beside) < len(values) / 2 or not is_axis(values[~np.isnan(values)]):
+        return table
+    note(f"Only the spectra are used, and not {listing(beside)}. --features can name a wider range.")
+    return table.without(beside)
+
+
+def _with_design(table: Table, options: CalibrateOptions, several: bool) -> CalibrateOptions:
+    """Files of several rows are batches, and an id that recurs in them names an item, unless the options say more."""
+    others, targets = table.others, [find_column(str(name), table.others.columns) for name in options.target]
+    if not several or others[FILE].value_counts().median() < 2:
+        return options
+    if not options.batch_key:
+        note(f"Each file is taken for an instrument, as with --batch-key {FILE}.")
+        options = replace(options, batch_key=(FILE,))
+    first = next(name for name in others.columns if name not in targets)
+    ids = others.groupby(first)[FILE].nunique()
+    if not replicate_columns(options, others) and ids.max() > 1 and len(ids) >= max(6, len(others) / ids.max() / 10):
+        if others.groupby(first)[targets].nunique().max().max() > 1:
+            return options
+        note(f"Rows with the same id in the column {first!r} are taken for one sample, as with --replicates.")
+        options = replace(options, replicates=(first,))
+    return options
+
+
+def _warn_of_replicates(others: pd.DataFrame, target: Target) -> None:
+    """Replicates on both sides of a split make the error look small."""
+    values = pd.Series(target.y @ np.arange(1, target.y.shape[1] + 1))[target.known]
+    for name, column in others[target.known].items():
+        groups = values.groupby(column.to_numpy(object, na_value=None)).nunique()
+        if max(10, 2 * target.y.shape[1]) <= len(groups) < 0.98 * column.count() and groups.max() == 1:
+            return warn(
+                f"Rows with the same {name} have the same {target.name}. If they measure one sample, add --replicates "
+                "with that column: without it, the errors given here are too small."
+            )
+
+
+def _item_names(table: Table, ids: pd.Series | None, options: CalibrateOptions) -> np.ndarray:
+    if ids is None:
+        return np.array(sample_names(table.others, [*options.target, *options.batch_key]), object)
+    numbers = pd.Series([f"row {i + 1}" for i in range(len(table))], ids.index, "string")
+    return ids.astype("string").str.removesuffix(".0").fillna(numbers).to_numpy(object)
+
+
+def _held_out(table: Table, X: np.ndarray, fitted: Fitted) -> pd.DataFrame:
+    """A row whose reference value was used is predicted without its item, and any other by the calibration."""
+    columns: dict[str, Any] = {}
+    unseen = np.ones(len(X), bool)
+    unseen[fitted.used[np.all([outcome.target.known for outcome in fitted.outcomes], axis=0)]] = False
+    rest: list[Any] = fitted.model.scores(X[unseen]) if unseen.any() else [0] * len(fitted.outcomes)
+    for outcome, predictor, values in zip(fitted.outcomes, fitted.model.predictors, rest, strict=True):
+        scores, known = np.empty((len(X), outcome.predicted.shape[1])), outcome.target.known
+        scores[unseen], scores[fitted.used[known]] = values, outcome.predicted[known]
+        name = f"{predictor.name}_predicted"
+        columns[name] = predictor.columns(scores, np.zeros(len(X), int), 1)[name]
+    return table.others.assign(**columns, suspect=np.isin(np.arange(len(X)), [each.row for each in fitted.suspects]))
+
+
+def _page(*content: Any) -> str:
+    from twoviews.report.calibration import calibration_report  # matplotlib is slow to import
+
+    return calibration_report(*content)

@@ -1,0 +1,26 @@
+"""The options of `calibrate`. Nothing heavy is imported here."""
+
+from dataclasses import dataclass
+
+from twoviews.core.errors import InputError
+from twoviews.jobs.options import Names, TableOptions, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class CalibrateOptions(TableOptions):
+    """Calibration"""
+
+    target: Names = option((), "The columns of reference values. Rows may lack them.", "COL,COL")
+    classes: bool | None = option(None, "Whether numbers in the targets name classes. They do if they count 1, 2, 3…")
+    keep_suspects: bool = option(False, "Name broken spectra and gross reference values, but do not leave them out.")
+    seed: int = option(0, "Seeds the folds.", "N", least=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.target or self.label:
+            raise InputError("Name the column of reference values with --target, such as protein.")
+        if both := set(self.target) & set(super().design_columns()):
+            raise InputError(f"{min(both)} is both a --target and part of the design. Name it only once.")
+
+    def design_columns(self) -> list[str]:
+        return [*map(str, self.target), *super().design_columns()]

@@ -204,3 +204,15 @@ def test_refusals_of_several_files(tmp_path, x, columns, message):
         open_tables(paths, columns)
     with pytest.raises(tv.InputError, match="given twice"):
         open_tables([*paths, paths[0]])
+
+
+def test_one_later_file_is_known_by_its_name_and_corrected_on_the_runs_grid(data, tmp_path):
+    files = [data / "lab/sugarcane" / name for name in ("Micronir1700rep1.CSV", "Tellspec.CSV")]
+    run = tv.fit(files, batch_key="file", diagnose=False, k=3)
+    assert run.offsets is not None
+    pd.testing.assert_frame_equal(run.embed(files[1]), run.embedding[60:].reset_index(drop=True), check_dtype=False)
+
+    correction = tv.correct(files, batch_key="file", check=False)
+    later, together = correction.transform(files[1]), correction.table[60:]
+    assert list(later.columns) == list(together.columns)
+    np.testing.assert_allclose(later.iloc[:, 2:], together.iloc[:, 2:], rtol=0.1)

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+from datetime import datetime
 
 import numpy as np
 import openpyxl
@@ -232,3 +233,25 @@ def test_a_sample_sheet_is_joined_by_id_as_written(tmp_path):
     sheet.write_text("id,dose\n007,1\n007,2\n")
     with pytest.raises(InputError, match="differing rows for id 007"):
         read_table(tmp_path / "t.csv", metadata=sheet)
+
+
+def test_a_workbooks_errors_are_named_and_its_dates_are_text(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["day", "mass", "delta"], *([datetime(2024, 3, 1), *x] for x in VALUES)]:
+        book.active.append(row)
+    book.active["C3"] = "#N/A"
+    book.save(path := tmp_path / "book.xlsx")
+    table = read_table(path)
+    assert (table.features, np.argwhere(np.isnan(table.matrix())).tolist()) == (["mass", "delta"], [[1, 1]])
+    book.active["C5"] = "#DIV/0!"
+    book.save(path)
+    with pytest.raises(InputError, match=r"Row 5, column 'delta' .* '#DIV/0!'"):
+        read_table(path)
+
+
+def test_numbered_samples_among_named_controls_are_ids(read):
+    text = "code,mass\n" + "".join(f"{100 + i if i % 4 else 'ref'},{i}.5\n" for i in range(20))
+    with pytest.warns(DataWarning, match="'code' is left out as ids"):
+        assert read(text).features == ["mass"]
+    with pytest.raises(InputError, match="not detected"):
+        read(text.replace("ref", "ND"))

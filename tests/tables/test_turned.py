@@ -43,6 +43,10 @@ LAYOUTS = {
         {},
     ),
     "rows below": (lines("id,s1,s2,s3\nbatch,p,p,q", "{name}"), {"batch": list("ppq")}),
+    "numbered rows below": (
+        lines("id,s1,s2,s3\nLabel,0,0,1\nBatch ID,1,2,2\nInjection order,3,1,2", "{name}"),
+        {"Label": list("001"), "Batch ID": list("122"), "Injection order": list("312")},
+    ),
     "rows above": (
         lines(",kind,qc,x,x\n,order,3,1,2\n,batch,p,p,q\nclass,id,s1,s2,s3", "fat,{name}"),
         {"kind": ["qc", "x", "x"], "order": list("312"), "batch": list("ppq")},
@@ -126,7 +130,7 @@ def test_max_quant_with_a_decoy_a_short_row_and_a_huge_cell(save):
         table = read_table(data)
         assert (table.features, table.others["id"].tolist(), table.nondetects) == (["P1", "P3"], ["A", "B"], True)
         np.testing.assert_array_equal(table.matrix(), [[1, 5], [np.nan, 6]])
-        np.testing.assert_array_equal(restored(table, -table.matrix())["LFQ intensity B"], [np.nan, 4, -6])
+        np.testing.assert_array_equal(restored(table, -table.matrix())["LFQ intensity B"], [0, 4, -6])
     assert read_table(path, layout=Layout(samples=["Intensity *"])).matrix().tolist() == [[11, 15], [12, 16]]
     with pytest.warns(DataWarning, match="cut short"):
         read_table(save(PROTEINS[:-3], "cut.txt"))
@@ -163,3 +167,38 @@ def test_a_stored_run_reads_later_files_as_it_read_the_first(tmp_path):
     for data in (tmp_path / "t.csv", frame):
         pd.testing.assert_frame_equal(tv.load(tmp_path / "run").embed(data), run.embedding, check_dtype=False)
     assert len(run.embedding) == 12
+
+
+@pytest.mark.parametrize(
+    ("header", "start", "end", "features"),
+    [
+        ("Wavenumber (cm-1),s1,s2,s3,note", "90{n}", ",fine", ["901", "902", "903", "904"]),
+        ("No.,Wavelength,s1,s2,s3", "{n},90{n}", "", ["901", "902", "903", "904"]),
+        ("id,name,s1,s2,s3", "{n},Unknown", "", ["1", "2", "3", "4"]),
+    ],
+)
+def test_an_axis_names_the_features_and_a_repeated_word_does_not(save, header, start, end, features):
+    table = read_table(save(lines(header, start, end)), layout=TURNED)
+    assert table.features == features
+    np.testing.assert_array_equal(table.matrix(), X)
+
+
+@pytest.mark.parametrize("header", ["Wavelength (nm),s1,s2,s3", "GeneID,s1,s2,s3", ",a.mzML,b.mzML,c.mzML"])
+def test_features_in_rows_are_pointed_out(save, header):
+    path = save(lines(header, "90{n}"))
+    with pytest.warns(DataWarning, match="add `transpose=True`"):
+        read_table(path)
+    assert len(read_table(path, layout=Layout(transpose=False))) == 4
+
+
+@pytest.mark.parametrize("transpose", [False, True])
+def test_non_detects_come_back_as_they_were_marked(save, tmp_path, transpose):
+    frame = pd.DataFrame({"a": [1.5, "<LOD", 0], "b": ["ND", 2.5, np.nan], "c": [3.5, 0, 4.5]}, list("pqr"))
+    twice = pd.DataFrame({"a": [3, "<LOD", 0], "b": ["ND", 5, np.nan], "c": [7.0, 0, 9]}, list("pqr"))
+    frame, twice = (frame.T, twice.T) if transpose else (frame, twice)
+    layout = Layout(transpose, missing=("ND", "0", "<*"))
+    for data in (frame, save(frame.to_csv())):
+        table = read_table(data, layout=layout)
+        write_like(table, np.where(np.isnan(table.matrix()), np.nan, 2 * table.matrix()), tmp_path / "twice.xlsx")
+        back = pd.read_excel(tmp_path / "twice.xlsx", index_col=0)
+        assert back.fillna("").to_numpy().tolist() == twice.fillna("").to_numpy().tolist()

@@ -53,11 +53,11 @@ def near_misses(name: str, known: Iterable[str]) -> str:
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:
-    """Names joined by commas, with the middle left out if there are more than `most`."""
+    """Names joined by commas, with the middle left out if there are more than `most`, and of any very long one."""
     words = [str(name) for name in names]
     if len(words) > most:
         words = [*words[: most - 2], "…", words[-1]]
-    return ", ".join(words)
+    return ", ".join(word if len(word) <= 100 else f"{word[:30]}…{word[-30:]}" for word in words)
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -1,18 +1,22 @@
 """Open a table to correct: a first one, or a later one, for which the options of the first still hold."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from twoviews.core.errors import InputError, listing, warn
+from twoviews.core.progress import note
 from twoviews.core.summary import plain
 from twoviews.jobs.correct_input import dense_chunks
 from twoviews.jobs.correct_options import CorrectOptions
 from twoviews.jobs.options import flag
 from twoviews.jobs.reading import open_table
 from twoviews.tables import Columns, Table, rows_where
+from twoviews.tables.axis import axis_of
 from twoviews.tables.columns import doubtful_features, match_columns
+from twoviews.tables.several import read_as
 
 _COLUMNS = ("batch_key", "order", "replicates", "protect")
 _CONDITIONS = ("qc", "validate", "background")
@@ -43,9 +47,13 @@ def open_later(
     if isinstance(data, pd.DataFrame) and any(match_columns(features, map(str, data.columns))):
         reading = {name: reading[name] for name in reading.keys() & {"missing"}}  # its samples are in the rows
     options = CorrectOptions.of(reading | told)
-    table = _open(data, options)
+    batches = lasting.get("batch_key", ())
+    table = _open(data, options, design=batches)
     if taken := [name for name in match_columns(other_columns, table.features) if name]:
-        table = _open(data, options, *taken)
+        table = _open(data, options, *taken, design=batches)
+    if axis_of(features) is not None and match_columns(table.features, features).count(None) > len(table.features) / 2:
+        table = replace(table, features=features, read=read_as(table, features))
+        note(f"{table.path} is resampled on to the earlier run's grid.")
 
     inherited = {
         name: value for name in (*_COLUMNS, *_CONDITIONS) if (value := _usable(name, lasting.get(name), table))
@@ -71,8 +79,9 @@ def _usable(name: str, value: Any, table: Table) -> Any:
     return value if len(present) == len(found) else present if name in ("batch_key", "protect") else None
 
 
-def _open(data: Any, options: CorrectOptions, *named: str) -> Table:
-    return open_table(data, options, Columns([*options.design_columns(), *named], options.ignore, options.features))
+def _open(data: Any, options: CorrectOptions, *named: str, **how: Any) -> Table:
+    columns = Columns([*options.design_columns(), *named], options.ignore, options.features)
+    return open_table(data, options, columns, **how)
 
 
 def places_in(features: list[str], table: Table) -> np.ndarray:

@@ -156,7 +156,7 @@ def _layout_of_output(table: Table) -> dict[str, Any]:
     """What it takes to read the corrected file back."""
     layout = table.layout
     layer = layout.sheet if table.suffix == ".h5ad" else None
-    return {"transpose": layout.transpose, "samples": layout.samples, "sheet": layer}
+    return {"transpose": layout.transpose, "samples": layout.samples, "missing": layout.missing, "sheet": layer}
 
 
 def _page(*content: Any) -> str:

@@ -159,7 +159,9 @@ class TableRun(Run):
     def _open(self, data: Any, options: FileOptions) -> Table:
         data, genes = representation(data, self.use_rep) if self.use_rep else data, self.cells and not self.use_rep
         padded = self.preprocess.counts or (genes and len(self.features) >= _MANY_GENES)
-        return open_new(data, options, self.features, self.layout, self.n_unnamed, absent_as_zero=padded)
+        design = self.offsets.columns_ if self.offsets else self.summary.get("config", {}).get("batch_key") or ()
+        design = [*design, *getattr(options, "batch_key", ())]
+        return open_new(data, options, self.features, self.layout, self.n_unnamed, absent_as_zero=padded, design=design)
 
     def _placement(self, table: Table, options: EmbedOptions, anew: bool = False) -> Placement:
         self._relabel()

@@ -12,6 +12,7 @@ from twoviews.core.errors import InputError, listing, warn
 MISSING = ["", "-", "--", ".", "?", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none"]
 NONDETECT = r"(?i)^\s*([<≤].*|n[./]?[dfq]\.?|b?[dq]l|b?l?l[o]?[dq]|not (det|found|quant).*|below .*|undet.*)\s*$"
 # A NaN with one more bit set. It is missing to all who ask, and keeps that bit through copies and through float32.
+# Its lowest bits say which of the `nondetect_marks` stood in the cell.
 UNDETECTED = np.uint64(0x7FFC << 48).view(np.float64)
 _PLAIN = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{marks}]\d{{3}})+([{decimal}]\d*)?$"
@@ -31,11 +32,25 @@ def missing_numbers(missing: Sequence[str]) -> list[float]:
 
 
 def means_nondetect(missing: Sequence[str]) -> bool:
-    return 0 in missing_numbers(missing) or any(re.match(NONDETECT, word) for word in missing)
+    return 0 in missing_numbers(missing) or len(nondetect_marks(missing)) > 1
+
+
+def nondetect_marks(missing: Sequence[str]) -> list[str]:
+    return ["0", *sorted({word for word in missing if re.match(NONDETECT, word)})]
 
 
 def is_undetected(X: np.ndarray) -> np.ndarray:
-    return X.view(f"u{X.itemsize}") == UNDETECTED.astype(X.dtype).view(f"u{X.itemsize}")
+    return X.view(f"u{X.itemsize}") >> 16 == UNDETECTED.astype(X.dtype).view(f"u{X.itemsize}") >> 16
+
+
+def with_marks(X: np.ndarray, old: np.ndarray, missing: Sequence[str]) -> np.ndarray:
+    """X with the marks of the non-detects in `old`, where it has no value for them. Of objects, if any is a word."""
+    gaps = is_undetected(old) & np.isnan(X)
+    codes = old[gaps].view(f"u{old.itemsize}") & 0xFFFF
+    marks = np.array([0.0, *(word.replace("*", "LOD") for word in nondetect_marks(missing)[1:])], object)
+    X = X.astype(object if codes.any() else X.dtype)
+    X[gaps] = marks[codes]
+    return X
 
 
 def blanked(cells: pa.Array, missing: Sequence[str]) -> pa.Array:
@@ -45,8 +60,9 @@ def blanked(cells: pa.Array, missing: Sequence[str]) -> pa.Array:
 def measured(cells: pa.Array, decimal: str | None, missing: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """`parse`, with more words for missing. Those that say so give `UNDETECTED`."""
     values, text = parse(blanked(cells, missing), decimal)
-    low = [word for word in missing if re.match(NONDETECT, word)]
-    return np.where(_among(cells, low), UNDETECTED, values) if low else values, text
+    for code, word in enumerate(nondetect_marks(missing)[1:], 1):
+        values = np.where(_among(cells, [word]), (UNDETECTED.view(np.uint64) + code).view(np.float64), values)
+    return values, text
 
 
 def _among(cells: pa.Array, missing: Sequence[str]) -> np.ndarray:
@@ -108,7 +124,7 @@ def numeric_columns(
     padded = matches(cells, r"^\s*0\d+\s*$").reshape(text.shape).sum(axis=0)
     numbers, fractions = (~np.isnan(values)).sum(axis=0), (values > np.floor(values)).any(axis=0)
     found: list[str] = []
-    codes = []
+    codes, first_fraction = [], fractions.argmax()
     for j, name in enumerate(names):
         if numbers[j] < text[:, j].sum():
             odd = cells.take(np.flatnonzero(text[:, j]) * len(names) + j)
@@ -117,12 +133,34 @@ def numeric_columns(
                 warn(f"{cause} If it is a measurement, write it as plain numbers, or name such cells with --missing.")
         elif padded[j] and not fractions[j]:
             codes += [name] if found else []  # before the first feature, ids are no surprise
+        elif j < first_fraction and (word := _common_word(cells.take(np.flatnonzero(text[:, j]) * len(names) + j))):
+            cause = f"Column {name!r} is left out as ids, for its whole numbers and cells such as {word!r}."
+            warn(f"{cause} If it is a measurement, name such cells with --missing.")
         elif numbers[j] or name not in unnamed:
             found.append(name)
     if codes:
         cause = f"These columns are left out as codes, for their leading zeros: {listing(codes)}."
         warn(f"{cause} If they are measurements, include them with --features FIRST:LAST.")
     return found
+
+
+def _common_word(cells: pa.Array) -> str | None:
+    """The first of these cells, if they are no strays: five or more, and all words such as QC or blank2."""
+    words = matches(cells, r"^\s*\pL") & ~matches(cells, NONDETECT)
+    return cells[0].as_py() if len(cells) >= 5 and words.all() else None
+
+
+def warn_of_grouping(cells: pa.Array, width: int, name: object) -> None:
+    """Fractions would not all have three digits, in columns whose other numbers are whole and below a thousand."""
+    cells = tidy(cells.slice(0, max(10, 20_000 // width) * width))
+    grouped, small = (matches(cells, p).reshape(-1, width) for p in (r"^-?[1-9]\d?\d?\.\d{3}$", r"^-?[1-9]\d?\d?$"))
+    rest = matches(cells, r"[1-9]").reshape(-1, width) & ~grouped & ~small
+    if grouped.sum() >= 10 and (grouped.any(axis=0) & small.any(axis=0)).any() and not rest.any():
+        cell = cells[int(grouped.argmax())].as_py()
+        warn(
+            f"In {name}, {cell} is read as a fraction, but the points look as if they group thousands. If it means "
+            f"{cell.replace('.', '')}, add --decimal , and if not, --decimal . confirms it."
+        )
 
 
 def tidy(cells: pa.Array) -> pa.Array:

@@ -27,10 +27,11 @@ class Origin:
         """Features that were dropped after reading are left empty, so that no old value stands among the new."""
         X, features = pd.DataFrame(X, columns=features).reindex(columns=self.features).to_numpy(), self.features
         if isinstance(self.data, pd.DataFrame):
-            return self._in_frame(features, X)
+            frame = self._in_frame(features, X)
+            return frame.infer_objects() if X.dtype == object else frame
         if self.turned:
             return self.turned.restored(features, X, self.decimal)
-        frame = pd.concat([others, pd.DataFrame(X, others.index, features)], axis=1)
+        frame = pd.concat([others, pd.DataFrame(X, others.index, features).infer_objects()], axis=1)
         columns = [name for name in self.columns if name in frame or name not in self.unnamed]
         return frame.reindex(columns=columns).rename(columns=dict.fromkeys(self.unnamed, ""))
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import chain
@@ -24,12 +24,21 @@ from twoviews.tables._source import Layout, check_shape, check_whole, made_uniqu
 _BYTES_A_CELL = 70  # of a Python string in a list
 _PROBED = 500  # rows, from which the kind of each column is told
 _SAMPLE = re.compile(r"\d|qc|blank|pool", re.IGNORECASE)
+_UNIT = r"\W*([(\[].*[)\]]|nm|cm-1)?"
+_AXIS = re.compile(rf"(wave[\W_]?(length|number)s?|(raman|chemical)[\W_]?shift|nm|cm-1|1/cm|ppm){_UNIT}", re.IGNORECASE)
+_FEATURE = re.compile(r"(gene|probe|protein|peptide|metabolite|lipid|m/?z)s?[\W_]*(id|name|symbol)?s?", re.IGNORECASE)
+_SAMPLE_FILE = re.compile(r"\.(cel|raw|mzx?ml|wiff|bam)$|^(gsm|[sed]rr)\d{4}", re.IGNORECASE)
+_DESIGN = re.compile(
+    r"(sample[\W_]*)?(batch|plate|label|class|group|type|condition|treatment|sex|age|day|time|replicate"
+    r"|(run|injection)?[\W_]*order)([\W_]*(id|no|nr|number))?\W*",
+    re.IGNORECASE,
+)
 _ANNOTATION = re.compile(
-    r"((row|average|avg|gene|effective|calc|exact|neutral|mol|entrez|adj|peak|feature)[\W_]*)*"
+    r"((row|protein|alignment|average|avg|gene|effective|calc|exact|neutral|mol|entrez|adj|peak|feature)[\W_]*)*"
     r"(m[/_.]?z(med|min|max)?|rt(med|min|max)?|ri|retention.*|mass|mw|weight|ccs|charge|length|width|start|end|stop"
     r"|pos(ition)?|chr(om(osome)?)?|strand|gc|no|nr|number|index|id|entrez|score|[pq][\W_]?val(ue)?|padj|fdr"
     r"|(log2?)?[\W_]?(fc|fold[\W_]?change)|(base)?mean|median|total|sum|r?sd|cv|n?[\W_]?peptides|npeaks|#)"
-    r"\W*([(\[].*[)\]])?",
+    rf"{_UNIT}|{_AXIS.pattern}",
     re.IGNORECASE,
 )
 
@@ -65,16 +74,20 @@ class Turned:
             if not words[self._header]:
                 below = [(0, list(cells[numeric])) for cells in grid[self._top : self._top + 100]]
                 refuse_data_as_header(path, self._numbers[self._header], list(grid[self._header, numeric]), below)
+        while self._top < len(number) - 1 and not self._convention:  # rows of numbers that describe the samples
+            name = next(filter(None, map(str.strip, grid[self._top, ~numeric])), "")
+            if name in wanted or not _DESIGN.fullmatch(name) or (name.isupper() and len(name) < 5):  # or a gene
+                break
+            self._top += 1
         self.headings = [cell.strip() for cell in grid[self._header]]
+        axes = np.array([bool(_AXIS.fullmatch(name)) for name in self.headings])
         if self._convention or (is_text[lead + 1 :].any() and _SAMPLE.search(self.headings[lead])):
             numeric[lead] = not is_text[lead]  # the features are named further right
+        numeric &= ~axes
         described: Any = np.delete(filled[: self._top], self._header, axis=0).any(axis=0)
         self._samples = self._choose(numeric, is_text, number[self._top :].sum(axis=0) > 0, described)
-        self._name_rows(
-            grid,
-            [j for j in np.flatnonzero(~numeric).tolist() if (j == lead or is_text[j]) and j not in self._samples],
-            wanted,
-        )
+        naming = np.flatnonzero(~numeric & (is_text | axes | (np.arange(len(axes)) == lead)))
+        self._name_rows(grid, np.setdiff1d(naming, self._samples).tolist(), wanted)
         self._cells = pa.array(grid.ravel(), pa.large_string())
 
     def _choose(self, numeric: np.ndarray, is_text: np.ndarray, used: np.ndarray, described: np.ndarray) -> np.ndarray:
@@ -139,12 +152,13 @@ class Turned:
                 + f" {convention.remark}".rstrip()
             )
 
-        def merit(k: int) -> tuple[int, bool, bool]:
+        def merit(k: int) -> tuple[int, bool, bool, bool]:
             names = options[k]
             serial = names in ([str(i + start) for i in range(len(names))] for start in (0, 1))
-            return len(wanted.intersection(names)), bool(convention) or not serial, len(set(names)) == len(names)
+            distinct = len(set(names)) / len(names)
+            return len(wanted.intersection(names)), distinct > 0.5, not serial, distinct == 1
 
-        best = max(range(len(options)), key=lambda k: merit(k)[: 1 if convention else 3])
+        best = max(range(len(options)), key=lambda k: merit(k)[: 1 if convention else 4])
         above = [i for i in range(self._top) if i != self._header]
         nearest = [*reversed(range(self._samples[0])), *range(self._samples[-1] + 1, grid.shape[1])]
         row_names = [next(filter(None, map(str.strip, grid[i, nearest])), "") for i in above]
@@ -185,14 +199,24 @@ class Turned:
         """The file with X in the features' cells. The annotation rows are levels of the frame's columns."""
         grid, rows = self._grid(), np.array(self._rows)[pd.Index(self.names).get_indexer(features)] - self._top
         top, body = grid[: self._top], grid[self._top :]
-        cells = blanked(pa.array(body[:, self._samples].ravel(), pa.string()), self._layout.missing)
-        values, text = (part.reshape(len(body), -1).copy() for part in parse(cells, decimal))
+        cells = pa.array(body[:, self._samples].ravel(), pa.string())
+        values, text = (part.reshape(len(body), -1) for part in parse(cells, decimal))
+        values = np.where(text, body[:, self._samples], values) if text.any() else values.copy()
         values[rows] = X.T
         columns: dict[int, Any] = {j: np.where(column == "", None, column) for j, column in enumerate(body.T)}
-        for k, j in enumerate(self._samples):
-            columns[j] = np.where(text[:, k], body[:, j], values[:, k]) if text[:, k].any() else values[:, k]
+        columns |= {j: pd.Series(column).infer_objects() for j, column in zip(self._samples, values.T, strict=True)}
         frame = pd.DataFrame(columns).set_axis(pd.MultiIndex.from_arrays(top) if len(top) > 1 else top[0], axis=1)
         return frame.loc[:, (grid != "").any(axis=0)]
+
+
+def warn_if_turned(path: Path, columns: list[str], named: Collection[str]) -> None:
+    """For a table that is read with its samples in the rows."""
+    files = sum(bool(_SAMPLE_FILE.search(name)) for name in columns[:1000]) > min(len(columns), 1000) / 2
+    if files or (columns[0] not in named and (_AXIS.fullmatch(columns[0]) or _FEATURE.fullmatch(columns[0]))):
+        warn(
+            f"Each row of {path} is taken for a sample, but its columns ({listing(columns, 4)}) suggest that each is a "
+            "feature. If so, add --transpose. If not, --no-transpose confirms it."
+        )
 
 
 def _joined(cells: np.ndarray) -> str:

@@ -12,6 +12,7 @@ from scipy import sparse
 from twoviews.core.files import atomic
 from twoviews.tables import _parquet
 from twoviews.tables._cells import read_h5ad
+from twoviews.tables._numbers import is_undetected, with_marks
 from twoviews.tables._source import writing
 from twoviews.tables.readers import Table
 from twoviews.tables.writers import output_format, write_anndata, write_frames, write_h5ad
@@ -20,18 +21,22 @@ from twoviews.tables.writers import output_format, write_anndata, write_frames, 
 def restored(table: Table, X: np.ndarray) -> pd.DataFrame:
     """The input's rows and columns in its order, less any sample sheet. X has a row for each sample; NaN is missing.
 
-    Several files, or spectra on a new grid, have no one layout: they come as their other columns, then the features.
+    A non-detect for which X has no value gets its mark back. Several files, or spectra on a new grid, have no one
+    layout: they come as their other columns, then the features.
     """
+    X = with_marks(X, table.matrix(), table.layout.missing) if table.nondetects else X
     if (origin := table.origin) and origin.covers(len(table), table.features):
         if table.format == "parquet" and origin.turned:
             origin = replace(origin, data=_parquet.whole(table.path))
         return origin.restored(table.others, table.features, X)
-    return pd.concat([table.others, pd.DataFrame(X, table.others.index, table.features)], axis=1)
+    return pd.concat([table.others, pd.DataFrame(X, table.others.index, table.features).infer_objects()], axis=1)
 
 
 def write_like(table: Table, X: np.ndarray, path: str | Path) -> None:
     """Write `restored` in the format that the name gives. `table.suffix` names the input's."""
     extension = output_format(path)
+    if table.nondetects and extension in (".h5ad", ".npy"):  # which hold no words
+        X = np.where(np.isnan(X) & is_undetected(table.matrix()), 0, X)
     if extension == ".h5ad":
         return _write_cells(table, X, Path(path))
     if extension == ".npy":

@@ -17,6 +17,7 @@ from twoviews.tables._numbers import UNDETECTED, is_undetected, means_nondetect,
 from twoviews.tables._origin import Origin
 from twoviews.tables._source import Advance, Chunk, Layout, Read
 from twoviews.tables._text import TextReader
+from twoviews.tables._turned import warn_if_turned
 from twoviews.tables.axis import resampling
 from twoviews.tables.columns import Columns, fitted_columns, match_columns
 
@@ -100,6 +101,8 @@ def read_table(
                 f"{min(inside)!r} is part of the matrix of {path}, so it cannot describe the rows. Put labels and ids "
                 "in a sample sheet, and give that with --metadata."
             )
+        if kind in ("text", "xlsx") and not turned and layout.transpose is None:
+            warn_if_turned(path, reader.columns, [*columns.named, *columns.ignore, *(keys or ())])
         choice = replace(columns, named=[*columns.named, *(keys or ())[1:]])
         features = choice.choose(
             reader, [*(() if sheet is None else sheet.columns), *(turned.headings if turned else ())]
@@ -136,7 +139,7 @@ def read_table(
     layout = text.layout if text else layout
     layout = replace(layout, beside=tuple(name for name in layout.beside if turned and name in turned.headings))
     origin = Origin(reader.columns, features, len(others), data if kind in ("frame", "anndata") else None, turned)
-    table = Table(path, features, others, _checked(read, features, path, missing_numbers(layout.missing)), format=kind)
+    table = Table(path, features, others, _checked(read, features, path, layout.missing), format=kind)
     table.nondetects, table.layout, table.origin = means_nondetect(layout.missing), layout, origin
     if matrix and bare:
         table.n_unnamed = len(matrix.names)
@@ -177,13 +180,13 @@ def _padded(read: Read, present: list[str], features: list[str]) -> Read:
     return lambda: (chunk @ spread for chunk in read())
 
 
-def _checked(read: Read, features: list[str], path: Path, missing: list[float]) -> Read:
+def _checked(read: Read, features: list[str], path: Path, missing: Sequence[str]) -> Read:
     def checked() -> Iterator[Chunk]:
         start = 0
         for chunk in read():
             if missing and sparse.issparse(chunk):
                 raise InputError(f"{path} is sparse, and so can have no missing cells. Leave out --missing.")
-            for number in missing:
+            for number in missing_numbers(missing):
                 chunk = np.where(chunk == number, chunk.dtype.type(np.nan if number else UNDETECTED), chunk)
             if np.isinf(chunk.data if sparse.issparse(chunk) else chunk).any():
                 rows, places = (abs(chunk) == np.inf).nonzero()

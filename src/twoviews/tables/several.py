@@ -28,11 +28,13 @@ def parts_of(data: Any) -> list[Any]:
     return list(data) if isinstance(data, list | tuple) else [data]
 
 
-def open_tables(data: Any, columns: Columns | Sequence[str] | None = None, **options: Any) -> Table:
+def open_tables(
+    data: Any, columns: Columns | Sequence[str] | None = None, *, design: Sequence[str] = (), **options: Any
+) -> Table:
     """`read_table`, also for a list of files, whose rows follow each other in the order given.
 
-    Several files gain the column `file`, and so does a single one if `columns` names it. Spectra on different grids
-    are resampled on to the coarsest, over the range that all cover. Other features are matched by name.
+    Several files gain the column `file`, and so does a single one if `columns` or a run's `design` names it. Spectra on
+    different grids are resampled on to the coarsest, over the range that all cover. Other features are matched by name.
     """
     files = parts_of(data)
     names = _file_names(files)
@@ -46,7 +48,8 @@ def open_tables(data: Any, columns: Columns | Sequence[str] | None = None, **opt
     if sheet is not None:
         del options["metadata"]
     tables = [read_table(file, columns, **options) for file in files]
-    if alone and sheet is None and (FILE not in named or FILE in tables[0].others):
+    wanted = FILE in named or (FILE in design and isinstance(files[0], str | Path))
+    if alone and (not wanted or FILE in tables[0].others):
         return tables[0]
 
     features = _shared_features(tables, names)
@@ -61,7 +64,7 @@ def open_tables(data: Any, columns: Columns | Sequence[str] | None = None, **opt
             find_column(name, others.columns)
     if all(table.format == "spectra" for table in tables):
         warn_of_mixed_units([table.others["units"].iloc[0] for table in tables], names)
-    reads = [_read_of(table, features) for table in tables]
+    reads = [read_as(table, features) for table in tables]
     table = replace(tables[0], features=features, others=others, read=lambda: (X for read in reads for X in read()))
     table.nondetects = any(each.nondetects for each in tables)
     return table if alone else replace(table, path=Path(listing([table.path.name for table in tables], 4)))
@@ -156,7 +159,8 @@ def _shared_features(tables: list[Table], names: list[str]) -> list[str]:
     return [*everywhere, *on_axis]
 
 
-def _read_of(table: Table, features: list[str]) -> Read:
+def read_as(table: Table, features: list[str]) -> Read:
+    """The table's `read` for these features, resampled if they lie on another grid."""
     if table.features == features:
         return table.read
     if plan := resampling(features, table.features, table.path):

@@ -137,7 +137,7 @@ def _jcamp(path: Path) -> Iterator[Spectrum]:
 def _jcamp_blocks(path: Path) -> Iterator[dict[str, str]]:
     """Each block's records, without comments. The standard lets a label be spelled with any case and punctuation."""
     text = re.sub(r"\$\$.*", "", path.read_text("utf-8-sig", "replace"))
-    block, label = {}, ""
+    block, label = dict[str, str](), ""
     for record in re.split(r"(?m)^[ \t]*##", text)[1:]:
         name, _, value = record.partition("=")
         if (label := re.sub(r"[\s_/-]", "", name).upper()) == "END":

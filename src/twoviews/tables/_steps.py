@@ -60,7 +60,7 @@ class Step:
 
 
 def parse_steps(steps: str | Sequence[str] | None) -> list[Step]:
-    parsed = []
+    parsed: list[Step] = []
     for text in filter(None, steps.split(",") if isinstance(steps, str) else steps or ()):
         name, *given = text.strip().lower().split(":")
         number = r"\d+" if name in ("savgol", "emsc") else r"\d*\.?\d+"

@@ -117,7 +117,7 @@ def resampling(features: Sequence[str], known: Sequence[str], name: object) -> R
     if all(found):
         return None
     wanted, offered = header_values(features), header_values(known)
-    numeric, on_grid = np.flatnonzero(~np.isnan(wanted)), np.flatnonzero(~np.isnan(offered))
+    numeric, on_grid = np.flatnonzero(~np.isnan(wanted)), np.flatnonzero(~np.isnan(offered)).tolist()
     named = np.flatnonzero(np.isnan(wanted))
     if not len(on_grid) or not all(found[j] for j in named):
         return None

@@ -101,8 +101,8 @@ def read_table(
                 f"{min(inside)!r} is part of the matrix of {path}, so it cannot describe the rows. Put labels and ids "
                 "in a sample sheet, and give that with --metadata."
             )
-        if kind in ("text", "xlsx") and not turned and layout.transpose is None:
-            warn_if_turned(path, reader.columns, [*columns.named, *columns.ignore, *(keys or ())])
+        if kind in ("text", "xlsx") and not turned and layout.transpose is None and sheet is None:
+            warn_if_turned(path, reader.columns, [*columns.named, *columns.ignore])
         choice = replace(columns, named=[*columns.named, *(keys or ())[1:]])
         features = choice.choose(
             reader, [*(() if sheet is None else sheet.columns), *(turned.headings if turned else ())]

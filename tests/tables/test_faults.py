@@ -57,7 +57,14 @@ def test_a_quantity_is_no_batch_but_a_number_can_be():
     for quantity in (np.repeat(RNG.random(20), 3), RNG.integers(20, 80, 60), RNG.normal(5, 1, 60).round(1)):
         with pytest.raises(InputError, match="measured quantity"):
             prepared(BASE.assign(x=quantity), batch_key="x")
-    assert prepared(BASE.assign(x=np.repeat(range(100, 120), 3)), batch_key="x").nuisance["batch"].nunique() == 20
+    with pytest.warns(DataWarning, match="If it is a measurement"):
+        prepared(BASE.assign(x=np.repeat(range(100, 120), 3)), batch_key="x")
+    assert prepared(BASE.assign(x=np.repeat(range(100, 112), 5)), batch_key="x").nuisance["batch"].nunique() == 12
+
+
+def test_run_order_is_known_by_its_values_under_any_name():
+    with pytest.warns(DataWarning, match="look like .*: position"):
+        prepared(BASE.assign(position=np.random.default_rng(0).permutation(70)[:60]))
 
 
 @pytest.mark.parametrize("name", ["SeqNr", "run order", "injection", "InjectionOrder"])

@@ -255,3 +255,14 @@ def test_numbered_samples_among_named_controls_are_ids(read):
         assert read(text).features == ["mass"]
     with pytest.raises(InputError, match="not detected"):
         read(text.replace("ref", "ND"))
+
+
+def test_points_that_group_thousands_are_pointed_out(read):
+    counts = np.random.default_rng(0).integers(1, 3000, (12, 3))
+    text = "a\tb\tc\n" + "".join("\t".join(f"{n:,}" for n in row) + "\n" for row in counts).replace(",", ".")
+    with pytest.warns(DataWarning, match="group thousands"):
+        read(text)
+    np.testing.assert_array_equal(read(text, decimal=",").matrix(), counts)
+    for fractions in (1 + counts / 1000, np.round(1 + counts / 1000, 2)):
+        frame = pd.DataFrame(fractions, columns=list("abc")).assign(age=counts[:, 0] % 90)
+        np.testing.assert_allclose(read(frame.to_csv(index=False, float_format="%.3f")).matrix(), frame)

@@ -186,7 +186,7 @@ def test_an_axis_names_the_features_and_a_repeated_word_does_not(save, header, s
 @pytest.mark.parametrize("header", ["Wavelength (nm),s1,s2,s3", "GeneID,s1,s2,s3", ",a.mzML,b.mzML,c.mzML"])
 def test_features_in_rows_are_pointed_out(save, header):
     path = save(lines(header, "90{n}"))
-    with pytest.warns(DataWarning, match="add `transpose=True`"):
+    with pytest.warns(DataWarning, match="add `transpose=True`. If not, `transpose=False`"):
         read_table(path)
     assert len(read_table(path, layout=Layout(transpose=False))) == 4
 
@@ -202,3 +202,11 @@ def test_non_detects_come_back_as_they_were_marked(save, tmp_path, transpose):
         write_like(table, np.where(np.isnan(table.matrix()), np.nan, 2 * table.matrix()), tmp_path / "twice.xlsx")
         back = pd.read_excel(tmp_path / "twice.xlsx", index_col=0)
         assert back.fillna("").to_numpy().tolist() == twice.fillna("").to_numpy().tolist()
+
+
+@pytest.mark.parametrize("header", ["id,s1,s2,s3\nbatch,1,1,2", "batch,p,p,p,p\nid,s1,s2,s3,s4"])
+def test_annotation_rows_ask_for_transpose(save, header):
+    with pytest.raises(InputError, match="Add `transpose=True`"):
+        read_table(
+            save(lines(header, "{name}", ",1" * ("s4" in header))), Columns(["batch"]), layout=Layout(header_row=1)
+        )

@@ -23,6 +23,8 @@ def _as_argument(found: re.Match[str]) -> str:
     if not found[0].startswith("-"):
         return found[0]
     name = (flag or "components").replace("-", "_")
+    if name.startswith("no_") and not number:
+        return f"`{name[3:]}=False`"
     value = f"={number.strip()}" if number else "=True" if name in _SWITCHES else ""
     return f"`{assignment or name + value}`"
 

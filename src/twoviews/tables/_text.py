@@ -11,15 +11,26 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from twoviews.core.errors import InputError, warn
+from twoviews.core.errors import InputError, listing, warn
 from twoviews.tables._header import find_table
-from twoviews.tables._numbers import NONDETECT, blanked, decimal_mark, matches, measured, numeric_columns
+from twoviews.tables._numbers import (
+    NONDETECT,
+    blanked,
+    decimal_mark,
+    matches,
+    measured,
+    numeric_columns,
+    warn_of_grouping,
+)
 from twoviews.tables._rows import Row
 from twoviews.tables._source import Advance, Layout, Read, Spill, check_names, check_shape
-from twoviews.tables._turned import Turned
+from twoviews.tables._turned import AXIS, Turned
+from twoviews.tables.columns import match_columns
 
 BLOCK_CELLS = 1_000_000
 _TRANSPOSE = " If the samples are in the columns, add --transpose."
+_FEATURE = re.compile(r"(gene|probe|protein|peptide|metabolite|lipid|m/?z)s?[\W_]*(id|name|symbol)?s?", re.IGNORECASE)
+_SAMPLE_FILE = re.compile(r"\.(cel|raw|mzx?ml|wiff|bam)$|^(gsm|[sed]rr)\d{4}", re.IGNORECASE)
 
 
 class TextReader:
@@ -40,7 +51,13 @@ class TextReader:
             names, body = self.turned.names, self.turned.rows()
         self._path, self.layout, self.separator = path, layout, separator
         names = self._text(pa.array(names, pa.string())).fill_null("").to_pylist()
-        check_names(path, [name for name in names if name], "" if self.turned else _TRANSPOSE)
+        named = [name for name in names if name]
+        if not self.turned and len(set(named)) < len(named) / 2:
+            raise InputError(
+                f"Row {found.number} of {path} repeats a few words ({listing(dict.fromkeys(named), 5)}), as if it "
+                "described samples that are in the columns. Add --transpose, or else give each column its own name."
+            )
+        check_names(path, named, "" if self.turned else _TRANSPOSE)
         self._blocks = _blocks(body, len(names))
         first = next(self._blocks, None)
         if first is None:
@@ -60,10 +77,26 @@ class TextReader:
         self._find_decimal(cells)
         return numeric_columns(cells, among, self.decimal, self.unnamed)
 
+    def check_orientation(self, named: Sequence[str]) -> None:
+        """Speak up if the samples seem to be in the columns. `named` are the columns that options name."""
+        corner = self._cells((self._first[0][:10], self._first[1]), self.columns[:2]).to_pylist()
+        for name, column in zip(named, match_columns(named, self.columns), strict=True):
+            if column is None and match_columns([name], corner)[0]:
+                raise InputError(f"In {self._path}, {name!r} is a row and not a column. Add --transpose.")
+        first, some = self.columns[0], self.columns[:1000]
+        files = sum(bool(_SAMPLE_FILE.search(name)) for name in some) > len(some) / 2
+        if files or (first not in named and (AXIS.fullmatch(first) or _FEATURE.fullmatch(first))):
+            warn(
+                f"Each row of {self._path} is taken for a sample, but its columns ({listing(self.columns, 4)}) suggest "
+                "that each is a feature. If so, add --transpose. If not, --no-transpose confirms it."
+            )
+
     def load(self, features: list[str], advance: Advance) -> tuple[pd.DataFrame, Read]:
         chosen = set(features)
         others = [name for name in self.columns if name not in chosen]
-        self._find_decimal(self._blanked(self._first, features))
+        self._find_decimal(first := self._blanked(self._first, features))
+        if features and not self.layout.decimal and self.decimal != ",":
+            warn_of_grouping(first, len(features), self._path)
         numbers, texts, n_rows = Spill(len(features)), [], 0
         for block in chain([self._first], self._blocks):
             n_rows += len(block[0])

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import chain
@@ -25,9 +25,7 @@ _BYTES_A_CELL = 70  # of a Python string in a list
 _PROBED = 500  # rows, from which the kind of each column is told
 _SAMPLE = re.compile(r"\d|qc|blank|pool", re.IGNORECASE)
 _UNIT = r"\W*([(\[].*[)\]]|nm|cm-1)?"
-_AXIS = re.compile(rf"(wave[\W_]?(length|number)s?|(raman|chemical)[\W_]?shift|nm|cm-1|1/cm|ppm){_UNIT}", re.IGNORECASE)
-_FEATURE = re.compile(r"(gene|probe|protein|peptide|metabolite|lipid|m/?z)s?[\W_]*(id|name|symbol)?s?", re.IGNORECASE)
-_SAMPLE_FILE = re.compile(r"\.(cel|raw|mzx?ml|wiff|bam)$|^(gsm|[sed]rr)\d{4}", re.IGNORECASE)
+AXIS = re.compile(rf"(wave[\W_]?(length|number)s?|(raman|chemical)[\W_]?shift|nm|cm-1|1/cm|ppm){_UNIT}", re.IGNORECASE)
 _DESIGN = re.compile(
     r"(sample[\W_]*)?(batch|plate|label|class|group|type|condition|treatment|sex|age|day|time|replicate"
     r"|(run|injection)?[\W_]*order)([\W_]*(id|no|nr|number))?\W*",
@@ -38,7 +36,7 @@ _ANNOTATION = re.compile(
     r"(m[/_.]?z(med|min|max)?|rt(med|min|max)?|ri|retention.*|mass|mw|weight|ccs|charge|length|width|start|end|stop"
     r"|pos(ition)?|chr(om(osome)?)?|strand|gc|no|nr|number|index|id|entrez|score|[pq][\W_]?val(ue)?|padj|fdr"
     r"|(log2?)?[\W_]?(fc|fold[\W_]?change)|(base)?mean|median|total|sum|r?sd|cv|n?[\W_]?peptides|npeaks|#)"
-    rf"{_UNIT}|{_AXIS.pattern}",
+    rf"{_UNIT}|{AXIS.pattern}",
     re.IGNORECASE,
 )
 
@@ -80,7 +78,7 @@ class Turned:
                 break
             self._top += 1
         self.headings = [cell.strip() for cell in grid[self._header]]
-        axes = np.array([bool(_AXIS.fullmatch(name)) for name in self.headings])
+        axes = np.array([bool(AXIS.fullmatch(name)) for name in self.headings])
         if self._convention or (is_text[lead + 1 :].any() and _SAMPLE.search(self.headings[lead])):
             numeric[lead] = not is_text[lead]  # the features are named further right
         numeric &= ~axes
@@ -207,16 +205,6 @@ class Turned:
         columns |= {j: pd.Series(column).infer_objects() for j, column in zip(self._samples, values.T, strict=True)}
         frame = pd.DataFrame(columns).set_axis(pd.MultiIndex.from_arrays(top) if len(top) > 1 else top[0], axis=1)
         return frame.loc[:, (grid != "").any(axis=0)]
-
-
-def warn_if_turned(path: Path, columns: list[str], named: Collection[str]) -> None:
-    """For a table that is read with its samples in the rows."""
-    files = sum(bool(_SAMPLE_FILE.search(name)) for name in columns[:1000]) > min(len(columns), 1000) / 2
-    if files or (columns[0] not in named and (_AXIS.fullmatch(columns[0]) or _FEATURE.fullmatch(columns[0]))):
-        warn(
-            f"Each row of {path} is taken for a sample, but its columns ({listing(columns, 4)}) suggest that each is a "
-            "feature. If so, add --transpose. If not, --no-transpose confirms it."
-        )
 
 
 def _joined(cells: np.ndarray) -> str:

@@ -82,8 +82,10 @@ def doubtful_features(names: Sequence[str], rows: np.ndarray) -> list[str]:
     if len(rows) >= 10:
         steps = np.diff(rows[:, whole], axis=0)
         doubtful[whole] |= ((steps == 0) | (steps == 1)).all(axis=0) & (steps.sum(axis=0) >= 3)
-        if whole.mean() < 0.25:  # a few codes among measurements
-            doubtful[whole] |= np.array([1 < len(np.unique(column)) <= 12 for column in rows[:, whole].T], bool)
+        if whole.mean() < 0.25:  # among measurements: a few codes, or a number for each row, as its run order
+            distinct = np.array([len(np.unique(column)) for column in rows[:, whole].T])
+            doubtful[whole] |= (distinct > 1) & (distinct <= 12)
+            doubtful[whole] |= (distinct == len(rows)) & (np.ptp(rows[:, whole], axis=0) < 1.5 * len(rows))
     return [name for name, doubt in zip(names, doubtful, strict=True) if doubt]
 
 

@@ -13,7 +13,19 @@ from twoviews.tables.columns import find_column
 
 _FEW = 20_000  # distinct ids, up to which their spellings are compared
 _TEXT = "string[pyarrow]"
-_NO_ID = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"]  # "none" and "-" can name a treatment
+_NO_ID = [
+    "",
+    "NA",
+    "na",
+    "N/A",
+    "n/a",
+    "#N/A",
+    "<NA>",
+    "NaN",
+    "nan",
+    "NULL",
+    "null",
+]  # "none" and "-" can name a treatment
 
 
 def group_ids(frame: pd.DataFrame, columns: Sequence[str], pattern: str | None = None) -> pd.Series:
@@ -73,6 +85,8 @@ def refuse_quantity(frame: pd.DataFrame, name: str) -> None:
             "would be a batch. --batch-key names a plate, a day or an instrument. If these are batches, give them "
             "names that are not numbers."
         )
+    if counts.median() < 5:
+        warn(f"{name} has {len(counts):,} values, each a batch of a few rows. If it is a measurement, it is no batch.")
 
 
 def _as_ids(column: pd.Series) -> pd.Series:

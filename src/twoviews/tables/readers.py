@@ -17,7 +17,6 @@ from twoviews.tables._numbers import UNDETECTED, is_undetected, means_nondetect,
 from twoviews.tables._origin import Origin
 from twoviews.tables._source import Advance, Chunk, Layout, Read
 from twoviews.tables._text import TextReader
-from twoviews.tables._turned import warn_if_turned
 from twoviews.tables.axis import resampling
 from twoviews.tables.columns import Columns, fitted_columns, match_columns
 
@@ -101,8 +100,8 @@ def read_table(
                 f"{min(inside)!r} is part of the matrix of {path}, so it cannot describe the rows. Put labels and ids "
                 "in a sample sheet, and give that with --metadata."
             )
-        if kind in ("text", "xlsx") and not turned and layout.transpose is None and sheet is None:
-            warn_if_turned(path, reader.columns, [*columns.named, *columns.ignore])
+        if text and not turned and layout.transpose is None and sheet is None:
+            text.check_orientation([*columns.named, *columns.ignore])
         choice = replace(columns, named=[*columns.named, *(keys or ())[1:]])
         features = choice.choose(
             reader, [*(() if sheet is None else sheet.columns), *(turned.headings if turned else ())]

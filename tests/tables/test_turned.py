@@ -204,9 +204,7 @@ def test_non_detects_come_back_as_they_were_marked(save, tmp_path, transpose):
         assert back.fillna("").to_numpy().tolist() == twice.fillna("").to_numpy().tolist()
 
 
-@pytest.mark.parametrize("header", ["id,s1,s2,s3\nbatch,1,1,2", "batch,p,p,p,p\nid,s1,s2,s3,s4"])
-def test_annotation_rows_ask_for_transpose(save, header):
+@pytest.mark.parametrize("text", ["id,s1,s2,s3\nbatch,1,1,2\na,1.5,2,3\n", "batch,p,p,p,p\na,1.5,2,3,4\nb,5,6,7,8\n"])
+def test_annotation_rows_ask_for_transpose(save, text):
     with pytest.raises(InputError, match="Add `transpose=True`"):
-        read_table(
-            save(lines(header, "{name}", ",1" * ("s4" in header))), Columns(["batch"]), layout=Layout(header_row=1)
-        )
+        read_table(save(text), Columns(["batch"]))

@@ -159,7 +159,7 @@ def warn_of_grouping(cells: pa.Array, width: int, name: object) -> None:
         cell = cells[int(grouped.argmax())].as_py()
         warn(
             f"In {name}, {cell} is read as a fraction, but the points look as if they group thousands. If it means "
-            f"{cell.replace('.', '')}, add --decimal , and if not, --decimal . confirms it."
+            f"{cell.replace('.', '')}, set --decimal to a comma, and otherwise to a point."
         )
 
 

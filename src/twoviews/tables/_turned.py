@@ -78,7 +78,7 @@ class Turned:
                 break
             self._top += 1
         self.headings = [cell.strip() for cell in grid[self._header]]
-        axes = np.array([bool(AXIS.fullmatch(name)) for name in self.headings])
+        axes = np.array([j < lead + 3 and bool(AXIS.fullmatch(name)) for j, name in enumerate(self.headings)])
         if self._convention or (is_text[lead + 1 :].any() and _SAMPLE.search(self.headings[lead])):
             numeric[lead] = not is_text[lead]  # the features are named further right
         numeric &= ~axes

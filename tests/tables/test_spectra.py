@@ -211,6 +211,8 @@ def test_one_later_file_is_known_by_its_name_and_corrected_on_the_runs_grid(data
     run = tv.fit(files, batch_key="file", diagnose=False, k=3)
     assert run.offsets is not None
     pd.testing.assert_frame_equal(run.embed(files[1]), run.embedding[60:].reset_index(drop=True), check_dtype=False)
+    with pytest.raises(tv.InputError, match="nothing to score against"):  # one batch has none to differ from
+        run.evaluate(files[1])
 
     correction = tv.correct(files, batch_key="file", check=False)
     later, together = correction.transform(files[1]), correction.table[60:]

@@ -120,7 +120,8 @@ class TableRun(Run):
         if columns := replicate_columns(options, table.others):
             nuisance["replicates"] = group_ids(table.others, columns, options.replicates_pattern)
         if (batch_key := config.get("batch_key")) and all(match_columns(batch_key, table.others.columns)):
-            nuisance["batch"] = group_ids(table.others, batch_key)
+            batch = group_ids(table.others, batch_key)
+            nuisance |= {"batch": batch} if batch.nunique() > 1 else {}
         if label is None and not nuisance:
             raise InputError("There is nothing to score against. Name a column with --label, or with --replicates.")
         labels = labels_of(table, label)

@@ -208,3 +208,10 @@ def test_non_detects_come_back_as_they_were_marked(save, tmp_path, transpose):
 def test_annotation_rows_ask_for_transpose(save, text):
     with pytest.raises(InputError, match="Add `transpose=True`"):
         read_table(save(text), Columns(["batch"]))
+
+
+def test_names_on_the_right_of_annotation_and_of_an_axis(save):
+    table = read_table(save("s1,s2,id\n1,2,Batch\n0.5,0.7,a\n0.2,0.3,b\n"), layout=TURNED)
+    assert (table.features, table.others["Batch"].tolist()) == (["a", "b"], ["1", "2"])
+    table = read_table(save("s1,s2,nm\n0.5,0.7,900\n0.2,0.3,902\n"), layout=TURNED)
+    assert (table.features, len(table)) == (["900", "902"], 2)

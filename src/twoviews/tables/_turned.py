@@ -17,7 +17,7 @@ from twoviews.core.errors import InputError, listing, near_misses, warn
 from twoviews.core.progress import note
 from twoviews.tables._conventions import key
 from twoviews.tables._header import Found, refuse_data_as_header
-from twoviews.tables._numbers import NONDETECT, blanked, is_blank, matches, parse, tidy
+from twoviews.tables._numbers import MISSING, NONDETECT, blanked, is_blank, matches, parse, tidy
 from twoviews.tables._rows import NUMBER, Row
 from twoviews.tables._source import Layout, check_shape, check_whole, made_unique, unnamed
 
@@ -73,13 +73,14 @@ class Turned:
                 below = [(0, list(cells[numeric])) for cells in grid[self._top : self._top + 100]]
                 refuse_data_as_header(path, self._numbers[self._header], list(grid[self._header, numeric]), below)
         while self._top < len(number) - 1 and not self._convention:  # rows of numbers that describe the samples
-            name = next(filter(None, map(str.strip, grid[self._top, ~numeric])), "")
+            name = next(filter(None, map(str.strip, grid[self._top, ~numeric & ~number[self._top]])), "")
             if name in wanted or not _DESIGN.fullmatch(name) or (name.isupper() and len(name) < 5):  # or a gene
                 break
             self._top += 1
         self.headings = [cell.strip() for cell in grid[self._header]]
-        axes = np.array([j < lead + 3 and bool(AXIS.fullmatch(name)) for j, name in enumerate(self.headings)])
-        if self._convention or (is_text[lead + 1 :].any() and _SAMPLE.search(self.headings[lead])):
+        axes = np.array([bool(AXIS.fullmatch(name)) for name in self.headings])
+        axes[lead + 3 : -3] = False  # among the samples, it is one of them
+        if self._convention or ((is_text | axes)[lead + 1 :].any() and _SAMPLE.search(self.headings[lead])):
             numeric[lead] = not is_text[lead]  # the features are named further right
         numeric &= ~axes
         described: Any = np.delete(filled[: self._top], self._header, axis=0).any(axis=0)
@@ -152,7 +153,8 @@ class Turned:
 
         def merit(k: int) -> tuple[int, bool, bool, bool]:
             names = options[k]
-            serial = names in ([str(i + start) for i in range(len(names))] for start in (0, 1))
+            numbers = [name for name in names if name not in MISSING]
+            serial = numbers in ([str(i + start) for i in range(len(numbers))] for start in (0, 1))
             distinct = len(set(names)) / len(names)
             return len(wanted.intersection(names)), distinct > 0.5, not serial, distinct == 1
 

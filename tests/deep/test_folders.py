@@ -108,3 +108,5 @@ def test_a_disk_that_fills_as_training_starts_does_not_bar_the_folder(photos, tm
         tv.train(photos, tmp_path / "run", **settings)
     assert tv.train(photos, tmp_path / "run", **settings).summary["config"]["views"] == 2
     assert "Give their folder" in cli("evaluate", tmp_path / "run", photos, photos).err
+    with pytest.raises(tv.InputError, match="`decimal` does not apply to a run on images"):
+        tv.load(tmp_path / "run").evaluate(photos, decimal=",")

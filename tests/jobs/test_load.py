@@ -39,6 +39,12 @@ def test_a_folder_that_is_no_run_is_refused(tmp_path):
         tv.load(tmp_path)
 
 
+@pytest.mark.parametrize("name", ["summary.json", "embedding.csv"])
+def test_another_file_of_a_run_is_not_called_damaged(name):
+    with pytest.raises(tv.InputError, match=r"not a model that twoviews can read\. Give the folder"):
+        tv.load(STORED / name)
+
+
 def test_a_stored_map_of_cells_still_embeds_them_as_it_did():
     cells = pd.read_csv(STORED.parent / "cells-1/cells.csv", index_col=0)
     adata = anndata.AnnData(cells.filter(like="g").astype(float), obs=cells[["b"]])

@@ -60,6 +60,10 @@ def read_header(path: str | Path) -> dict[str, Any]:
             return json.loads(metadata.get("content", "{}")) | {"format_version": int(metadata["format_version"])}
         return dict(json.loads(metadata.get("twoviews", "{}")))  # as networks of formats 1 and 2 have it
     except (safetensors.SafetensorError, TypeError, ValueError) as error:
+        with open(path, "rb") as raw:
+            foreign = raw.read(9)[8:] != b"{"  # a header is its length, and then JSON
+        if foreign and Path(path).suffix != ".safetensors":
+            raise InputError(f"{path} is not a model that twoviews can read. Give the folder of a run.") from error
         raise InputError(f"{path} is damaged, or is not a model that twoviews saved ({error}).") from error
 
 

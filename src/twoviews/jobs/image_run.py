@@ -1,5 +1,6 @@
 """A finished run on images, ready to embed new ones."""
 
+import inspect
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +19,7 @@ from twoviews.deep.encoder import Encoder
 from twoviews.deep.evaluation import accuracies
 from twoviews.images import ImageSet
 from twoviews.images.readers import ImageSource
+from twoviews.jobs.options import flag
 from twoviews.jobs.run import Run
 from twoviews.tables import read_table
 from twoviews.theory import spectral  # noqa: F401  (importing a class lets storage restore it)
@@ -60,6 +62,8 @@ class ImageRun(Run):
 
     def evaluate(self, images: ImageSource, device: str | None = None, **given: Any) -> dict[str, Any]:
         """The options and the result are those of `accuracies`. A frozen run's also has "pca", the baseline's."""
+        for name in given.keys() - inspect.signature(accuracies).parameters:
+            raise InputError(f"{flag(name)} does not apply to a run on images.")
         maps = {"scores": self.projection} | ({"pca": self.baseline} if self.baseline else {})
         return accuracies(self._on(device), self.summary, maps, images, **given)
 

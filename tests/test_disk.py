@@ -95,6 +95,9 @@ def hurried(monkeypatch):
         target.write_bytes(b"picture") if isinstance(target, Path) else target.write(b"picture")
 
     monkeypatch.setattr(Figure, "savefig", savefig)
+    monkeypatch.setattr("twoviews.report.page._png", lambda figure: "")
+    for module in ("fit", "correct_run"):
+        monkeypatch.setattr(f"twoviews.jobs.{module}._page", lambda *_, **__: "page")
     monkeypatch.setattr(typer.main, "get_command", functools.cache(typer.main.get_command))
     for module, names in [
         (deep_figures, "grid feature_map"),

@@ -1,6 +1,7 @@
 """`tv.fit` and its run, from Python."""
 
 import html
+import json
 from pathlib import Path
 
 import numpy as np
@@ -66,6 +67,14 @@ def test_a_model_replaces_a_file_of_the_users_only_if_asked(frame):
     Path("reserved.bin").touch()
     run.save("reserved.bin")
     assert Path("table.csv").stat().st_size == Path("reserved.bin").stat().st_size > 100
+
+
+def test_evaluate_takes_the_option_that_its_message_asks_for(frame, cli):
+    run = tv.fit(frame, "run", label="y", k=3)
+    frame.assign(operator="Zoë").to_csv("new.csv", index=False, encoding="cp1252")
+    assert "--encoding" in cli("evaluate", "run", "new.csv").err
+    scores = json.loads(cli("evaluate", "run", "new.csv", "--encoding", "cp1252", "--json").out)["scores"]
+    assert scores["model"] == pytest.approx(run.evaluate(frame)["scores"]["model"])
 
 
 def test_a_frames_columns_may_be_numbers(frame):

@@ -4,9 +4,11 @@ from typing import Annotated, Any
 import typer
 
 from twoviews.cli._console import Json, print_json, print_table
-from twoviews.cli._options import one_or_several
+from twoviews.cli._options import one_or_several, takes
+from twoviews.jobs.options import FileOptions
 
 
+@takes(FileOptions, "metadata")
 def evaluate(
     run: Annotated[Path, typer.Argument(help="The folder of a run, from fit or train.")],
     data: Annotated[list[str], typer.Argument(help="Labelled images, or tables.")],
@@ -24,9 +26,11 @@ def evaluate(
     limit: Annotated[int | None, typer.Option(help="Images: use only so many of each split.")] = None,
     device: Annotated[str, typer.Option(help="Images: auto, cpu, cuda, cuda:N or mps.")] = "auto",
     json: Json = False,
+    **of_files: Any,
 ) -> None:
     """Score a run's embedding with a linear probe and nearest neighbours, on data that they were not fitted to."""
-    options = {name: value for name, value in locals().items() if name not in ("run", "data", "json")}
+    options = {name: value for name, value in locals().items() if name not in ("run", "data", "json", "of_files")}
+    options |= FileOptions.of(of_files).given()
 
     from twoviews.jobs.load import load_run
     from twoviews.jobs.scoring import score_rows

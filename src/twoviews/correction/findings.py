@@ -12,6 +12,7 @@ from twoviews.correction.checks import Gain, Planted
 from twoviews.correction.confounding import Confounding
 from twoviews.correction.design import Design
 
+SHARED_NOISE = "noise that the features share"
 _WORSE, _BETTER = 1.05, 0.95  # ratios of the spreads
 _LEAST_RECOVERED, _MOST_SPREAD_HITS, _CONFOUNDED = 0.9, 1.5, 0.2
 
@@ -33,6 +34,7 @@ class View:
 class Findings:
     raw: bool
     changed: bool
+    sought: list[str]  # the kinds of nuisance that the options let it look for
     features: pd.DataFrame  # from `feature_quality`
     confounding: list[Confounding]
     variance: list[dict[str, Any]]  # for each column of the sheet
@@ -60,7 +62,10 @@ class Findings:
         if self.gains and (gain := max(self.gains, key=_change)) and _change(gain) > _WORSE:
             return f"The correction made the table less precise: the spread of {self._moved(gain)}."
         if (test := self.planted) and test.recovered < _LEAST_RECOVERED:
-            return f"The correction shrinks real differences: only {test.recovered:.0%} of a planted effect came back."
+            return (
+                f"The correction shrinks real differences: only {test.recovered:.0%} of a planted effect came back. "
+                "Name the groups that you will compare with --protect."
+            )
         if test and test.false_hits - test.false_hits_by_chance > _MOST_SPREAD_HITS:
             return (
                 f"The correction spreads real differences to other features: {test.false_hits:.1f} false hits, where "
@@ -70,7 +75,7 @@ class Findings:
 
     def verdict(self) -> str:
         if not self.changed:
-            return "No batch effect or drift was found, so the values come back as they were."
+            return f"No {' or '.join(self.sought)} was found, so the values come back as they were."
         if harm := self.harm():
             return harm
         if self.gains:
@@ -92,6 +97,8 @@ class Findings:
                     f"{each['column']} goes with the batches, which explain {each['with_batches']:.0%} of it, and its "
                     "effect was largely taken out with them. If it is biology, name it with --protect."
                 )
+        if self.sought == [SHARED_NOISE] and not self.changed:
+            said.append("Batches and drift were not looked for: that needs --batch-key or --order.")
         if unreliable := self.features["unreliable"].sum():
             said.append(f"{unreliable:,} of {len(self.features):,} features remain unreliable: see features.csv.")
         if self.suspects:

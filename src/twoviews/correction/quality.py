@@ -49,10 +49,11 @@ def feature_quality(X: np.ndarray, Y: np.ndarray, design: Design, raw: bool) -> 
             "batch_r2_after": r2,
         }
     )
+    frame.loc[~(spread > 1e-12), ["d_ratio", "batch_r2_before", "batch_r2_after"]] = np.nan  # ratios of round-off
     faults = {
         f"QC spread over {MOST_RSD:.0%}": raw & (after > MOST_RSD),
         f"D-ratio over {MOST_D_RATIO}": frame["d_ratio"] > MOST_D_RATIO,
-        "batches still differ": (r2 > MOST_BATCH_R2) & (p < 0.001),
+        "batches still differ": (frame["batch_r2_after"] > MOST_BATCH_R2) & (p < 0.001),
         "mostly missing": frame["missing"] > MOST_MISSING,
         "absent from a batch": (seen[np.bincount(codes(batch)) >= 5] == 0).any(axis=0),
         "does not vary": ~(spread > 1e-12),

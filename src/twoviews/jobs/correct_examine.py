@@ -11,7 +11,7 @@ from twoviews.correction.anchor import Anchor
 from twoviews.correction.arrays import spaced
 from twoviews.correction.confounding import Confounding
 from twoviews.correction.design import Design, codes
-from twoviews.correction.findings import Findings, View
+from twoviews.correction.findings import SHARED_NOISE, Findings, View
 from twoviews.correction.pipeline import Corrected, correct_values
 from twoviews.correction.quality import explained, feature_quality, suspects
 from twoviews.correction.shared import SHRINKAGE
@@ -46,7 +46,8 @@ def examine(
         rows = suspects(before, after, design).assign(sample=names, row=np.arange(1, len(Y) + 1))
         suspect = rows[rows["reason"] != ""].sort_values("distance", ascending=False).to_dict("records")
         variance = _variance(table, options, before, after, design)
-    findings = Findings(logs.raw, changed, quality, confounded, variance, suspect)
+    sought = ["batch effect"] * bool(design.terms) + ["drift"] * (design.order is not None) or [SHARED_NOISE]
+    findings = Findings(logs.raw, changed, sought, quality, confounded, variance, suspect)
     if options.check is not False:
         _check(findings, X, Y, design, validate, anchor)
     return findings, View(before, after, quality.iloc[shown], design, validate, rows, options.order)

@@ -59,7 +59,8 @@ class Embedder(Transformer):
         """Fit on an array, a frame, a sparse matrix, a Dask collection or a `Stream`. `y` is ignored.
 
         `columns` have one value a row, and say what the nuisance is. `replicates` gives each row's item and `batch` its
-        batch, as ids of any type. `background` is a mask of the rows that hold nuisance only.
+        batch, as ids of any type. `background` is a mask of the rows that hold nuisance only, and `qc` one
+        of the pooled QCs. `order` gives the run order, for drift. Batches and drift spare the groups in `protect`.
         """
         self._fit(X, None, columns)
         return self

@@ -16,9 +16,12 @@ def join_keys(sheet: pd.DataFrame, columns: Sequence[str]) -> tuple[str, str]:
 
 
 def join(
-    others: pd.DataFrame, sheet: pd.DataFrame, keys: tuple[str, str] | None, features: Sequence[str] = ()
+    others: pd.DataFrame, sheet: pd.DataFrame, keys: tuple[str, str] | None, features: Sequence[str] = (), partial: bool = False
 ) -> pd.DataFrame:
-    """The table's columns, then the sheet's. Without keys, as for a bare matrix, rows are matched in order."""
+    """The table's columns, then the sheet's. Without keys, as for a bare matrix, rows are matched in order.
+
+    A `partial` sheet may lack some of the table's ids.
+    """
     if keys is None:
         if len(sheet) != len(others):
             raise InputError(
@@ -43,13 +46,15 @@ def join(
             "not the id, put the id first in the sheet, under the name that the table gives it."
         )
     places = sheet.index.get_indexer(ids)
-    if (places < 0).any():
+    if partial and (places < 0).any() and (places >= 0).any():
+        warn(f"{(places < 0).sum():,} rows are not in the sample sheet: {listing(ids[places < 0].unique())}.")
+    elif (places < 0).any():
         raise InputError(
             f"{(places < 0).sum():,} rows have a {table_key!r} that is not in the sample sheet's column {sheet_key!r}: "
             f"{listing(ids[places < 0].unique())}. The sheet has {listing(sheet.index)}. Ids are compared as written; "
             "add the missing ones, or give the two id columns the same name."
         )
-    return _beside(others, sheet.iloc[places].reset_index(drop=True))
+    return _beside(others, sheet.reset_index(drop=True).reindex(places).reset_index(drop=True))
 
 
 def _stems(ids: pd.Series) -> pd.Series:

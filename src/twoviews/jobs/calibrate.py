@@ -62,7 +62,7 @@ def calibrate(data: Any, out: str | Path | None = None, *, overwrite: bool = Fal
 
 def _calibrated(data: Any, given: CalibrateOptions) -> CalibrationRun:
     n_early = len(list(takewhile(lambda step: step.name in FOR_INTENSITIES, parse_steps(given.preprocess))))
-    table = _axis_alone(open_chosen(data, given), given)
+    table = _axis_alone(open_chosen(data, given, partial_sheet=True), given)
     options = _with_design(table, given, several=len(parts_of(data)) > 1)
     if len(table) > MOST_ROWS or (len(table) * len(table.features) > MOST_VALUES and not options.counts):
         raise InputError(

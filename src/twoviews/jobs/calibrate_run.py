@@ -16,7 +16,7 @@ from twoviews.core import storage
 from twoviews.core.errors import InputError, listing, warn
 from twoviews.core.files import write_text
 from twoviews.core.summary import MODEL, REPORT, plain
-from twoviews.jobs.options import FileOptions
+from twoviews.jobs.options import FileOptions, flag
 from twoviews.jobs.prepared import labels_of
 from twoviews.jobs.reading import is_data, open_new, with_progress
 from twoviews.jobs.run import Run
@@ -66,9 +66,14 @@ class CalibrationRun(Run):
             X = pd.DataFrame(dense(X), columns=self.features)
         return self.predict(X)[[f"{each.name}_predicted" for each in self.model.predictors]].to_numpy()
 
-    def evaluate(self, X: Any, /, label: str | None = None, metadata: Any = None) -> dict[str, Any]:
-        """The figures on new rows that have reference values. `label` is their column, if it has another name here."""
-        table, predictors = self._open(X, FileOptions(metadata=metadata)), self.model.predictors
+    def evaluate(self, X: Any, /, label: str | None = None, **given: Any) -> dict[str, Any]:
+        """The figures on new rows that have reference values. `label` is their column, if it has another name here.
+
+        The other options are those for reading files.
+        """
+        for name in given.keys() & {"replicates", "corruption", "probe_on", "limit", "device"}:
+            raise InputError(f"{flag(name)} does not apply to a calibration. Leave it out.")
+        table, predictors = self._open(X, FileOptions.of(given)), self.model.predictors
         if label and len(predictors) > 1:
             raise InputError("This run has several targets, so --label cannot name them. Give the columns their names.")
         columns = [label] if label else match_columns([each.name for each in predictors], table.others.columns)
@@ -159,7 +164,7 @@ class CalibrationRun(Run):
         return {str(table.path): np.arange(len(table))}
 
     def _open(self, data: Any, options: FileOptions) -> Table:
-        how = {"absent_as_zero": self.preprocess.counts}
+        how = {"absent_as_zero": self.preprocess.counts, "design": self.batch_key, "partial_sheet": True}
         return open_new(data, options, self.features, self.layout, self.n_unnamed, **how)
 
     def _save_model(self, path: Path) -> None:

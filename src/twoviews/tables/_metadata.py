@@ -16,7 +16,11 @@ def join_keys(sheet: pd.DataFrame, columns: Sequence[str]) -> tuple[str, str]:
 
 
 def join(
-    others: pd.DataFrame, sheet: pd.DataFrame, keys: tuple[str, str] | None, features: Sequence[str] = (), partial: bool = False
+    others: pd.DataFrame,
+    sheet: pd.DataFrame,
+    keys: tuple[str, str] | None,
+    features: Sequence[str] = (),
+    partial: bool = False,
 ) -> pd.DataFrame:
     """The table's columns, then the sheet's. Without keys, as for a bare matrix, rows are matched in order.
 

@@ -73,11 +73,13 @@ def read_table(
     layout: Layout | None = None,
     metadata: str | Path | pd.DataFrame | None = None,
     absent_as_zero: bool = False,
+    partial_sheet: bool = False,
     advance: Advance = lambda rows: None,
 ) -> Table:
     """Open a file, a folder, a frame or an AnnData. `columns` says how to choose the features, or lists a run's.
 
     With `absent_as_zero`, up to a fifth of the listed features may be absent, as genes never detected often are.
+    A `partial_sheet` may lack some of the table's ids, as a sheet of reference values does.
     """
     layout, columns = layout or Layout(), Columns() if columns is None else columns
     if isinstance(columns, Columns):
@@ -124,9 +126,8 @@ def read_table(
         read = read if present == features else _padded(read, present, features)
 
     if kind == "xlsx" and text and text.decimal == "," and not layout.decimal:  # typed numbers need that mark too
-        return read_table(
-            data, columns, layout=replace(layout, decimal=","), metadata=metadata, absent_as_zero=absent_as_zero
-        )
+        how: dict[str, Any] = {"metadata": metadata, "absent_as_zero": absent_as_zero, "partial_sheet": partial_sheet}
+        return read_table(data, columns, layout=replace(layout, decimal=","), **how)
     if matrix and kind != "cell_ranger" and not isinstance(columns, Columns):
         matrix.warn_of_repeats(features)
     if not len(others):
@@ -134,7 +135,7 @@ def read_table(
     if sheet is not None:
         if keys and keys[1] not in others:
             raise InputError(f"The sample sheet shares no id column with {path}. Give the two id columns one name.")
-        others = _metadata.join(others, sheet, keys, [] if turned or matrix else features)
+        others = _metadata.join(others, sheet, keys, [] if turned or matrix else features, partial_sheet)
     layout = text.layout if text else layout
     layout = replace(layout, beside=tuple(name for name in layout.beside if turned and name in turned.headings))
     origin = Origin(reader.columns, features, len(others), data if kind in ("frame", "anndata") else None, turned)

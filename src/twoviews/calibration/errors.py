@@ -1,6 +1,7 @@
 """Errors of held-out predictions by batch, so that an instrument with few rows counts as much as one with many."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -52,15 +53,16 @@ class Errors:
 
     def loss(self, predicted: np.ndarray) -> np.ndarray:
         """For each model. Batches count equally, but for those of fewer than `FEW` items."""
-        return self._say() @ np.nan_to_num(self.by_batch(predicted))
+        return self._say @ np.nan_to_num(self.by_batch(predicted))
 
     def weigh(self, losses: np.ndarray) -> np.ndarray:
         """Models' weights, (loss / least loss)^(−√n / 2): the fewer errors they rest on, the less the winner gets."""
-        n = 1 / np.sum((self.means.T @ self._say()) ** 2)
+        n = 1 / np.sum((self.means.T @ self._say) ** 2)
         losses = np.maximum(losses, np.finfo(float).tiny)
         weights = (losses.min() / losses) ** (np.sqrt(n) / 2)
         return weights / weights.sum()
 
+    @cached_property
     def _say(self) -> np.ndarray:
         return np.minimum(self.items, FEW) / np.minimum(self.items, FEW).sum()
 

@@ -15,6 +15,7 @@ from twoviews.calibration.model import Calibration, Predictor
 from twoviews.calibration.search import Rows, Search, search
 from twoviews.calibration.spaces import name_of
 from twoviews.calibration.targets import Target
+from twoviews.core.progress import progress
 from twoviews.tables.preprocess import Preprocess
 
 SUSPECT, GROSS = 4, 8  # an item's error, in robust standard deviations
@@ -88,6 +89,7 @@ class Outcome:
             "models": sorted(models, key=lambda model: -model["weight"]),
         }
 
+    @cached_property
     def surprises(self) -> np.ndarray:
         """For each row, the least error among its item's rows, in robust standard deviations of its batch's errors."""
         rows, target = self.search.rows, self.target
@@ -119,7 +121,8 @@ def fit_calibration(
     keep_suspects: bool,
 ) -> Fitted:
     """`missing` marks the cells of the rows that were filled in."""
-    familiar, used, suspects = _screened(rows, missing, keep_suspects)
+    with progress("Checking the rows"):
+        familiar, used, suspects = _screened(rows, missing, keep_suspects)
     if len(used) < len(rows.X):
         rows = replace(rows, X=rows.X[used], design=rows.design[used], batch=rows.batch[used])
     targets = [replace(target, y=target.y[used]) for target in targets]
@@ -130,10 +133,10 @@ def fit_calibration(
 
     outcomes = []
     for outcome in map(Outcome, targets, search(rows, pretreatments, [target.y for target in targets])):
-        surprises = outcome.surprises()
+        surprises = outcome.surprises
         gross = surprises > (np.inf if keep_suspects or outcome.target.classes else GROSS)
         kept = _without(outcome, gross, pretreatments) or outcome
-        surprising = np.flatnonzero((kept.surprises() > SUSPECT) | gross)
+        surprising = np.flatnonzero((kept.surprises > SUSPECT) | gross)
         surprising = surprising[np.unique(rows.design.keys[surprising], return_index=True)[1]]
         for row in sorted(surprising.tolist(), key=lambda row: -surprises[row]):
             left_out = not kept.target.known[row]

@@ -22,6 +22,7 @@ from twoviews.tables.preprocess import Preprocess
 
 THIRDS = 3
 EXACT = 1000  # rows, beyond which the choice for the honest error is made on a sample
+COSTLY = 1500  # dimensions, beyond which a decomposition takes seconds, and only α = 1 is tried
 
 
 @dataclass
@@ -82,7 +83,8 @@ class Search:
     def add(self, space: Space) -> None:
         """Try the settings of one space."""
         whole = self.stacks[0]
-        alphas = [0.5, 2.0] if space.width is None and REPLICATE in whole.kind else [1.0]
+        affordable = min(space.rows.shape) <= COSTLY
+        alphas = [0.5, 2.0] if space.width is None and REPLICATE in whole.kind and affordable else [1.0]
         # Batch means and the like may hold signal too, so they are also tried at a tenth.
         strengths = list(product(alphas, [1.0, 0.1] if OTHER in whole.kind else [1.0]))
         centre = whole.h**2 @ whole.Q @ space.values

@@ -24,6 +24,7 @@ RIDGES = 10.0 ** np.arange(-7, 2.1, 0.5)  # λ·n/d: in units of an item's mean 
 MEAN, REPLICATE, MUTED, OTHER = range(4)  # the kinds of row in a stack
 _FAINT = 1e-4  # the weight of a row that is only to be predicted
 _RANK = 200  # up to which the Γ of a source other than replicates is exact
+_BLOCK = 1000  # rows that are held out in one step
 
 
 @dataclass
@@ -33,7 +34,7 @@ class Stack:
     kind: np.ndarray
     z: np.ndarray  # the targets, less their mean
     y_mean: np.ndarray
-    blocks: list[np.ndarray]  # for each shape of item, items × their rows in the stack
+    blocks: list[np.ndarray]  # of items of one shape: items × their rows in the stack
 
     @classmethod
     def of(cls, design: Design, y: np.ndarray, muted: np.ndarray | None = None) -> "Stack":
@@ -52,7 +53,7 @@ class Stack:
                 forward.append(_entries(block[skipped:], places, rows))
                 backward.append(_entries(np.linalg.inv(block)[:, skipped:], rows, places))
                 kinds.append(np.tile(kind[skipped:], len(rows)))
-                blocks.append(places)
+                blocks += np.array_split(places, min(len(places), 1 + places.size // _BLOCK))
                 start += places.size
         others = _other_sources(design)
         forward.append(_entries(others, start + np.arange(len(others))[None], np.arange(len(y))[None]))
@@ -68,7 +69,7 @@ class Stack:
         return (self.kind == MEAN) / np.sqrt(np.count_nonzero(self.kind == MEAN))
 
     def centred(self, Z: np.ndarray) -> np.ndarray:
-        Z -= np.outer(self.h, self.h @ Z)
+        Z[self.kind == MEAN] -= self.h**2 @ Z
         return Z
 
     def fits(self, space: Space, part: np.ndarray, strengths: Iterable[tuple[float, float]]) -> Iterator["Ridges"]:
@@ -79,15 +80,18 @@ class Stack:
             Z = self.centred(self.Q @ Z.T) if gram else Z @ Z.T
         unit = abs(self.h**2 @ (np.diag(Z) if dual else np.einsum("ij,ij->i", Z, Z)))
         n, contrasts, *_ = np.bincount(self.kind, minlength=2)
+        applied: Any = 1.0
         for alpha, share in strengths:
             w = np.array([1, alpha * np.sqrt(n / max(contrasts, 1)), _FAINT, share * alpha * np.sqrt(n)])[self.kind]
-            weighted = w[:, None] * Z
-            s, U = np.linalg.eigh(weighted * w if dual else weighted.T @ weighted)
+            Z *= (change := w / applied)[:, None]  # in place, as Z can be as large as the table
+            if dual:
+                Z *= change
+            applied = w
+            s, U = linalg.eigh((Z.copy() if dual else Z.T @ Z).T, overwrite_a=True, check_finite=False, driver="evd")
             lost = np.count_nonzero(s <= 1e-13 * max(s[-1], 0))
             s, U = s[lost:], U[:, lost:]
-            yield Ridges(
-                self, w, s[:, None], U if dual else weighted @ (U / np.sqrt(s)), RIDGES * unit + space.tail, unit
-            )
+            U = np.ascontiguousarray(U) if dual else Z @ np.divide(U, np.sqrt(s), out=U)
+            yield Ridges(self, w, s[:, None], U, RIDGES * unit + space.tail, unit)
 
 
 @dataclass

@@ -19,10 +19,10 @@ _FIGURES = {
 }
 
 
-def verdict(found: dict[str, Any]) -> dict[str, Any]:
-    """`found` holds the targets' figures and the suspects."""
+def verdict(found: dict[str, Any], doubts: list[str]) -> dict[str, Any]:
+    """`found` holds the targets' figures and the suspects, and `doubts` what the design leaves open."""
     targets, suspects = found["targets"], found["suspects"]
-    reasons = ["These errors are of held-out items, which neither the fit nor the choice of its settings saw."]
+    reasons = ["These errors are of held-out items, which neither the fit nor the choice of its settings saw.", *doubts]
     for name, target in targets.items():
         reasons += _caveats(name, target) if target["informative"] else []
     for left_out, opening in ((True, "Left out, also of the errors"), (False, "Suspect, but kept")):
@@ -50,6 +50,10 @@ def score_rows(name: str, target: dict[str, Any]) -> list[list[str]]:
     return rows
 
 
+def batch_name(name: str) -> str:
+    return f"batch {name}" if name.isdecimal() else name
+
+
 def short(value: float) -> str:
     """To three significant digits."""
     return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:#.3g}"
@@ -74,7 +78,7 @@ def _headline(name: str, target: dict[str, Any], briefly: bool) -> str:
     if len(known) > (1 if briefly else 3):
         low, high = (_cell(key, end(known.values())) for end in (min, max))
         return f"{name} is predicted with {figure} of {_cell(key, target[key])} ({low} to {high} by batch)."
-    *first, last = (f"{_cell(key, value)} on {'batch ' * batch.isdecimal()}{batch}" for batch, value in known.items())
+    *first, last = (f"{_cell(key, value)} on {batch_name(batch)}" for batch, value in known.items())
     return f"{name} is predicted with {figure} of {', '.join(first)}{' and ' * bool(first)}{last}."
 
 
@@ -82,7 +86,7 @@ def _caveats(name: str, target: dict[str, Any]) -> list[str]:
     batches, classes, said = target["batches"], target["classes"], []
 
     def say(sentence: str, which: list[str]) -> None:
-        said.extend([f"For {name} on {listing(which)}, {sentence}."] if which else [])
+        said.extend([f"For {name} on {listing(map(batch_name, which))}, {sentence}."] if which else [])
 
     say("the error is unknown: no row there has a reference value", [b for b in batches if not batches[b]["items"]])
     say(

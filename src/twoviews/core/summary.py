@@ -3,6 +3,7 @@
 import importlib.metadata
 import json
 import math
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,12 @@ COPY_SUMMARY = ".twoviews.json"  # of a copy of images. It is hidden, so that th
 # The newest format of each kind.
 VERSIONS = {"table": 2, "deep": 3, "frozen": 3, "advice": 1, "study": 1, "sweep": 1, "copy": 1}
 VERSIONS |= {"correction": 1, "calibration": 1}
+_version = cache(importlib.metadata.version)
 
 
 def describe_run(kind: str, content: dict[str, Any], *packages: str) -> dict[str, Any]:
     """A summary in JSON's types, with the versions of its format, of the core packages and of `packages`."""
-    versions = {name: importlib.metadata.version(name) for name in ("twoviews", "numpy", "scipy", "scikit-learn")}
-    versions |= {name: importlib.metadata.version(name) for name in packages}
+    versions = {name: _version(name) for name in ("twoviews", "numpy", "scipy", "scikit-learn", *packages)}
     return plain({"format_version": VERSIONS[kind], "kind": kind, **content, "versions": versions})
 
 

@@ -15,11 +15,12 @@ from twoviews.calibration.search import Rows
 from twoviews.calibration.spaces import pretreatments
 from twoviews.calibration.standards import Standards
 from twoviews.calibration.targets import Target
-from twoviews.calibration.verdict import verdict
+from twoviews.calibration.verdict import batch_name, verdict
 from twoviews.core.errors import InputError, listing, warn
 from twoviews.core.folder import RunFolder
-from twoviews.core.progress import note
+from twoviews.core.progress import note, progress
 from twoviews.core.summary import MODEL, REPORT, describe_run
+from twoviews.diagnosis.confounding import PARTLY, share_between_batches
 from twoviews.jobs.calibrate_options import CalibrateOptions
 from twoviews.jobs.calibrate_run import HELD_OUT, CalibrationRun, filled
 from twoviews.jobs.design import replicate_columns, sample_names
@@ -34,6 +35,7 @@ from twoviews.tables.several import FILE, parts_of
 
 MOST_ROWS, MOST_VALUES = 100_000, 100_000_000
 N_STANDARDS = 15
+_KEPT = 2_000_000  # values, up to which the raw table is held beside the filled one
 
 
 def calibrate(data: Any, out: str | Path | None = None, *, overwrite: bool = False, **given: Any) -> CalibrationRun:
@@ -69,6 +71,8 @@ def _calibrated(data: Any, given: CalibrateOptions) -> CalibrationRun:
             f"The table is {len(table):,} × {len(table.features):,}, and a calibration takes at most {MOST_ROWS:,} "
             f"rows and {MOST_VALUES:,} values. Give a sample of the rows, or use twoviews.AugmentedRidge."
         )
+    if len(table) * len(table.features) <= _KEPT:  # it is read five times
+        table = replace(table, read=partial(iter, list(table.read())))
     prepared = prepare(data, replace(options, preprocess=options.preprocess[:n_early], standardize=False), table)
     table, nuisance = prepared.table, prepared.nuisance
     features = [table.features[j] for j in prepared.preprocess.kept_]
@@ -84,8 +88,9 @@ def _calibrated(data: Any, given: CalibrateOptions) -> CalibrationRun:
     targets = [Target.of(name, labels_of(table, name), options.classes).by_item(design.keys, names) for name in columns]
     for target in targets:
         target.check(design.keys)
+    doubts = _confounded(targets, batch)
     if "replicates" not in nuisance:
-        _warn_of_replicates(table.others.drop(columns=list(columns)), targets[0])
+        doubts += _undeclared_replicates(table.others.drop(columns=list(columns)), targets)
 
     rows = Rows(X, design, batch, len(batches), axis_of(features) is not None, options.seed)
     tried = pretreatments(features, options.preprocess[n_early:], options.standardize, search=not options.preprocess)
@@ -93,7 +98,7 @@ def _calibrated(data: Any, given: CalibrateOptions) -> CalibrationRun:
     layout, batch_key = lasting_layout(table, options), [name for name in options.batch_key if len(batches) > 1]
     run = CalibrationRun(table.features, prepared.preprocess, fitted.model, batch_key, layout, table.n_unnamed)
 
-    suffixes = [f" ({'batch ' * name.isdecimal()}{name})" if batch_key else "" for name in batches]
+    suffixes = [f" ({batch_name(name)})" if batch_key else "" for name in batches]
     labels = names + np.array(suffixes, object)[batch]
     standards = [Standards(outcome.search, tried) for outcome in fitted.outcomes]
     odd = np.isin(np.arange(len(X)), [each.row for each in fitted.suspects if each.target is None])
@@ -109,7 +114,7 @@ def _calibrated(data: Any, given: CalibrateOptions) -> CalibrationRun:
     repeat = given.repeat("calibrate", data)
     about = {"rows": len(table), "features": table.features, "other_columns": list(table.others.columns)}
     summary = {"command": repeat[0], "config": options.config() | {"data": table.path}, "data": about}
-    run.summary = describe_run("calibration", summary | verdict(found) | found)
+    run.summary = describe_run("calibration", summary | verdict(found, doubts) | found)
     run._frame = _held_out(table, X, fitted)
     content = fitted.outcomes, standards, labels[fitted.used], batches, features, repeat
     run._page = partial(_page, table.path.resolve().name, run.summary, *content)
@@ -144,16 +149,33 @@ def _with_design(table: Table, options: CalibrateOptions, several: bool) -> Cali
     return options
 
 
-def _warn_of_replicates(others: pd.DataFrame, target: Target) -> None:
+def _undeclared_replicates(others: pd.DataFrame, targets: list[Target]) -> list[str]:
     """Replicates on both sides of a split make the error look small."""
-    values = pd.Series(target.y @ np.arange(1, target.y.shape[1] + 1))[target.known]
-    for name, column in others[target.known].items():
-        groups = values.groupby(column.to_numpy(object, na_value=None)).nunique()
-        if max(10, 2 * target.y.shape[1]) <= len(groups) < 0.98 * column.count() and groups.max() == 1:
-            return warn(
-                f"Rows with the same {name} have the same {target.name}. If they measure one sample, add --replicates "
-                "with that column: without it, the errors given here are too small."
+    for target in targets:
+        values = pd.Series(target.y @ np.arange(1, target.y.shape[1] + 1))[target.known]
+        for name, column in others[target.known].items():
+            groups = values.groupby(column.to_numpy(object, na_value=None)).nunique()
+            if max(10, 2 * target.y.shape[1]) <= len(groups) < 0.98 * column.count() and groups.max() == 1:
+                warn(
+                    doubt := f"Rows with the same {name} have the same {target.name}. If they measure one sample, add "
+                    "--replicates with that column: without it, the errors given here are too small."
+                )
+                return [doubt]
+    return []
+
+
+def _confounded(targets: list[Target], batch: np.ndarray) -> list[str]:
+    """A model can score well by telling the batches apart."""
+    found = []
+    for target in targets if batch.any() else ():
+        y = target.y[target.known]
+        share = share_between_batches(y.argmax(axis=1) if target.classes else y[:, 0], batch[target.known])
+        if share >= PARTLY:
+            found.append(
+                f"The batches explain {share:.0%} of {target.name}, so the model may rest on their differences, and "
+                "fail in a new batch. Measure like samples in each."
             )
+    return found
 
 
 def _item_names(table: Table, ids: pd.Series | None, options: CalibrateOptions) -> np.ndarray:
@@ -178,6 +200,7 @@ def _held_out(table: Table, X: np.ndarray, fitted: Fitted) -> pd.DataFrame:
 
 
 def _page(*content: Any) -> str:
-    from twoviews.report.calibration import calibration_report  # matplotlib is slow to import
+    with progress("Drawing the report"):
+        from twoviews.report.calibration import calibration_report  # matplotlib is slow to import
 
-    return calibration_report(*content)
+        return calibration_report(*content)

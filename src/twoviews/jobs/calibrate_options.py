@@ -13,6 +13,7 @@ class CalibrateOptions(TableOptions):
     target: Names = option((), "The columns of reference values. Rows may lack them.", "COL,COL")
     classes: bool | None = option(None, "Whether numbers in the targets name classes. They do if they count 1, 2, 3…")
     keep_suspects: bool = option(False, "Name broken spectra and gross reference values, but do not leave them out.")
+    standardize: bool | None = option(None, "Scale columns to variance 1. Off for spectra; else both are tried.")
     seed: int = option(0, "Seeds the folds.", "N", least=0)
 
     def __post_init__(self) -> None:

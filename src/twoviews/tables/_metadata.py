@@ -51,7 +51,8 @@ def join(
         )
     places = sheet.index.get_indexer(ids)
     if partial and (places < 0).any() and (places >= 0).any():
-        warn(f"{(places < 0).sum():,} rows are not in the sample sheet: {listing(ids[places < 0].unique())}.")
+        absent = listing(ids[places < 0].fillna("an empty id").unique())
+        warn(f"The sample sheet lacks {absent}. Rows with such an id have no values from it.")
     elif (places < 0).any():
         raise InputError(
             f"{(places < 0).sum():,} rows have a {table_key!r} that is not in the sample sheet's column {sheet_key!r}: "

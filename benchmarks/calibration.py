@@ -1,4 +1,4 @@
-"""`calibrate` with its defaults against tuned PLS, PDS and EPO: error, coverage, printed error and time.
+"""`calibrate` with its defaults against tuned PLS, PDS and EPO: error, coverage, printed error, time and faults.
 
     python benchmarks/calibration.py [--more]
 
@@ -172,18 +172,47 @@ def measure(splits):
             found["EPO"] = tuned_pls(train, test, [epo(rank) for rank in (1, 2, 4, 8)])
         ours, scores = run.predict(test), run.summary["targets"]["y"]
         errors = pd.DataFrame({"twoviews": ours.y_predicted.to_numpy(), **found}).sub(test.y.to_numpy(), axis=0)
-        parts.append((errors**2).assign(covered=test.y.between(ours.y_low, ours.y_high).to_numpy()))
+        covered = test.y.between(ours.y_low, ours.y_high).to_numpy()
+        parts.append((errors**2).assign(covered=covered, unusual=ours.unusual.to_numpy()))
         printed.append((scores["batches"]["2"] if two(train) else scores)["rmsep"])
     pooled = pd.concat(parts)
-    rmsep = pooled.drop(columns="covered").mean() ** 0.5
+    rmsep = pooled.drop(columns=["covered", "unusual"]).mean() ** 0.5
     ratios = {"to PLS": rmsep.twoviews / rmsep.PLS, "printed/true": np.mean(np.square(printed)) ** 0.5 / rmsep.twoviews}
     return {
         **rmsep,
         **ratios,
         "time/PLS": seconds[0] / seconds[1],
         "coverage": pooled.covered.mean(),
+        "unusual": pooled.unusual.mean(),
         "rows": len(pooled),
     }
+
+
+FAULTS = {
+    "spike": lambda x: x + 0.2 * np.ptp(x) * (np.arange(len(x)) == len(x) // 3),
+    "dead stretch": lambda x: np.where(np.arange(len(x)) * 20 // len(x) == 10, x[len(x) // 2], x),
+    "units": lambda x: 100 * x,
+}
+
+
+def spoiled(rows, places, fault):
+    X = spectra(rows).copy()
+    X[places] = [fault(x) for x in X[places]]
+    return rows.iloc[:, :3].join(pd.DataFrame(X, rows.index, rows.columns[3:]))
+
+
+def faults(train, test):
+    """Spoil every fourth row to predict, and then the last row to calibrate on."""
+    train, clean = train.reset_index(drop=True), calibrated(train)
+    for name, fault in FAULTS.items():
+        again = calibrated(spoiled(train, [-1], fault))
+        after, before = (run.evaluate(test)["targets"]["y"]["rmsep"] for run in (again, clean))
+        yield {
+            "fault": name,
+            "flagged": clean.predict(spoiled(test, slice(0, None, 4), fault)).unusual[::4].mean(),
+            "named": len(train) in [each["row"] for each in again.summary["suspects"]],
+            "RMSEP/clean": after / before,
+        }
 
 
 if __name__ == "__main__":
@@ -194,6 +223,9 @@ if __name__ == "__main__":
     print(table.to_string(float_format="{:.3g}".format, na_rep=""))
     print("Geometric means:", np.exp(np.log(table[["to PLS", "printed/true", "time/PLS"]]).mean()).round(3).to_dict())
     print(f"Coverage of all test rows: {np.average(table.coverage, weights=table.rows):.1%}")
+    print(f"Flagged as unusual: {np.average(table.unusual, weights=table.rows):.1%}")
+    spoilt = pd.DataFrame(row for each in splits.values() for row in faults(*each[0]))
+    print(spoilt.groupby("fault").agg({"flagged": "mean", "named": "mean", "RMSEP/clean": ["median", "max"]}).round(3))
     [(train, test)] = splits["tablets"]
     run = calibrated(train.assign(y=train.y.mask(train.duplicated("sample", keep=False))))
     true, printed = run.evaluate(test)["targets"]["y"], run.summary["targets"]["y"]["batches"]["2"]["rmsep"]

@@ -173,7 +173,51 @@ def test_an_instrument_with_neither_references_nor_standards_says_so(spectra):
 
 def test_replicates_that_were_not_declared_are_pointed_out(transfer):
     with pytest.warns(tv.DataWarning, match="Rows with the same id have the same protein"):
-        tv.calibrate(transfer, target="protein")
+        run = tv.calibrate(transfer, target="protein")
+    assert "add --replicates" in run.summary["reasons"][1]
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_replicates_without_ids_do_not_flatter_the_error(spectra, shuffled):
+    rows = pd.concat([spectra(range(40), seed=seed) for seed in range(1 + 2 * (not shuffled))] * (1 + shuffled))
+    rows = rows.sample(frac=1, random_state=0) if shuffled else rows.sort_values("id")
+    run = tv.calibrate(rows.drop(columns="id"), target="protein")
+    scores = run.summary["targets"]["protein"]
+    assert scores["items"] == 40
+    assert scores["rmsep"] == pytest.approx(error(run, spectra(range(100, 300))), rel=0.3)
+
+
+def test_reference_values_that_are_only_rounded_make_no_replicates():
+    X, noise = plain_table(200)
+    run = tv.calibrate(X.assign(y=np.round(1e3 * X.x0 + noise, 1)), target="y")
+    assert run.summary["targets"]["y"]["items"] == 200
+
+
+def test_batches_that_go_with_the_target_are_pointed_out(spectra, run):
+    rows = spectra(range(40))
+    confounded = tv.calibrate(rows.assign(day=rows.protein > 20), target="protein", batch_key="day")
+    assert ["The batches explain" in each.report() for each in (confounded, run)] == [True, False]
+
+
+def test_the_largest_value_of_a_skewed_target_is_not_taken_for_a_mistake(spectra):
+    rows = spectra(range(40))
+    run = tv.calibrate(rows.assign(protein=np.exp(rows.protein / 3)), target="protein")
+    assert run.summary["targets"]["protein"]["items"] == 40
+
+
+@pytest.mark.parametrize("source", [{"qc": "kind=qc"}, {"order": "time"}])
+def test_qcs_and_the_run_order_teach_a_drift_without_reference_values(source):
+    def rows(amounts, drift):
+        X = np.outer(amounts, [1, 1, 0]) + np.outer(drift, [1, 0, 1]) + 0.01 * rng.normal(size=(len(drift), 3))
+        return pd.DataFrame(X).add_prefix("x")
+
+    # The samples all came first, so only the later rows show the drift.
+    rng, qc = np.random.default_rng(0), np.arange(60) >= 20
+    y = np.where(qc, 0, rng.normal(size=60))
+    train = rows(y, qc * np.linspace(-1, 2, 60)).assign(y=np.where(qc, np.nan, y), kind=np.where(qc, "qc", "sample"))
+    new = rows(y[:20], np.full(20, 3.0)).assign(y=y[:20])
+    told = tv.calibrate(train.assign(time=range(60)), target="y", features="x0:x2", **source)
+    assert error(told, new, "y") < 0.3 * error(tv.calibrate(train, target="y"), new, "y")
 
 
 def test_other_reference_values_beside_spectra_are_not_used(spectra):
@@ -192,6 +236,11 @@ def test_other_reference_values_beside_spectra_are_not_used(spectra):
         (lambda rows: rows.assign(protein=rows.protein.where(rows.index < 5)), {}, "Only 5 items"),
         (lambda rows: rows.assign(protein=rows.instrument), {}, "Give each item one class"),
         (lambda rows: rows.assign(protein=[f"{i} %" for i in rows.index]), {}, "without units"),
+        (
+            lambda rows: rows[:30].assign(protein=[f"{i} %" for i in range(30)]),
+            {"batch_key": None, "replicates": None},
+            "without units",
+        ),
         (lambda rows: rows.assign(**dict.fromkeys(rows.columns[3:], 1.5)), {}, "same features"),
     ],
 )

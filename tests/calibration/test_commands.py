@@ -60,6 +60,30 @@ def test_evaluate_and_the_model_alone(lab, cli, tmp_path):
     assert tv.load(tmp_path / "model.safetensors").predict(folder / "new.csv").equals(run.predict(folder / "new.csv"))
 
 
+def test_a_sheet_may_lack_ids_and_have_its_own_decimal_mark(lab, cli, tmp_path):
+    folder, run = lab
+    sheet = pd.read_csv(folder / "references.csv")[2:]
+    sheet.to_csv(tmp_path / "sheet.csv", sep=";", decimal=",", index=False)
+    with pytest.warns(tv.DataWarning, match="The sample sheet lacks s0, s1"):
+        again = tv.calibrate([folder / "a.csv", folder / "b.csv"], target="protein", metadata=tmp_path / "sheet.csv")
+    assert again.summary["verdict"] == run.summary["verdict"]
+    result = cli("evaluate", folder / "run", folder / "a.csv", "--metadata", tmp_path / "sheet.csv", "--json")
+    assert json.loads(result.out)["targets"]["protein"]["rows"] == 38
+
+
+def test_later_files_take_the_options_for_reading(lab, cli, tmp_path):
+    folder, run = lab
+    new = pd.read_csv(folder / "new.csv").replace("b", "é")
+    new.to_csv(tmp_path / "latin.csv", encoding="latin-1", index=False)
+    result = cli("evaluate", folder / "run", tmp_path / "latin.csv", "--encoding", "latin-1", "--json")
+    assert json.loads(result.out)["targets"]["protein"]["rmsep"] == pytest.approx(
+        run.evaluate(new)["targets"]["protein"]["rmsep"]
+    )
+    assert set(run.predict(tmp_path / "latin.csv", encoding="latin-1").file) == {"latin.csv"}
+    result = cli("evaluate", folder / "run", folder / "new.csv", "--limit", "3")
+    assert (result.status, "--limit does not apply" in result.err) == (2, True)
+
+
 def test_the_report_has_its_parts_and_keeps_text_as_text(lab):
     page = (lab[0] / "run" / "report.html").read_text(encoding="utf-8")
     for part in (

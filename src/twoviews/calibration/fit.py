@@ -99,7 +99,8 @@ class Outcome:
         else:
             sizes = pd.Series(np.abs(self.predicted - target.y)[:, 0])
             usual = np.maximum(sizes.groupby(rows.batch).transform("median"), sizes.median()) / 0.6745
-            sizes /= np.maximum(usual, 1e-3 * np.nanstd(target.y))
+            tail = sizes.quantile(0.9, "lower") / 1.645  # where errors grow with the value, large ones are no surprise
+            sizes /= np.maximum(usual, max(tail, 1e-3 * np.nanstd(target.y)))
         return sizes.groupby(rows.design.keys).transform("min").fillna(0).to_numpy()
 
 

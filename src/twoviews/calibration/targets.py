@@ -1,5 +1,6 @@
 """A column of reference values as the numbers to fit: one column for a quantity, and one for each of its classes."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,11 +31,14 @@ class Target:
             note(f"{name} is taken for classes, as it counts from {levels[0]:g}. For a quantity, add --no-classes.")
             as_classes = True
         classes = sorted(_words(column).dropna().unique(), key=lambda word: (len(word), word)) if as_classes else None
-        if classes and len(classes) > MOST_CLASSES:
+        if classes and len(classes) > min(MOST_CLASSES, max(2, column.count() / 2)):
             raise InputError(
-                f"{name} has {len(classes):,} different values ({listing(classes, 4)}), and at most {MOST_CLASSES} "
-                "classes are told apart. If it is a quantity, leave only numbers in it, without units."
+                f"{name} has {len(classes):,} different values ({listing(classes, 4)}) in {column.count():,} rows. "
+                f"There can be up to {MOST_CLASSES} classes, of several rows each. If it is a quantity, leave only "
+                "numbers in it, without units."
             )
+        if classes and all(re.match(r"[<>]?-?\d+[.,]\d", word) for word in classes) and numbers.empty:
+            warn(f"{name} is taken for classes: {listing(classes, 4)}. For a quantity, leave only numbers in it.")
         return cls.like(name, classes, column)
 
     @classmethod

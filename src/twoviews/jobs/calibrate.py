@@ -16,22 +16,28 @@ from twoviews.calibration.spaces import pretreatments
 from twoviews.calibration.standards import Standards
 from twoviews.calibration.targets import Target
 from twoviews.calibration.verdict import batch_name, verdict
-from twoviews.core.errors import InputError, listing, warn
+from twoviews.core.errors import InputError
 from twoviews.core.folder import RunFolder
 from twoviews.core.progress import note, progress
 from twoviews.core.summary import MODEL, REPORT, describe_run
-from twoviews.diagnosis.confounding import PARTLY, share_between_batches
+from twoviews.jobs.calibrate_design import (
+    axis_alone,
+    confounded,
+    evident_replicates,
+    item_names,
+    undeclared_replicates,
+    with_design,
+)
 from twoviews.jobs.calibrate_options import CalibrateOptions
 from twoviews.jobs.calibrate_run import HELD_OUT, CalibrationRun, filled
-from twoviews.jobs.design import replicate_columns, sample_names
 from twoviews.jobs.prepared import labels_of, open_chosen, prepare
 from twoviews.jobs.reading import lasting_layout
 from twoviews.linear.nuisance import describe
 from twoviews.tables import Table
 from twoviews.tables._steps import FOR_INTENSITIES, parse_steps
-from twoviews.tables.axis import axis_of, header_values, is_axis
+from twoviews.tables.axis import axis_of
 from twoviews.tables.columns import find_column
-from twoviews.tables.several import FILE, parts_of
+from twoviews.tables.several import parts_of
 
 MOST_ROWS, MOST_VALUES = 100_000, 100_000_000
 N_STANDARDS = 15
@@ -64,8 +70,8 @@ def calibrate(data: Any, out: str | Path | None = None, *, overwrite: bool = Fal
 
 def _calibrated(data: Any, given: CalibrateOptions) -> CalibrationRun:
     n_early = len(list(takewhile(lambda step: step.name in FOR_INTENSITIES, parse_steps(given.preprocess))))
-    table = _axis_alone(open_chosen(data, given, partial_sheet=True), given)
-    options = _with_design(table, given, several=len(parts_of(data)) > 1)
+    table = axis_alone(open_chosen(data, given, partial_sheet=True), given)
+    options = with_design(table, given, several=len(parts_of(data)) > 1)
     if len(table) > MOST_ROWS or (len(table) * len(table.features) > MOST_VALUES and not options.counts):
         raise InputError(
             f"The table is {len(table):,} × {len(table.features):,}, and a calibration takes at most {MOST_ROWS:,} "
@@ -83,14 +89,17 @@ def _calibrated(data: Any, given: CalibrateOptions) -> CalibrationRun:
     design = describe(len(X), None, nuisance)
     batch, levels = pd.factorize(nuisance.get("batch", pd.Series("all", range(len(X)))))
     batches = [str(level).removesuffix(".0") for level in levels]
-    names = _item_names(table, nuisance.get("replicates"), options)
+    names = item_names(table, nuisance.get("replicates"), options)
     columns = dict.fromkeys(find_column(str(name), table.others.columns) for name in options.target)
     targets = [Target.of(name, labels_of(table, name), options.classes).by_item(design.keys, names) for name in columns]
     for target in targets:
         target.check(design.keys)
-    doubts = _confounded(targets, batch)
-    if "replicates" not in nuisance:
-        doubts += _undeclared_replicates(table.others.drop(columns=list(columns)), targets)
+    doubts = confounded(targets, batch)
+    if "replicates" not in nuisance and (ids := evident_replicates(X, targets)) is not None:
+        design = describe(len(X), None, nuisance | {"replicates": ids})
+        doubts.append("Rows with the same reference values are taken for one sample. --replicates can name their ids.")
+    elif "replicates" not in nuisance:
+        doubts += undeclared_replicates(table.others.drop(columns=list(columns)), targets)
 
     rows = Rows(X, design, batch, len(batches), axis_of(features) is not None, options.seed)
     tried = pretreatments(features, options.preprocess[n_early:], options.standardize, search=not options.preprocess)
@@ -119,70 +128,6 @@ def _calibrated(data: Any, given: CalibrateOptions) -> CalibrationRun:
     content = fitted.outcomes, standards, labels[fitted.used], batches, features, repeat
     run._page = partial(_page, table.path.resolve().name, run.summary, *content)
     return run
-
-
-def _axis_alone(table: Table, options: CalibrateOptions) -> Table:
-    """Numbers beside a spectrum are mostly other reference values, which a new sample will not have."""
-    values = header_values(table.features)
-    beside = [name for name, value in zip(table.features, values, strict=True) if np.isnan(value)]
-    if options.features or not 0 < len(beside) < len(values) / 2 or not is_axis(values[~np.isnan(values)]):
-        return table
-    note(f"Only the spectra are used, and not {listing(beside)}. --features can name a wider range.")
-    return table.without(beside)
-
-
-def _with_design(table: Table, options: CalibrateOptions, several: bool) -> CalibrateOptions:
-    """Files of several rows are batches, and an id that recurs in them names an item, unless the options say more."""
-    others, targets = table.others, [find_column(str(name), table.others.columns) for name in options.target]
-    if not several or others[FILE].value_counts().median() < 2:
-        return options
-    if not options.batch_key:
-        note(f"Each file is taken for an instrument, as with --batch-key {FILE}.")
-        options = replace(options, batch_key=(FILE,))
-    first = next(name for name in others.columns if name not in targets)
-    ids = others.groupby(first)[FILE].nunique()
-    if not replicate_columns(options, others) and ids.max() > 1 and len(ids) >= max(6, len(others) / ids.max() / 10):
-        if others.groupby(first)[targets].nunique().max().max() > 1:
-            return options
-        note(f"Rows with the same id in the column {first!r} are taken for one sample, as with --replicates.")
-        options = replace(options, replicates=(first,))
-    return options
-
-
-def _undeclared_replicates(others: pd.DataFrame, targets: list[Target]) -> list[str]:
-    """Replicates on both sides of a split make the error look small."""
-    for target in targets:
-        values = pd.Series(target.y @ np.arange(1, target.y.shape[1] + 1))[target.known]
-        for name, column in others[target.known].items():
-            groups = values.groupby(column.to_numpy(object, na_value=None)).nunique()
-            if max(10, 2 * target.y.shape[1]) <= len(groups) < 0.98 * column.count() and groups.max() == 1:
-                warn(
-                    doubt := f"Rows with the same {name} have the same {target.name}. If they measure one sample, add "
-                    "--replicates with that column: without it, the errors given here are too small."
-                )
-                return [doubt]
-    return []
-
-
-def _confounded(targets: list[Target], batch: np.ndarray) -> list[str]:
-    """A model can score well by telling the batches apart."""
-    found = []
-    for target in targets if batch.any() else ():
-        y = target.y[target.known]
-        share = share_between_batches(y.argmax(axis=1) if target.classes else y[:, 0], batch[target.known])
-        if share >= PARTLY:
-            found.append(
-                f"The batches explain {share:.0%} of {target.name}, so the model may rest on their differences, and "
-                "fail in a new batch. Measure like samples in each."
-            )
-    return found
-
-
-def _item_names(table: Table, ids: pd.Series | None, options: CalibrateOptions) -> np.ndarray:
-    if ids is None:
-        return np.array(sample_names(table.others, [*options.target, *options.batch_key]), object)
-    numbers = pd.Series([f"row {i + 1}" for i in range(len(table))], ids.index, "string")
-    return ids.astype("string").str.removesuffix(".0").fillna(numbers).to_numpy(object)
 
 
 def _held_out(table: Table, X: np.ndarray, fitted: Fitted) -> pd.DataFrame:

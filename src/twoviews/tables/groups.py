@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from twoviews.core.errors import InputError, listing, near_misses, warn
-from twoviews.tables._numbers import parse
+from twoviews.tables._numbers import decimal_mark, parse
 from twoviews.tables.columns import find_column
 
 _FEW = 20_000  # distinct ids, up to which their spellings are compared
@@ -62,7 +63,10 @@ def label_values(column: pd.Series, decimal: str | None = None) -> pd.Series:
     if pd.api.types.is_numeric_dtype(column):
         return column
     words = column.astype(_TEXT).fillna("")
-    values, text = parse(pa.array(words.to_numpy(), pa.string()), decimal)
+    cells = pa.array(words.to_numpy(), pa.string())
+    with suppress(InputError):  # a sample sheet's mark may differ from the table's
+        decimal = decimal_mark(cells, column.name) or decimal
+    values, text = parse(cells, decimal)
     if text.any() or np.isnan(values).all():
         return column.mask(words.isin(_NO_ID).to_numpy(bool))
     return pd.Series(values, column.index) if words.str.contains(",").any() else column.mask(np.isnan(values))

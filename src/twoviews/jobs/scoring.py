@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from twoviews.core.errors import warn
+from twoviews.core.progress import progress
 from twoviews.evaluate.probe import probe_scores
 from twoviews.evaluate.scores import within_share
 from twoviews.linear.stream import stack
@@ -40,6 +41,7 @@ class Sample:
         return column.iloc[self.positions].astype(object).to_numpy(object, na_value=None)
 
 
+@progress("Scoring")
 def compare(run: Any, sample: Sample, labels: Any, nuisance: dict[str, Any]) -> dict[str, dict[str, float]]:
     """Scores of the run and of its PCA on the sample."""
     rows, scores = sample.rows(), {}

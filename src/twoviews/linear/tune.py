@@ -23,13 +23,8 @@ class Tuner:
     """α and λ for an embedding, without labels. One set of folds serves both methods, and the diagnosis after them."""
 
     def __init__(self, problem: Problem, k: int, alignment: Any, shrinkage: Any) -> None:
-        self.problem, self.views, self.k, self.alignment, self.shrinkage = (
-            problem,
-            problem.views,
-            k,
-            alignment,
-            shrinkage,
-        )
+        self.problem, self.views, self.k = problem, problem.views, k
+        self.alignment, self.shrinkage = alignment, shrinkage
         self.free_alpha, self.free_lambda = isinstance(alignment, str), isinstance(shrinkage, str)
         self.searches = (self.free_alpha or self.free_lambda) and alignment != 0 and self.views.dof >= k
 

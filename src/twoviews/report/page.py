@@ -9,6 +9,7 @@ import jinja2
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
+from twoviews.core.progress import progress
 from twoviews.report.hover import named_points
 
 
@@ -28,6 +29,7 @@ def panel(width: float = 4.6, height: float = 3.6) -> Figure:
     return Figure(figsize=(width, height), layout="constrained")
 
 
+@progress("Drawing the report")
 def render(title: str, verdict: str, reasons: Sequence[str], sections: Sequence[Section]) -> str:
     environment = jinja2.Environment(loader=jinja2.PackageLoader("twoviews.report", "."), autoescape=True)
     environment.filters |= {"png": _png, "points": named_points}

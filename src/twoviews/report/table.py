@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import TightLayoutEngine
 
 from twoviews.diagnosis import Diagnosis
 from twoviews.linear.embedders import Embedder, JointEmbedding
@@ -74,10 +75,10 @@ def table_report(
 
 
 def _figure(draw: Callable[..., Any], *arguments: Any, title: str = "", fixed: bool = False) -> Figure:
-    """`fixed` margins halve the time, where the labels' size is known."""
+    """A lone plot needs one round of layout, and with `fixed` margins none. Each round costs as much as drawing."""
     figure = panel()
+    figure.set_layout_engine(None if fixed else TightLayoutEngine(pad=0.4))
     if fixed:
-        figure.set_layout_engine(None)
         figure.subplots_adjust(left=0.17, right=0.98, bottom=0.135, top=0.98)
     draw(figure.add_subplot(title=title), *arguments)
     return figure

@@ -91,9 +91,35 @@ def test_scores_are_those_computed_from_the_held_out_rows():
     assert found.verdict == "This is PCA, as asked."
 
 
-def test_the_subspace_gives_the_choice_and_the_scores_of_the_whole_space(paired, monkeypatch):
-    X, item, _ = paired(items=150, d=240, each=3)
-    X += np.random.default_rng(1).normal(size=X.shape) / np.arange(1, 241) ** 0.5
+def layered(signal, nuisance, noise, items=150, d=240):
+    """Triplicates with these sizes of signal and of nuisance along random directions, their items, and their signal."""
+    rng, item = np.random.default_rng(0), np.arange(3 * items) // 3
+    latent = rng.normal(size=(items, len(signal)))[item]
+    both = np.hstack([latent * signal, rng.normal(size=(len(item), len(nuisance))) * nuisance])
+    return both @ rng.normal(size=(both.shape[1], d)) + noise * rng.normal(size=(len(item), d)), item, latent
+
+
+def test_a_signal_too_faint_to_measure_is_still_found_and_shuffled_ids_find_none():
+    X, item, signal = layered(np.ones(3), 100 * np.arange(1, 101) ** -0.3, 1, items=250)
+    found = tv.diagnose(X[:450], n_components=3, replicates=item[:450])
+    assert "faint" in found.verdict and not found.confident
+    for model in (found.estimator, tv.JointEmbedding(3).fit(X[:450], replicates=item[:450])):
+        assert np.linalg.lstsq(model.transform(X[450:]), signal[450:])[1].sum() < 0.2 * signal[450:].size
+    shuffled = tv.diagnose(X, n_components=3, replicates=np.random.default_rng(0).permutation(item))
+    assert shuffled.verdict == "No method finds much signal beside the nuisance. The result is PCA."
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        (np.arange(1, 101) ** -0.25, 2 * np.arange(1, 101) ** -0.25, 3),
+        (np.ones(3), 10 * np.arange(1, 51) ** -0.5, 3),
+        (np.ones(3), 5 * np.arange(1, 51) ** -0.5, 3, 160, 2000),
+    ],
+    ids=["slow decay", "strong nuisance", "wide"],
+)
+def test_the_subspace_gives_the_choice_and_the_scores_of_the_whole_space(table, monkeypatch):
+    X, item, _ = layered(*table)
     narrow = tv.diagnose(X, n_components=3, replicates=item, cv=2)
     monkeypatch.setattr(folds, "basis", lambda views, *_: np.eye(len(views.C)))
     full = tv.diagnose(X, n_components=3, replicates=item, cv=2)

@@ -14,6 +14,7 @@ NAMES = {JOINT: "joint embedding", RECONSTRUCTION: "reconstruction", PCA: "PCA"}
 TIE = 0.01  # scores closer than this tie, as do those within one standard error, up to HARMLESS
 HARMLESS = 0.03  # a choice is confident if, at the 95% level, no other method scores more than this above it
 HOPELESS = 0.02  # below this score a method has found nothing
+CLEAN = 0.2  # unless its purity is this far above PCA's, which chance does not give on held-out replicates
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,13 @@ class Candidate:
     kept: np.ndarray
 
     @property
+    def purity(self) -> np.ndarray:
+        return (1 - self.nuisance) * (1 - self.blur)
+
+    @property
     def score(self) -> np.ndarray:
         """Like recall times precision, for the signal."""
-        return self.kept * (1 - self.nuisance) * (1 - self.blur)
+        return self.kept * self.purity
 
 
 @dataclass(frozen=True)
@@ -116,6 +121,8 @@ def judge(candidates: dict[str, Candidate], thresholds: dict[str, float], k: int
     scores = ", ".join(f"{NAMES[m]} {c.score.mean():.2f} ± {c.score.std(ddof=1):.2f}" for m, c in candidates.items())
     reasons.append(f"Scores from those three figures, with their spread over {folds} folds: {scores}.")
     if lack <= 1 and max(each.score.mean() for each in candidates.values()) < HOPELESS:
+        if evidence.repeats and (faint := _by_purity(candidates, thresholds, k)):
+            return faint
         remedy = "Check that the ids belong to these rows, that the features are on one scale, and any α or λ given."
         sentence = f"No method finds much signal beside the nuisance. The result is {NAMES[method]}."
         return Verdict(method, False, sentence, [remedy, *reasons])
@@ -131,6 +138,21 @@ def judge(candidates: dict[str, Candidate], thresholds: dict[str, float], k: int
         sentence = f"{evidence.doubt}; about {needed:,} {units} would do. The best guess is {NAMES[method]}."
         reasons.append(f"{items:,} {units} cannot rule out that {rivals} is better.")
     return Verdict(method, False, sentence, reasons, needed)
+
+
+def _by_purity(candidates: dict[str, Candidate], thresholds: dict[str, float], k: int) -> Verdict | None:
+    """Replicates can agree in an embedding although the signal that it keeps is too faint to measure."""
+    method = pick({name: each.purity for name, each in candidates.items()}, thresholds)[0]
+    own, pca = candidates[method], candidates[PCA]
+    if (own.purity - pca.purity).mean() < CLEAN:
+        return None
+    reasons = [
+        f"On held-out items, with k = {k}, nuisance makes up {own.nuisance.mean():.0%} of the directions of "
+        f"{NAMES[method]} and {own.blur.mean():.0%} of its variance. For PCA it makes up {pca.nuisance.mean():.0%} and "
+        f"{pca.blur.mean():.0%}.",
+        "The signal kept is too small to measure, so only those figures decide. Check the embedding against a label.",
+    ]
+    return Verdict(method, False, f"Use {NAMES[method]}, though the signal is faint beside the nuisance.", reasons)
 
 
 def judge_by_labels(scores: dict[str, float], metric: str, thresholds: dict[str, float], items: int) -> Verdict:

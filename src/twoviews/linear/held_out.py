@@ -25,8 +25,11 @@ class Score:
 
     @property
     def agreement(self) -> float:
-        """The mean of −log ν, which tells 1% of nuisance from 0.1%, weighted as the diagnosis weights it."""
-        return -self.kept * (1 - self.blur) * float(np.log(np.maximum(self.nu, 1e-6)).mean())
+        """The mean of −log ν, which tells 1% of nuisance from 0.1%, weighted as the diagnosis weights it.
+
+        Under a strong nuisance a faint signal may be lost in the sampling error of `kept`. Then ν still ranks settings.
+        """
+        return -max(self.kept, 1e-3) * (1 - self.blur) * float(np.log(np.maximum(self.nu, 1e-6)).mean())
 
 
 @dataclass(frozen=True)

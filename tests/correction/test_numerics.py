@@ -146,6 +146,16 @@ def test_the_planted_check_catches_what_flatters_the_qcs(simulated):
     assert leaky.false_hits > 20 > 1 >= leaky.false_hits_by_chance
 
 
+def test_an_effect_that_is_not_protected_does_not_spread_with_the_shared_noise(simulated):
+    """The injections' volumes vary more than the biology. A plain filter gives 3.3 false hits here."""
+    made = simulated(n=600, d=100, shared=0.6)
+    Y = corrected(made.X, made.design)
+    test = checks.planted(made.X, Y, made.design, corrected, 12)
+    assert made.error(Y) < 0.4 * made.error(made.X)  # so the noise did go
+    assert test.recovered == pytest.approx(1, abs=0.02)
+    assert test.false_hits < test.false_hits_by_chance + 0.5
+
+
 def test_gains_are_measured_on_rows_that_the_fit_did_not_see(simulated):
     made = simulated(each=2)
 

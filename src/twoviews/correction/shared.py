@@ -1,8 +1,8 @@
-"""Step 2: the features together, without the noise that they share in one injection.
+"""Step 3: the features together, without the noise that they share in one injection.
 
 At full rank the reconstruction is the linear estimate of a row without its nuisance: x − Γ (F + Γ)⁻¹ x. Γ = EᵀE is
 the covariance within QCs and replicates after step 1, in units of each feature's noise. F stands for the biology: it
-has the eigenvectors of the study rows' covariance, and the eigenvalues λ + c·s + g·s² for each of its eigenvalues s.
+has the eigenvectors of the study rows' covariance, and the eigenvalues λ + c·s for each of its eigenvalues s.
 So a direction in which the study rows vary much more than the QCs is left alone. Where all of Γ would take too much
 of a real effect with it, only its clear factors are used.
 """
@@ -26,9 +26,9 @@ from twoviews.correction.arrays import (
     within,
 )
 from twoviews.correction.design import Design, codes
+from twoviews.correction.modules import blind_to_modules, principal
 
 SHRINKAGE, _BIOLOGY = 0.4, 0.3  # λ and c
-_CAUTION = 0.3  # g, for quiet features, in which a little of another feature's effect would pass for a finding
 _ALIGNMENTS = (1.0, 1 / 2), (1 / 4, 1 / 16)  # α², which multiplies Γ
 _WORTH_IT = 0.97  # of the noise, that is left
 _MOST_LOST = 0.06, 0.15  # the mean share of an effect in one feature that may go with the noise, into other features
@@ -44,10 +44,6 @@ class SharedNoise:
     readers: np.ndarray
     writers: np.ndarray
     alignment: float
-
-    @property
-    def lost(self) -> np.ndarray:
-        return np.einsum("dk,kd->d", self.readers, self.writers)
 
 
 def clear_effects(Y: np.ndarray, design: Design) -> np.ndarray:
@@ -101,19 +97,14 @@ def remove_shared_noise(Y: np.ndarray, design: Design, known: SharedNoise | None
     scaled, most_lost = ratio(deviations, noise), most_lost * min(1, _LARGE_STUDY / design.study.sum()) ** 0.5
     if (choice := _choose(scaled, item, biology, noise > 0, most_lost)) is None:
         return None
-    bold, alignment = choice
-    careful = _Filter(scaled, item, biology, _CAUTION, bold.factors)
-
-    readers = bold.readers(alignment)
-    left = spread**2 - noise**2 * biology.removed(readers, bold.E)
-    boldness = np.minimum(1, ratio(left.clip(0), np.median(left[noise > 0])) / 0.8**2)
-    readers = ratio(np.hstack([readers, careful.readers(alignment)]), noise[:, None])
-    shared = SharedNoise(readers, np.vstack([bold.E * boldness, bold.E * (1 - boldness)]) * noise, alignment)
+    chosen, alignment = choice
+    readers = chosen.readers(alignment)
     # The rows that taught the filter would come out too clean. Each gets what the others would have made of it.
-    unseen = boldness * bold.left_out(alignment) + (1 - boldness) * careful.left_out(alignment)
-    seen = deviations - deviations @ shared.readers @ shared.writers
+    too_clean = (chosen.left_out(alignment) - scaled + scaled @ readers @ chosen.E) * noise
+    readers = blind_to_modules(readers, chosen.E, study)
+    shared = SharedNoise(ratio(readers, noise[:, None]), chosen.E * noise, alignment)
     _subtract(Y, centred, shared)
-    Y[rows] += (unseen * noise - seen) * (noise > 0)
+    Y[rows] += too_clean
     return shared
 
 
@@ -145,43 +136,26 @@ class _Biology:
     def __init__(self, Z: np.ndarray) -> None:
         n, d = Z.shape
         rank = min(_MOST_DIRECTIONS, d, max(n // 8, 1))
-        basis = np.eye(d, dtype=Z.dtype) if d <= 3 * _MOST_DIRECTIONS else _leading_span(Z, rank + 16)
-        scores = Z if basis.shape[1] == d else Z @ basis
-        s, V = np.linalg.eigh((scores.T @ scores).astype(float) / n)
-        self.s, self.V = s[-rank:].clip(0), basis @ V[:, -rank:]
+        self.s, self.V = principal(Z, rank)
         self.rest = (squares(Z) / n - self.V**2 @ self.s).clip(0) / (1 - rank / (n + 1))
 
-    def solve(self, right: np.ndarray, caution: float) -> np.ndarray:
+    def solve(self, right: np.ndarray) -> np.ndarray:
         """F⁻¹ right, by Woodbury's identity."""
-        diagonal = (SHRINKAGE + _BIOLOGY * self.rest + caution * self.rest**2)[:, None]
-        B = self.V * np.sqrt(_BIOLOGY * self.s + caution * self.s**2)
+        diagonal = (SHRINKAGE + _BIOLOGY * self.rest)[:, None]
+        B = self.V * np.sqrt(_BIOLOGY * self.s)
         inner = np.eye(len(self.s)) + B.T @ (B / diagonal)
         return (right - B @ np.linalg.solve(inner, B.T @ (right / diagonal))) / diagonal
-
-    def removed(self, readers: np.ndarray, writers: np.ndarray) -> np.ndarray:
-        """By how much each feature's variance falls when x loses (x @ readers) @ writers."""
-        with_scores = self.V @ (self.s[:, None] * (self.V.T @ readers)) + self.rest[:, None] * readers
-        return np.einsum("kd,kd->d", writers, 2 * with_scores.T - readers.T @ with_scores @ writers)
-
-
-def _leading_span(Z: np.ndarray, rank: int) -> np.ndarray:
-    basis = np.random.default_rng(0).standard_normal((Z.shape[1], rank), dtype=np.float32)
-    for _ in range(2):
-        basis = np.linalg.qr(Z.T @ (Z @ basis))[0]
-    return basis
 
 
 class _Filter:
     """α²Γ (F + α²Γ)⁻¹ for any α, from one decomposition of the kernel E F⁻¹ Eᵀ."""
 
-    def __init__(
-        self, deviations: np.ndarray, item: np.ndarray, biology: _Biology, caution: float, factors: np.ndarray | None
-    ) -> None:
+    def __init__(self, deviations: np.ndarray, item: np.ndarray, biology: _Biology, factors: np.ndarray | None) -> None:
         """With `factors`, Γ keeps only those combinations of the rows."""
         self.deviations, self.own_share, self.factors = deviations, 1 / np.bincount(item)[item], factors
         self.freedom = len(item) - item.max() - 1
         self.E = (deviations if factors is None else factors.T @ deviations) / np.sqrt(self.freedom)
-        solved = biology.solve(self.E.T, caution)
+        solved = biology.solve(self.E.T)
         strength, self.U = np.linalg.eigh(self.E @ solved)
         self.strength, self.rotated = strength.clip(0), solved @ self.U
 
@@ -206,8 +180,8 @@ def _choose(
     The measure is the noise of left-out rows over what stays of an effect in one feature: shrinking gains nothing.
     """
     factors = _clear_factors(deviations[:, used], len(item) - item.max() - 1)
-    whole = _Filter(deviations, item, biology, 0, None)
-    clear = [_Filter(deviations, item, biology, 0, factors)] if factors.size else []
+    whole = _Filter(deviations, item, biology, None)
+    clear = [_Filter(deviations, item, biology, factors)] if factors.size else []
     for alignments in _ALIGNMENTS:
         for each, alignment in product([whole, *clear], alignments):
             own = np.einsum("dk,kd->d", each.readers(alignment), each.E)[used]

@@ -87,6 +87,36 @@ def test_a_failed_injection_and_an_unprotected_group_are_named(simulated):
     assert any(reason.startswith("site goes with the batches") for reason in summary["reasons"])
 
 
+def test_an_unprotected_group_that_follows_the_run_order_is_named(simulated):
+    frame = simulated().frame.assign(site=np.where(np.arange(120) % 30 < 15, "north", "south"))
+    [reason] = [each for each in tv.correct(frame, **QUICK).summary["reasons"] if "--protect" in each]
+    assert reason.startswith("site goes with the run order")
+    assert "group" not in reason
+
+
+def test_qcs_that_are_unlike_the_samples_are_named_with_a_remedy_that_works(simulated):
+    made = simulated(n=240)
+
+    def advised(**options):
+        run = tv.correct(made.frame, **QUICK | options)
+        return any("--validate" in each for each in run.summary["reasons"]), made.error(logs(run.table))
+
+    assert not advised()[0]
+    made.frame.loc[made.qc, "m0":] = 2 ** (0.7 * made.clean + 0.3 * made.X)[made.qc]
+    (told, error), (_, mended) = advised(), advised(qc=None, validate="kind=qc")
+    assert told
+    assert mended < error / 3
+
+
+def test_intensities_less_a_blank_are_not_taken_for_logarithms(simulated):
+    made = simulated()
+    below = np.random.default_rng(0).random(made.X.shape) < 0.1
+    made.frame.iloc[:, 5:] = np.where(below, -20.0, 2**made.X)
+    values = tv.correct(made.frame, **QUICK).table.iloc[:, 5:].to_numpy()
+    assert (values[below] == -20).all()
+    assert made.error(np.log2(np.where(below, np.nan, values))) < 0.3 * made.error(made.X)
+
+
 @pytest.mark.parametrize("qc_every", [5, 0])
 def test_a_later_batch_comes_on_to_the_earlier_scale(simulated, qc_every, tmp_path):
     """The later batch has only cases, whose difference must survive."""
@@ -137,6 +167,7 @@ def test_the_command_writes_a_run_that_loads(simulated, cli, tmp_path, monkeypat
     assert "--like" in cli("embed", run.folder, reading[0], "--out", tmp_path / "z.csv").err
 
 
+@pytest.mark.filterwarnings("ignore:These columns are corrected as features")
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -145,6 +176,7 @@ def test_the_command_writes_a_run_that_loads(simulated, cli, tmp_path, monkeypat
         ({"batch_key": "group"}, "row 1 has no group"),
         ({"batch_key": "m1"}, "m1"),
         ({"order": "plate"}, "holds 'p0'"),
+        ({"order": "day"}, "same day"),
         ({"qc": "kind"}, "COL=VALUE"),
         ({"qc": "kind=QCs"}, "No row has kind"),
         ({"order": "at", "scale": "ln"}, "raw, for intensities"),
@@ -159,7 +191,7 @@ def test_the_command_writes_a_run_that_loads(simulated, cli, tmp_path, monkeypat
 )
 def test_mistakes_are_named(simulated, options, message):
     with pytest.raises(tv.InputError, match=message):
-        tv.correct(simulated().frame, **options)
+        tv.correct(simulated().frame.assign(day="2024-03-01"), **options)
 
 
 def test_times_serve_as_the_order_and_a_row_without_its_group_is_not_fitted(simulated):

@@ -39,6 +39,8 @@ class Findings:
     confounding: list[Confounding]
     variance: list[dict[str, Any]]  # for each column of the sheet
     suspects: list[dict[str, Any]]
+    qcs_disagree: int  # the features in which they show another trend than the study rows
+    qcs_prevail: float
     gains: list[Gain] | None = None  # None if the checks were not run
     planted: Planted | None = None
 
@@ -86,17 +88,17 @@ class Findings:
     def reasons(self) -> list[str]:
         verdict = self.verdict()
         said = [f"The spread of {self._moved(gain)}." for gain in self.gains or () if self._moved(gain) not in verdict]
-        said += [self._planted(), *map(_confounded, self.confounding), self._batches()]
+        said += [
+            self._planted(),
+            self._unprotected(),
+            *map(_confounded, self.confounding),
+            self._batches(),
+            self._qcs(),
+        ]
         if self.gains is None:
             said.append("The checks on held-out rows and on planted effects were not run.")
         elif not self.gains:
             said.append("There are too few QCs or replicates to hold some out, so the gain in precision is not known.")
-        for each in self.variance:
-            if each["role"] == "" and each["with_batches"] > _CONFOUNDED and each["after"] < each["before"] / 2:
-                said.append(
-                    f"{each['column']} goes with the batches, which explain {each['with_batches']:.0%} of it, and its "
-                    "effect was largely taken out with them. If it is biology, name it with --protect."
-                )
         if self.sought == [SHARED_NOISE] and not self.changed:
             said.append("Batches and drift were not looked for: that needs --batch-key or --order.")
         if unreliable := self.features["unreliable"].sum():
@@ -114,6 +116,35 @@ class Findings:
         if np.isnan(before):
             return None
         return f"The batches explained {before:.1%} of the typical feature's variance, and now explain {after:.1%}."
+
+    def _unprotected(self) -> str | None:
+        """The planted check cannot show this loss, as its halves are random."""
+        tied = []
+        for each in self.variance if self.changed else ():
+            nuisance, share = "the batches", each["with_batches"]
+            if each["with_run"] > share + _CONFOUNDED / 2:
+                nuisance, share = "the run order", each["with_run"]
+            if each["role"] == "" and share > _CONFOUNDED:
+                tied.append(f"{each['column']} goes with {nuisance} ({share:.0%} of its variance)")
+        if not tied:
+            return None
+        return (
+            f"{'; '.join(tied)}. A real effect of such a column is partly taken out with the nuisance. If it is "
+            "biology, name it with --protect."
+        )
+
+    def _qcs(self) -> str | None:
+        if self.qcs_disagree <= len(self.features) / 4:
+            return None
+        said = (
+            f"In {self.qcs_disagree:,} of {len(self.features):,} features the QCs show another trend than the samples"
+        )
+        if self.qcs_prevail < 0.25:
+            return f"{said}. It looks like a fault of the QCs alone, so the samples were followed."
+        return (
+            f"{said}, and {self.qcs_prevail:.0%} of the gap was left in the table as biology. If the samples were "
+            "run in random order, or the QCs are of other material, give the QCs with --validate in place of --qc."
+        )
 
     def _planted(self) -> str | None:
         if (test := self.planted) is None:

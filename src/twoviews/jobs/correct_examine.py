@@ -10,7 +10,7 @@ from twoviews.correction import checks
 from twoviews.correction.anchor import Anchor
 from twoviews.correction.arrays import spaced
 from twoviews.correction.confounding import Confounding
-from twoviews.correction.design import Design, codes
+from twoviews.correction.design import Design, codes, combined
 from twoviews.correction.findings import SHARED_NOISE, Findings, View
 from twoviews.correction.pipeline import Corrected, correct_values
 from twoviews.correction.quality import explained, feature_quality, suspects
@@ -28,15 +28,14 @@ def examine(
     table: Table,
     options: CorrectOptions,
     logs: Logs,
-    Y: np.ndarray,
+    result: Corrected,
     design: Design,
     validate: np.ndarray,
     confounded: list[Confounding],
     anchor: Anchor | None,
     names: list[str],
 ) -> tuple[Findings, View]:
-    """Y holds the corrected logarithms."""
-    X = logs.values
+    X, Y = logs.values, result.values
     with progress("Measuring the features"):
         quality = feature_quality(X, Y, design, logs.raw)
         quality.insert(0, "feature", table.features)
@@ -47,7 +46,8 @@ def examine(
         suspect = rows[rows["reason"] != ""].sort_values("distance", ascending=False).to_dict("records")
         variance = _variance(table, options, before, after, design)
     sought = ["batch effect"] * bool(design.terms) + ["drift"] * (design.order is not None) or [SHARED_NOISE]
-    findings = Findings(logs.raw, changed, sought, quality, confounded, variance, suspect)
+    disagree = int(result.qcs_disagree.sum())
+    findings = Findings(logs.raw, changed, sought, quality, confounded, variance, suspect, disagree, result.qcs_prevail)
     if options.check is not False:
         _check(findings, X, Y, design, validate, anchor)
     return findings, View(before, after, quality.iloc[shown], design, validate, rows, options.order)
@@ -82,6 +82,7 @@ def _variance(table: Table, options: CorrectOptions, X: np.ndarray, Y: np.ndarra
     named |= {"replicates": options.replicates}
     roles = {column: role for role, names in named.items() for column in match_columns(names, table.others.columns)}
     found: list[dict[str, Any]] = []
+    stretch = _stretches(design)
     for name in sorted(table.others.columns, key=lambda name: name not in roles)[:_MOST_COLUMNS]:
         column = table.others[name].where(design.study)
         numbers, rows = numbers_in(table, column), column.notna().to_numpy()
@@ -93,9 +94,18 @@ def _variance(table: Table, options: CorrectOptions, X: np.ndarray, Y: np.ndarra
             continue
         members = np.equal.outer(group, np.unique(group)[:50]).astype(float)
         shares = {"before": explained(X[rows], group), "after": explained(Y[rows], group)}
-        tied = explained(members, design.finest[rows])
-        found.append({"column": name, "role": roles.get(name, ""), **shares, "with_batches": tied})
+        tied = {"with_batches": explained(members, design.finest[rows]), "with_run": explained(members, stretch[rows])}
+        found.append({"column": name, "role": roles.get(name, ""), **shares, **tied})
     return found
+
+
+def _stretches(design: Design) -> np.ndarray:
+    """A code for each stretch of a batch's run: up to six, of five rows or more."""
+    if design.order is None:
+        return design.finest
+    batches = pd.Series(design.order).groupby(design.finest)
+    size = batches.transform("size").to_numpy()
+    return combined(design.finest, ((batches.rank().to_numpy() - 1) * (size // 5).clip(1, 6) // size).astype(int))
 
 
 def settings_of(result: Corrected) -> dict[str, Any]:

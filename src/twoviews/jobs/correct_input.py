@@ -17,6 +17,7 @@ from twoviews.tables.groups import refuse_quantity
 from twoviews.tables.scale import looks_logged, looks_raw
 
 _MOST_CELLS, _MOST_BATCHES, _FEWEST_ROWS = 250_000_000, 1_000, 4
+_LARGEST_LOG, _MOST_NEGATIVE = 50, 0.25
 
 
 def dense_chunks(table: Table) -> Iterator[np.ndarray]:
@@ -56,14 +57,17 @@ def logs_of(table: Table, scale: str | None, earlier: str | None = None) -> Logs
     measured = sample[np.isfinite(sample) & (sample != 0)]
     if not measured.size:
         raise InputError(f"{table.path} has next to no numbers in its features. Check --features and --transpose.")
-    surely = "raw" if looks_raw(sample) else "log" if looks_logged(sample) or np.mean(measured < 0) > 0.01 else None
+    negative = np.mean(measured < 0)
+    if measured.max() > _LARGEST_LOG and negative <= _MOST_NEGATIVE:  # as when a blank was subtracted
+        sample = sample.clip(0)
+    surely = "raw" if looks_raw(sample) else "log" if looks_logged(sample) or negative > 0.01 else None
     if scale is None and earlier and surely not in (None, earlier):
         raise InputError(
             f"The earlier run's values were {_KINDS[earlier]}, and these look like {_KINDS[str(surely)]}. Give them in "
             f"the same units, or if they are, say so with --scale {earlier}."
         )
     raw = (scale or earlier or surely or "raw") == "raw"
-    if raw and np.mean(measured < 0) > 0.25:
+    if raw and negative > _MOST_NEGATIVE:
         raise InputError("Many values are negative, so they cannot be intensities. Give --scale log.")
     note = f"The values were taken for {_KINDS['raw' if raw else 'log']}"
     note += ", as asked." if scale else f". If they are not, give --scale {'log' if raw else 'raw'}."
@@ -141,6 +145,11 @@ def _check(design: Design, options: CorrectOptions, later: bool) -> None:
         )
     if later:
         return
+    if design.order is not None and np.ptp(design.order) == 0:
+        raise InputError(
+            f"All rows have the same {options.order}, so it shows no drift. Give the column of injection numbers, or "
+            "leave out --order."
+        )
     if design.item is not None and design.repeats.max() < 0:
         raise InputError(
             "No two study rows share an id, so there are no replicates. If part of the id names the item, pick it out "

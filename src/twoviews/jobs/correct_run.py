@@ -122,7 +122,7 @@ def corrected(data: Any, options: CorrectOptions, earlier: CorrectRun | None = N
     if anchor:
         anchor.align(result.values, design)
     names = sample_names(table.others, [options.order, *options.batch_key])
-    findings, view = examine(table, options, logs, result.values, design, validate, confounded, anchor, names)
+    findings, view = examine(table, options, logs, result, design, validate, confounded, anchor, names)
     if harm := findings.harm():
         warn(harm)
 

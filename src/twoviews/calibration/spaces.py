@@ -46,7 +46,9 @@ class Space:
     def coefficients(self, duals: np.ndarray) -> np.ndarray:
         if self.lift is not None:
             return self.lift @ (self.rows.T @ duals)
-        return (self.values - self.values.mean(axis=0)).T @ duals if self.width is None else duals
+        if self.width is not None:
+            return duals
+        return (self.values - self.values.mean(axis=0) if self.gram else self.rows).T @ duals
 
 
 def spaces(number: int, Z: np.ndarray, landmarks: np.ndarray, spectra: bool) -> Iterator[Space]:
@@ -87,7 +89,9 @@ def mean_slope(landmarks: np.ndarray, width: float, coefficients: np.ndarray) ->
 
 
 def _squared_distances(A: np.ndarray, B: np.ndarray) -> np.ndarray:
-    A, B = A - B.mean(axis=0), B - B.mean(axis=0)
+    same, centre = A is B, B.mean(axis=0)
+    B = B - centre
+    A = B if same else A - centre
     return np.maximum(np.einsum("ij,ij->i", A, A)[:, None] + np.einsum("ij,ij->i", B, B) - 2 * A @ B.T, 0)
 
 

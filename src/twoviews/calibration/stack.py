@@ -87,10 +87,10 @@ class Stack:
             if dual:
                 Z *= change
             applied = w
-            s, U = linalg.eigh((Z.copy() if dual else Z.T @ Z).T, overwrite_a=True, check_finite=False, driver="evd")
+            s, U = np.linalg.eigh(Z if dual else Z.T @ Z)
             lost = np.count_nonzero(s <= 1e-13 * max(s[-1], 0))
             s, U = s[lost:], U[:, lost:]
-            U = np.ascontiguousarray(U) if dual else Z @ np.divide(U, np.sqrt(s), out=U)
+            U = U if dual else Z @ np.divide(U, np.sqrt(s), out=U)
             yield Ridges(self, w, s[:, None], U, RIDGES * unit + space.tail, unit)
 
 

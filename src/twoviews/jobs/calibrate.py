@@ -33,6 +33,7 @@ from twoviews.jobs.calibrate_run import HELD_OUT, CalibrationRun, filled
 from twoviews.jobs.prepared import labels_of, open_chosen, prepare
 from twoviews.jobs.reading import lasting_layout
 from twoviews.linear.nuisance import describe
+from twoviews.linear.threads import one_pool
 from twoviews.tables import Table
 from twoviews.tables._steps import FOR_INTENSITIES, parse_steps
 from twoviews.tables.axis import axis_of
@@ -58,7 +59,7 @@ def calibrate(data: Any, out: str | Path | None = None, *, overwrite: bool = Fal
     options = CalibrateOptions.of(given)
     inputs, names = [*parts_of(data), options.metadata], [MODEL, REPORT, HELD_OUT]
     claim = None if out is None else RunFolder(out, "calibration", overwrite=overwrite, inputs=inputs, names=names)
-    with claim or nullcontext() as folder:
+    with claim or nullcontext() as folder, one_pool():
         run = _calibrated(data, options)
         if folder:
             run._store(folder)

@@ -52,9 +52,9 @@ def evident_replicates(X: np.ndarray, targets: list[Target]) -> np.ndarray | Non
 
     Should they be different samples after all, little is lost: their difference is no signal either.
     """
-    known = np.flatnonzero(np.any([each.known for each in targets if not each.classes] or [[]], axis=0))
-    if not len(known):
+    if all(each.classes for each in targets):
         return None
+    known = np.flatnonzero(np.any([each.known for each in targets if not each.classes], axis=0))
     values = pd.DataFrame(np.hstack([each.y[known] for each in targets]))
     ids = values.groupby(list(values), dropna=False).ngroup().to_numpy()
     sizes = np.bincount(ids)

@@ -55,7 +55,7 @@ _HOMES = {
     "thresholds": "theory.thresholds",
     "train": "jobs.train",
 }
-__all__ = list(_HOMES)
+__all__ = [name for name in _HOMES if name != "train"]  # `import *` must work without the deep extra
 
 
 def __getattr__(name: str) -> Any:

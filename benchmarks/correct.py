@@ -19,6 +19,8 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import twoviews as tv
+from twoviews.correction.design import HELD, QC, STUDY, Design
+from twoviews.correction.pipeline import correct_values
 
 
 def ours(X, s, cases=None):
@@ -73,11 +75,11 @@ def bladder(lab):
     print("bladder, ComBat:", lab.bladder(combat))
 
 
-def chance(lab, seeds=30):
+def chance(lab):
     """False hits over more seeds, and those that remain if the effects are planted after the correction."""
-    for name, s in {"serrf": lab.sets()["serrf"], "proBatch": lab.probatch()[0]}.items():
+    for name, s in (lab.sets() | {"proBatch": lab.probatch()[0]}).items():
         Y = ours(s.X, s)
-        for count in (3, seeds):
+        for count in (3, 30 if name == "proBatch" else 100):
             before = lab.score(lambda X, cases, s=s: ours(X, s), s, count)
             after = lab.score(lambda X, cases, s=s, Y=Y: Y + X - s.X, s, count)
             print(f"{name}, {count} seeds: {before}; false hits if planted afterwards: {after['false']}")
@@ -97,8 +99,10 @@ def speed(lab):
 
     s = lab.sets()["serrf"]
     batches = [s.batch == batch for batch in np.unique(s.batch)]
-    own = seconds(lambda: ours(s.X, s))
+    X, design = np.asfortranarray(s.X), Design(np.select([s.study, s.qc], [STUDY, QC], HELD), {"b": s.batch}, s.order)
+    own = seconds(lambda: correct_values(X, design))
     peers = {
+        "from frame to frame": seconds(lambda: ours(s.X, s)),
         "QC-LOESS": seconds(lambda: lab.qc_loess(s.X, s)),
         "LOESS on all rows": seconds(lambda: [lowess(y, s.order[b], it=0) for b in batches for y in s.X[b].T], 1),
         "ComBat": seconds(lambda: combat(s.X, s.batch)),

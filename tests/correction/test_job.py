@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -202,6 +204,12 @@ def test_times_serve_as_the_order_and_a_row_without_its_group_is_not_fitted(simu
         result = tv.correct(times, protect="group", **QUICK).table
     held = tv.correct(frame, protect="group", validate="sample=s001", **QUICK).table
     np.testing.assert_allclose(logs(result), logs(held), atol=1e-6)
+
+
+def test_correcting_a_file_does_not_import_scikit_learn(simulated, tmp_path):
+    simulated().frame.to_csv(tmp_path / "table.csv", index=False)
+    script = f"import sys, twoviews; twoviews.correct('table.csv', **{QUICK}); assert 'sklearn' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 
 
 def test_a_stored_run_of_format_1_gives_the_same_numbers():

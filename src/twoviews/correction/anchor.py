@@ -102,4 +102,5 @@ class Anchor:
     @classmethod
     def restored(cls, stored: dict[str, Any]) -> Self:
         loading, shared = stored["learned"]["loading"], stored["learned"]["shared"]
-        return cls(**stored | {"learned": Learned(loading and Loading(**loading), shared and SharedNoise(**shared))})
+        stored = stored | {"learned": Learned(loading and Loading(**loading), shared and SharedNoise(**shared))}
+        return cls(**stored)

@@ -114,8 +114,8 @@ def planted(X: np.ndarray, Y: np.ndarray, design: Design, correct: Correct, roun
         found, *error = _welch(correct(X + size * np.outer(raised[k], own), design)[tested], halves[[k]])
         recovered, [hits] = middle((found[0] - untouched[k])[own]) / size, _hits(found, *error)
         results.append([recovered, hits[own].sum(), uncorrected[k, own].sum(), hits[~own].sum(), by_chance[k]])
-    means = np.mean(results, axis=0).tolist()
-    return Planted(size, count, rounds, *means, unlucky=float(np.mean(by_chance > 3)), unluckiest=int(by_chance.max()))
+    figures: list = [*np.mean(results, axis=0).tolist(), float(np.mean(by_chance > 3)), int(by_chance.max())]
+    return Planted(size, count, rounds, *figures)
 
 
 def _welch(Y: np.ndarray, first: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -87,7 +87,8 @@ class Findings:
 
     def reasons(self) -> list[str]:
         verdict = self.verdict()
-        said = [f"The spread of {self._moved(gain)}." for gain in self.gains or () if self._moved(gain) not in verdict]
+        moves = map(self._moved, self.gains or ())
+        said: list[str | None] = [f"The spread of {moved}." for moved in moves if moved not in verdict]
         said += [
             self._planted(),
             self._unprotected(),

@@ -29,7 +29,7 @@ def blind_to_modules(readers: np.ndarray, writers: np.ndarray, study: np.ndarray
 
 def modules(Z: np.ndarray) -> np.ndarray:
     """The loadings, features × modules, in standardised rows: principal components, rotated to be sparse."""
-    n, d = len(Z), np.count_nonzero(Z.any(axis=0))
+    n, d = len(Z), int(Z.any(axis=0).sum())
     s, V = principal(Z, min(_MOST_FACTORS, d // 4 + 1, n // 8 + 1))
     alone = np.median((1 - V[:, -8:] ** 2 @ s[-8:])[Z.any(axis=0)])  # a feature's variance beyond the main factors
     clear = s > alone * (1 + np.sqrt(d / n)) ** 2  # the Marchenko–Pastur edge

@@ -31,7 +31,7 @@ def correct(data: Any, out: str | Path | None = None, *, overwrite: bool = False
         options = replace(options, like=str(earlier.folder or "earlier_run"))
     inputs = [*parts_of(data), options.metadata]
     inputs += [earlier.folder / MODEL] if earlier and earlier.folder else []
-    claim = {"overwrite": overwrite, "inputs": inputs, "names": [MODEL, REPORT, FEATURES]}
+    claim: dict[str, Any] = {"overwrite": overwrite, "inputs": inputs, "names": [MODEL, REPORT, FEATURES]}
     with nullcontext() if out is None else RunFolder(out, "correction", **claim) as folder:
         run = corrected(data, options, earlier)
         if folder:

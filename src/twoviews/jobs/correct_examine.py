@@ -65,7 +65,8 @@ def _check(
     """A large table is checked on some of its features, which are corrected on their own for it."""
     most = max(_CHECKED_CELLS // len(X), 200)
     part = np.arange(X.shape[1]) if X.shape[1] <= most else _sample(findings.features, most)
-    learned, rounds = anchor and anchor.for_features(part).learned, 3 if len(X) * len(part) > 100_000 else 5
+    learned = anchor.for_features(part).learned if anchor else None
+    rounds = 3 if len(X) * len(part) > 100_000 else 5
     with progress("Checking the correction", rounds + 2) as advance:
 
         def correct(values: np.ndarray, design: Design) -> np.ndarray:

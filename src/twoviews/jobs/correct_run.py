@@ -110,15 +110,15 @@ def corrected(data: Any, options: CorrectOptions, earlier: CorrectRun | None = N
         table = open_first(data, options)
     note(f"{len(table):,} rows. {len(table.features):,} features: {listing(table.features)}.")
     design, validate = design_of(table, options, later=earlier is not None)
-    anchor = earlier and earlier.anchor.for_features(places_in(earlier.names, table))
+    anchor = earlier.anchor.for_features(places_in(earlier.names, table)) if earlier else None
     if anchor:
         anchor.check(design)
         design = replace(design, protected=anchor.typed(design.protected))
     confounded = confounding(design)
-    logs = logs_of(table, options.scale, earlier and earlier.scale)
+    logs = logs_of(table, options.scale, earlier.scale if earlier else None)
 
     with progress("Correcting", 1) as advance:
-        result = correct_values(logs.values, design, anchor and anchor.learned, advance)
+        result = correct_values(logs.values, design, anchor.learned if anchor else None, advance)
     if anchor:
         anchor.align(result.values, design)
     names = sample_names(table.others, [options.order, *options.batch_key])

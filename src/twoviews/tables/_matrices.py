@@ -14,7 +14,6 @@ from scipy import sparse
 
 from twoviews.core.errors import InputError, listing, near_misses, warn
 from twoviews.core.idx import read_idx
-from twoviews.linear.stream import dask_rows, is_dask, stack
 from twoviews.tables._source import (
     CHUNK_VALUES,
     Advance,
@@ -111,12 +110,15 @@ def open_idx(path: Path, layout: Layout) -> MatrixReader:
 def in_memory(path: Path | str, X: Any, names: list[str], others: pd.DataFrame) -> MatrixReader:
     """Also takes the matrix of an AnnData that is backed by its file, or by Dask."""
     X = X.tocsr() if sparse.issparse(X) else X
-    rows = _by_blocks(dask_rows(X)) if is_dask(X) else X.__getitem__
+    rows = _by_blocks(X) if hasattr(X, "__dask_graph__") else X.__getitem__
     return MatrixReader(path, rows, names, others, getattr(X, "size", math.prod(X.shape)))
 
 
 def _by_blocks(X: Any) -> Callable[[slice], Chunk]:
     """Rows of a Dask array. A pass computes each block once, and holds one at a time."""
+    from twoviews.linear.stream import dask_rows, stack  # which imports scikit-learn, a second's work
+
+    X = dask_rows(X)
     edges, block = np.cumsum([0, *X.chunks[0]]), lru_cache(1)(lambda i: X.blocks[i].compute())
 
     def rows(wanted: slice) -> Chunk:

@@ -70,17 +70,8 @@ def compare(name, repeats):
         writer = multiprocessing.Process(target=write, args=(name, path))
         writer.start()
         writer.join()
-        fit = [
-            Path(sys.executable).with_name("twoviews"),
-            "fit",
-            path,
-            "-k",
-            k,
-            *options,
-            "--out",
-            "run",
-            "--overwrite",
-        ]
+        program = Path(sys.executable).with_name("twoviews")
+        fit = [program, "fit", path, "-k", k, *options, "--out", "run", "--overwrite"]
         runs = [measure(["-c", PEER, path, k, others], folder) + measure(fit, folder) for _ in range(repeats)]
     peer_wall, peer_cpu, peer_peak, wall, cpu, peak = map(min, zip(*runs, strict=True))
     return (
@@ -95,6 +86,7 @@ if __name__ == "__main__":
     parser.add_argument("--row", action="append", choices=ROWS, help="Only this row. May be given again.")
     parser.add_argument("--repeats", type=int, default=1)
     given = parser.parse_args()
-    lines = [compare(name, given.repeats) for name in given.row or ROWS]
     print("| Table | Script | fit | Ratio (target) | In CPU seconds | Peak MB (target) | Script's peak |")
-    print("|---" * 7 + "|", *lines, sep="\n")
+    print("|---" * 7 + "|")
+    for name in given.row or ROWS:
+        print(compare(name, given.repeats), flush=True)

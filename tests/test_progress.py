@@ -4,7 +4,7 @@ import sys
 import time
 
 from twoviews.core import progress as module
-from twoviews.core.progress import progress
+from twoviews.core.progress import note, progress
 
 
 def test_a_log_names_the_innermost_stage_only_if_it_lasts(caplog, monkeypatch):
@@ -31,3 +31,14 @@ def test_a_terminal_gets_a_bar_for_each_stage_and_a_library_call_gets_none(caplo
         pass
     shown = capsys.readouterr().err
     assert "Outer [b]" in shown and "Inner" in shown and "Silent" not in shown
+
+
+def test_on_a_terminal_a_message_clears_the_bar_before_it_is_written(cli, monkeypatch):
+    def app(*_, **__):
+        with progress("Stage"):
+            note("Said [b]")
+
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr("twoviews.cli.app", app)
+    assert "\r\x1b[2KSaid [b]\n" in cli().err

@@ -30,6 +30,12 @@ for _module in pkgutil.iter_modules(__path__):
         app.command(_module.name)(getattr(importlib.import_module(f"{__name__}.{_module.name}"), _module.name))
 
 
+class _Messages(logging.StreamHandler):
+    def emit(self, record: logging.LogRecord) -> None:
+        self.stream = sys.stderr  # which a progress bar replaces for a while, so that lines go above it
+        super().emit(record)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command. A user's mistake gives one message and exit status 2."""
     own_process = arguments is None
@@ -39,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every encoding has α
-    handler, level, token = logging.StreamHandler(), LOG.level, ON_COMMAND_LINE.set(True)
+    handler, level, token = _Messages(), LOG.level, ON_COMMAND_LINE.set(True)
     LOG.addHandler(handler)
     LOG.setLevel(logging.INFO)
     with warnings.catch_warnings():

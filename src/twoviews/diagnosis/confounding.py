@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from twoviews.core.progress import progress
+
 PARTLY, WHOLLY = 0.3, 0.9  # two groups split 80:20 and 20:80 between two batches give 0.36
 
 
@@ -28,6 +30,7 @@ def share_between_batches(labels: Any, batch: Any) -> float:
     return max(0.0, float(1 - within / (n - n_batches) / (total / (n - 1))))
 
 
+@progress("Comparing the label with the batches")
 def confounding(labels: Any, batch: Any, label: str = "the label") -> tuple[str, str] | None:
     """The verdict and its first reason, if the batches tell much of the label."""
     if (share := share_between_batches(labels, batch)) < PARTLY:

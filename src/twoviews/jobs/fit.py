@@ -10,7 +10,7 @@ import pandas as pd
 
 from twoviews.core.errors import InputError
 from twoviews.core.folder import RunFolder
-from twoviews.core.progress import note
+from twoviews.core.progress import note, progress
 from twoviews.core.summary import EMBEDDING, MODEL, REPORT, describe_run
 from twoviews.diagnosis import Diagnosis
 from twoviews.diagnosis.confounding import confounding
@@ -72,7 +72,8 @@ def fit_table(data: Any, prepared: Prepared, options: EmbeddingOptions, folder: 
     fitted = _fitted(prepared, options)
     model, layout = fitted.model, lasting_layout(table, options)
     run = TableRun(table.features, preprocess, model, fitted.baseline, layout, table.n_unnamed)
-    sample = Sample(len(table), len(preprocess.kept_), nuisance.get("replicates"))
+    with progress("Sampling"):
+        sample = Sample(len(table), len(preprocess.kept_), nuisance.get("replicates"))
     run.offsets, run.cells = fitted.offsets, table.format in CELLS
     frames = embedded_frames(run, table, stored(run, table.others), sample=sample)
     if run.cells or fitted.check:
@@ -140,6 +141,7 @@ def _fitted(prepared: Prepared, options: EmbeddingOptions, y: Any = None) -> Fit
     return fitted
 
 
+@progress("Drawing the report")
 def _page(**content: Any) -> str:
     from twoviews.report.table import table_report  # matplotlib is slow to import, and not every run is looked at
 

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from twoviews.core.cluster import connect
 from twoviews.core.errors import InputError, listing, warn
-from twoviews.core.progress import note
+from twoviews.core.progress import note, progress
 from twoviews.diagnosis.confounding import PARTLY, share_between_batches
 from twoviews.jobs.design import order_of, protected_of, replicate_columns
 from twoviews.jobs.options import NuisanceOptions, TableOptions
@@ -73,8 +73,9 @@ def prepare(data: Any, options: TableOptions, opened: Table | None = None) -> Pr
     preprocess.fill = options.fill or table.usual_fill()
     if len(table) < 2:
         raise InputError(f"{table.path} has one row of data. If the samples are in the columns, add --transpose.")
-    nuisance, labels = nuisance_of(table.others, options), labels_of(table, options.label)
-    nuisance |= _along_the_run(table, options, nuisance.get("batch"))
+    with progress("Grouping the rows"):
+        nuisance, labels = nuisance_of(table.others, options), labels_of(table, options.label)
+        nuisance |= _along_the_run(table, options, nuisance.get("batch"))
     if options.label in (*replicate_columns(options, table.others), *options.batch_key):
         warn(f"{options.label} is both the label and part of the design, so its scores say little.")
     pa.default_memory_pool().release_unused()  # comparing millions of ids leaves hundreds of megabytes

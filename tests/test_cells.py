@@ -1,6 +1,8 @@
 import anndata
 import numpy as np
 import pytest
+import sklearn
+from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 
@@ -61,3 +63,45 @@ def test_a_refusal_leaves_the_cells_as_they_were(options, message):
     with pytest.raises(tv.InputError, match=message):
         tv.cells.embed(cells, 2, **options)
     assert not (cells.obsm or cells.uns)
+
+
+@pytest.fixture
+def counts():
+    rng = np.random.default_rng(0)
+    means = rng.gamma(2, 2, (2, 120))[np.arange(120) % 2] * rng.gamma(9, 1 / 9, (2, 120))[np.arange(120) // 60]
+    cells = anndata.AnnData(sparse.csr_matrix(rng.poisson(means).astype(np.float32)))
+    cells.obs["b"] = np.repeat(["one", "two"], 60)
+    return cells
+
+
+def test_scanpys_habits(counts):
+    counts.var["highly_variable"] = mask = np.arange(120) % 3 == 0
+    with pytest.warns(tv.DataWarning, match='mask_var="highly_variable"'):
+        copied = tv.cells.embed(counts, n_comps=4, copy=True).adata
+    assert copied.obsm["X_twoviews"].shape == (120, 4) and not counts.obsm
+    run = tv.cells.embed(counts, 4, mask_var="highly_variable")
+    assert run.adata is counts and list(counts.varm["twoviews"].any(axis=1)) == list(mask)
+
+    counts.obsm["X_pca"] = counts.obsm["X_twoviews"]
+    run = tv.cells.embed(counts, use_rep="X_pca", batch_key="b", key_added="again")
+    assert counts.obsm["X_again"].shape == (120, 3)  # as many as four columns allow
+    np.testing.assert_allclose(run.transform(counts), counts.obsm["X_again"], atol=1e-5)
+
+
+def test_logged_values_can_be_cut_to_some_genes_and_a_query_may_lack_a_few(counts):
+    counts.X = counts.X.log1p()
+    run = tv.cells.embed(counts, 2, counts=False, n_genes=100, batch_key="b")
+    assert set(np.flatnonzero(counts.varm["twoviews"].any(axis=1))) == set(np.argsort(counts.to_df().var())[20:])
+    with pytest.warns(tv.DataWarning, match="lacks 5 of the run's genes"):
+        query = run.map(counts[:, 5:].copy())
+    assert np.corrcoef(query.obsm["X_twoviews"][:, 0], counts.obsm["X_twoviews"][:, 0])[0, 1] > 0.99
+
+
+def test_pandas_output_and_a_sparse_dask_matrix_change_nothing(counts):
+    array = pytest.importorskip("dask.array")
+    expected = tv.cells.embed(counts, 3, batch_key="b", copy=True).adata.obsm["X_twoviews"]
+    counts.X = array.from_array(counts.X, chunks=(50, 70), asarray=False)
+    with sklearn.config_context(transform_output="pandas"):
+        run = tv.cells.embed(counts, 3, batch_key="b")
+        np.testing.assert_allclose(run.transform(counts), expected, atol=1e-4)
+    np.testing.assert_allclose(counts.obsm["X_twoviews"], expected, atol=1e-4)

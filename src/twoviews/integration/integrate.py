@@ -17,7 +17,6 @@ from twoviews.integration.offsets import Offsets, next_round
 from twoviews.linear.stream import Stream, check_finite, dense
 
 SAMPLE_VALUES, MOST_ROWS = 2**25, 20_000
-AXES = 100  # or 3 k, if that is more
 PAIRS = 0.1  # the weight in Γ of the differences between matched rows, beside the offsets
 MOST_ROUNDS = 3
 WORTH = 0.02  # a further step must gain this much more in mixing than it loses of the neighbourhoods
@@ -36,7 +35,7 @@ class Axes:
     variances: np.ndarray  # of each feature
 
     @classmethod
-    def of(cls, stream: Stream, batches: Batches, k: int, seed: int) -> "Axes":
+    def of(cls, stream: Stream, batches: Batches, count: int, seed: int) -> "Axes":
         budget = int(np.clip(SAMPLE_VALUES // stream.n_features, 1000, MOST_ROWS))
         sizes = np.sort(np.bincount(batches.group))
         most = np.max((budget - np.r_[0, sizes[:-1].cumsum()]) // np.arange(len(sizes), 0, -1))
@@ -53,7 +52,7 @@ class Axes:
         assert X is not None
         check_finite(X, positions)
         X -= (mean := X.mean(axis=0, dtype=np.float64).astype(X.dtype))
-        _, lengths, V = randomized_svd(X, min(max(AXES, 3 * k), *X.shape), n_iter=3, random_state=seed)
+        _, lengths, V = randomized_svd(X, min(count, *X.shape), n_iter=3, random_state=seed)
         real = lengths > lengths[0] * 30 * np.finfo(X.dtype).eps
         variances = np.einsum("ij,ij->j", X, X, dtype=np.float64) / len(X)
         return cls(positions, X, mean, V[real].astype(float), (X @ V[real].T).astype(float), variances)

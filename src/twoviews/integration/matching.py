@@ -24,7 +24,7 @@ DISTANCES = 10**7  # in a round, over all links
 BEST = 0.3  # a link is as good as this quantile of its pairs' angles
 # Angles are chords between unit vectors: 1.41 is a right angle.
 FIRST, SURE, WIDEST = 0.3, 0.45, 0.9  # accepted before any shift is known; whatever the gap; and if the gap is small
-RADII, SHIFTS = 0.7, 1.5  # a small gap, in radii of the neighbourhood plus lengths of the shift between the batches
+RADII, SHIFTS = 1.0, 1.5  # a small gap, in radii of the neighbourhood plus lengths of the shift between the batches
 
 
 class Link(NamedTuple):
@@ -44,6 +44,7 @@ class Matching:
     pairs: np.ndarray  # 2 × pairs, across batches
     near: np.ndarray  # 2 × pairs, within batches
     found: np.ndarray  # rows × groups: 1 if the row's population is there, −1 if it is not, 0 if they were not compared
+    apart: np.ndarray  # rows × 3: the least angle to another group, and the least gap in radii and in shifts
 
     @property
     def shared(self) -> np.ndarray:
@@ -75,13 +76,16 @@ def match(U: np.ndarray, batches: Batches, k: int, noise: float, neighbours: int
         around = [_Surroundings(Z[own], neighbours) for own in members]
         links = [_link(a, b, around[a], around[b]) for a, b in _linked(batches.side)]
         found = np.zeros((len(U), len(members)), np.int8)
+        apart = np.full((len(U), 3), np.inf)
         for link, needed in zip(links, _needed_angles(links, len(members)), strict=True):
             a, b = link.groups
-            apart = linalg.norm((batches.design[a] - batches.design[b]) @ shift)
+            length = linalg.norm((batches.design[a] - batches.design[b]) @ shift)
             for own, other, angle, gap in zip((a, b), (b, a), link.angles, link.gaps, strict=True):
-                small = (angle <= SURE) | (gap <= RADII * around[own].radius + SHIFTS * apart)
+                small = (angle <= SURE) | (gap <= RADII * around[own].radius + SHIFTS * length)
                 accepted = small & (angle <= max(WIDEST, 1.3 * needed)) if turn else angle <= max(FIRST, needed)
                 found[members[own], other] = np.where(accepted, 1, -1)
+                here = np.column_stack([angle, gap / np.maximum(around[own].radius, 1e-100), gap / max(length, 1e-100)])
+                apart[members[own]] = np.minimum(apart[members[own]], here)
         shift, pairs = _shifts(U, batches, links, found)
         view = _view(U, batches.moves(shift), k, noise)
 
@@ -95,7 +99,7 @@ def match(U: np.ndarray, batches: Batches, k: int, noise: float, neighbours: int
         [own.repeat(each.near[:, ::4].shape[1]), own[each.near[:, ::4].ravel()]]
         for own, each in zip(members, around, strict=True)
     ]
-    return Matching(batches, shift, view, pairs, np.hstack(near), found)
+    return Matching(batches, shift, view, pairs, np.hstack(near), found, apart)
 
 
 def covariance(rows: np.ndarray) -> np.ndarray:

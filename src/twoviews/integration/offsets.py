@@ -25,10 +25,10 @@ class Clusters:
     width: float
 
     @classmethod
-    def of(cls, Z: np.ndarray, seed: int) -> Self:
+    def of(cls, Z: np.ndarray, seed: int, size: int = ROWS_A_CLUSTER) -> Self:
         from sklearn.cluster import KMeans  # slow to import, and not needed to apply a run
 
-        rng, count = np.random.default_rng(seed), int(np.clip(len(Z) // ROWS_A_CLUSTER, 2, MOST_CLUSTERS))
+        rng, count = np.random.default_rng(seed), int(np.clip(len(Z) // size, 2, MOST_CLUSTERS))
         some = Z[rng.permutation(len(Z))[: 100 * count]]
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # repeated rows leave fewer clusters, which is harmless
@@ -101,13 +101,13 @@ class Offsets(Storable, BaseEstimator):
 
 
 def next_round(
-    X: np.ndarray, batches: Batches, shared: np.ndarray, seed: int, Z: np.ndarray | None = None
+    X: np.ndarray, batches: Batches, shared: np.ndarray, seed: int, Z: np.ndarray | None = None, size: int = ROWS_A_CLUSTER
 ) -> tuple[np.ndarray, Any]:
     """The rows after one more round, and that round. Only the `shared` rows say where a batch lies.
 
     The clusters are found in Z, if that is another view of the rows.
     """
-    clusters = Clusters.of(Z := X if Z is None else Z, seed)
+    clusters = Clusters.of(Z := X if Z is None else Z, seed, size)
     weights = clusters.weights(Z)
     offsets = local_offsets(X, weights * shared[:, None], batches)
     return X - local_moves(weights, offsets, batches.design, batches.group), (clusters.centres, clusters.width, offsets)

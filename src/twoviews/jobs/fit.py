@@ -76,8 +76,8 @@ def fit_table(data: Any, prepared: Prepared, options: EmbeddingOptions, folder: 
         sample = Sample(len(table), len(preprocess.kept_), nuisance.get("replicates"))
     run.offsets, run.cells = fitted.offsets, table.format in CELLS
     frames = embedded_frames(run, table, stored(run, table.others), sample=sample)
-    if run.cells or fitted.check:
-        frames = keeping_reference(run, table.others, frames)
+    if (run.cells or fitted.check) and fitted.method != "spectral":
+        frames = keeping_reference(run, table.others, fitted.sides, frames)
     if folder:
         write_frames(frames, folder.new / EMBEDDING)
     else:

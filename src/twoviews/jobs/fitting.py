@@ -26,6 +26,7 @@ class Fitted:
     check: dict[str, Any] | None = None
     shares: Any = None  # of each feature's variance that is batch effect
     effects: Effects | None = None
+    sides: Any = None  # of each row, if some batches could not be matched with the others
 
     @property
     def baseline(self) -> Any:

@@ -23,6 +23,7 @@ from twoviews.linear.embedders import LEVEL, Embedder
 from twoviews.linear.threads import one_pool
 from twoviews.linear.tune import DEFAULT_ALIGNMENT
 
+AXES = 100  # principal ones, in whose span the map is sought
 FEWEST_ROWS, MOST_BATCHES = 12, 500  # of a typical batch, to have neighbourhoods; and to solve for
 WIDEST_AUGMENTED = 4000  # features, as Γ is then a full matrix
 
@@ -53,7 +54,7 @@ def batches_to_match(prepared: Prepared, options: EmbeddingOptions) -> Batches |
 def fit_matched(stream: Stream, prepared: Prepared, batches: Batches, options: EmbeddingOptions, y: Any) -> Fitted:
     k, seed = options.components or 0, options.seed
     rest = {name: values for name, values in prepared.nuisance.items() if name not in ("batch", "protect")}
-    axes = Axes.of(stream, batches, k, seed)
+    axes = Axes.of(stream, batches, max(AXES, 3 * k), seed)
     if len(axes.V) < k:
         return fit_embedding(stream, prepared.nuisance, options)  # which says what the rank is
     with progress("Matching batches"):
@@ -79,6 +80,7 @@ def fit_matched(stream: Stream, prepared: Prepared, batches: Batches, options: E
         fitted.effects = Effects(batches, axes.positions, found.shared, Clusters.of(ladder.Z, seed))
         fitted.offsets, fitted.shares = offsets, fitted.effects.shares(axes.centred, ladder.Z, axes.variances)
         check["features"] = {features[j]: fitted.shares[j] for j in np.argsort(-fitted.shares)[:10]}
+    fitted.sides = found.batches.side[batches.group] if check["unmatched"] else None
     sentence, reasons = words.verdict(check)
     if y is not None:  # the labels have chosen the method, which comes first
         sentence, reasons = fitted.verdict, [*fitted.reasons[:1], sentence, *reasons]

@@ -10,8 +10,11 @@ import pandas as pd
 
 from twoviews.core.errors import InputError, listing, near_misses, require, warn
 from twoviews.core.progress import note
+from twoviews.integration.batches import Batches
+from twoviews.integration.integrate import Axes
 from twoviews.integration.reference import Reference
 from twoviews.jobs.reading import with_progress
+from twoviews.linear import Stream
 from twoviews.tables import Table, group_ids
 from twoviews.tables._source import parsing
 from twoviews.tables.columns import find_column, match_columns
@@ -54,13 +57,13 @@ def representation(cells: Any, name: str) -> Any:
     return anndata.AnnData(values.to_numpy() if hasattr(values, "iloc") else values, obs=cells.obs.copy())
 
 
-def keeping_reference(run: Any, others: pd.DataFrame, frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+def keeping_reference(run: Any, others: pd.DataFrame, sides: Any, frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     """The frames of the fitted rows. Once they have passed, the run has its reference."""
     positions, parts = Reference.chosen(len(others)), []
     for frame in frames:
         parts.append(frame.iloc[frame.index.isin(positions), others.shape[1] :].to_numpy())
         yield frame
-    run.reference = Reference.of(positions, np.vstack(parts), others)
+    run.reference = Reference.of(positions, np.vstack(parts), others, sides)
 
 
 def stored(run: Any, others: pd.DataFrame) -> Placement:
@@ -93,8 +96,7 @@ def planned(run: Any, table: Table, batch_key: Any = (), label: str | None = Non
         )
         return placement
 
-    with with_progress(table, "Mapping") as read:
-        linear = np.vstack([run.model.transform(run.preprocess.transform(raw)) for raw in read()])
+    linear, left = _projected(run, table)
     Z = linear.copy() if covariates is None else run.offsets.subtracted(linear, covariates)
     columns = batch_key or (() if covariates is None else run.offsets.columns_)
     ids = group_ids(table.others, columns) if columns else pd.Series("the new rows", table.others.index)
@@ -106,7 +108,7 @@ def planned(run: Any, table: Table, batch_key: Any = (), label: str | None = Non
             continue
         if len(own) < FEWEST_ROWS:
             small.append(name)
-        elif placed := run.reference.place(linear[own]):
+        elif placed := run.reference.place(linear[own], left[own]):
             Z[own], novel[own] = placed[0], ~placed[1]
             mapped.append(name)
         else:
@@ -116,6 +118,19 @@ def planned(run: Any, table: Table, batch_key: Any = (), label: str | None = Non
     if not (label or anew or run.cells):
         return Placement(Z=Z)
     return Placement(Z=Z, findings=_findings(run.reference.compare(Z, label), novel, label))
+
+
+def _projected(run: Any, table: Table) -> tuple[np.ndarray, np.ndarray]:
+    """The linear embedding, and what it leaves of the rows along their own principal axes."""
+    model, parts = run.model, []
+    with with_progress(table, "Mapping") as read:
+        stream = Stream(read, len(table), len(run.preprocess.kept_), run.preprocess.transform_chunk)
+        V = Axes.of(stream, Batches.of(pd.DataFrame({"batch": np.zeros(len(table), int)})), 50, 0).V
+        for raw in read():
+            rows = run.preprocess.transform(raw)
+            parts.append((Z := model.transform(rows), (rows @ V.T - Z @ (model.patterns_ @ V.T)).astype(np.float32)))
+    linear, left = map(np.vstack, zip(*parts, strict=True))
+    return linear, left
 
 
 def _findings(found: pd.DataFrame, novel: np.ndarray, label: str | None) -> pd.DataFrame:

@@ -36,7 +36,9 @@ def fitted(cells, k=8, **options):
 def alike(Z, values):
     """The share of each row's neighbours that have its value."""
     values = np.asarray(values)
-    return (values[NearestNeighbors(n_neighbors=15).fit(Z).kneighbors(return_distance=False)] == values[:, None]).mean(1)
+    return (values[NearestNeighbors(n_neighbors=15).fit(Z).kneighbors(return_distance=False)] == values[:, None]).mean(
+        1
+    )
 
 
 def gap(Z, mask):
@@ -86,7 +88,9 @@ def test_covariates_act_on_their_own_in_a_combination_that_was_never_seen():
     cells = simulated({"a1": [0, 1, 2], "a2": [0, 1, 2], "b1": [0, 1, 2], "b2": [0, 1, 2]}, 0)
     cells.obs["site"], cells.obs["day"] = cells.obs["b"].str[0], cells.obs["b"].str[1].astype(int)
     axis = (CENTRES[0] - CENTRES[1]) / 6  # which no linear map can take out
-    cells.X += np.outer(cells.obs["site"] == "b", effect("site") + axis) + np.outer(cells.obs["day"], effect("day") + axis)
+    cells.X += np.outer(cells.obs["site"] == "b", effect("site") + axis) + np.outer(
+        cells.obs["day"], effect("day") + axis
+    )
     new = (cells.obs["b"] == "b2").to_numpy()
     run = fitted(cells[~new].copy(), batch_key=["site", "day"])
     cells.obs["day"] = cells.obs["day"].astype(str)  # as a text file gives it

@@ -101,7 +101,12 @@ class Offsets(Storable, BaseEstimator):
 
 
 def next_round(
-    X: np.ndarray, batches: Batches, shared: np.ndarray, seed: int, Z: np.ndarray | None = None, size: int = ROWS_A_CLUSTER
+    X: np.ndarray,
+    batches: Batches,
+    shared: np.ndarray,
+    seed: int,
+    Z: np.ndarray | None = None,
+    size: int = ROWS_A_CLUSTER,
 ) -> tuple[np.ndarray, Any]:
     """The rows after one more round, and that round. Only the `shared` rows say where a batch lies.
 

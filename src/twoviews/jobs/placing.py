@@ -57,7 +57,9 @@ def representation(cells: Any, name: str) -> Any:
     return anndata.AnnData(values.to_numpy() if hasattr(values, "iloc") else values, obs=cells.obs.copy())
 
 
-def keeping_reference(run: Any, others: pd.DataFrame, sides: Any, frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+def keeping_reference(
+    run: Any, others: pd.DataFrame, sides: Any, frames: Iterator[pd.DataFrame]
+) -> Iterator[pd.DataFrame]:
     """The frames of the fitted rows. Once they have passed, the run has its reference."""
     positions, parts = Reference.chosen(len(others)), []
     for frame in frames:

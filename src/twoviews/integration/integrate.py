@@ -17,9 +17,11 @@ from twoviews.integration.offsets import Offsets, next_round
 from twoviews.linear.stream import Stream, check_finite, dense
 
 SAMPLE_VALUES, MOST_ROWS = 2**25, 20_000
-PAIRS = 0.1  # the weight in Γ of the differences between matched rows, beside the offsets
+# The weight in Γ of the differences between matched rows, which rises as the batches' populations agree.
+PAIRS, AGREEMENT = (0.1, 0.5), (0.8, 1.0)
+RELIABLE = 100  # rows of a batch. Among fewer, neighbours are far apart even where a component is real
 MOST_ROUNDS = 3
-WORTH = 0.02  # a further step must gain this much more in mixing than it loses of the neighbourhoods
+WORTH = 0.01  # a further step must gain this much more in mixing than it loses of the neighbourhoods
 MIXED = 0.97  # batches that mix this well as they are have no effect to take out
 
 
@@ -84,13 +86,15 @@ class Nuisance:
         Y = U - batches.moves(matching.shift)
         shared = matching.shared_among(Y @ matching.view, batches, compared)
         corrected, _ = next_round(Y, batches, shared, seed, Y @ matching.view)
-        gamma = covariance(U - corrected) + PAIRS * scatter(corrected[compared], matching.pairs)
+        weight = np.interp(matching.agreement, AGREEMENT, PAIRS)
+        gamma = covariance(U - corrected) + weight * scatter(corrected[compared], matching.pairs)
         return cls(batches, compared, matching, shared, corrected, gamma, noise(U - Y))
 
     def reliability(self, W: np.ndarray) -> np.ndarray:
         """For each row of W, the share of its variance on which neighbours agree."""
         Z = self.corrected[self.compared] @ W.T
-        return np.clip(1 - np.diag(scatter(Z, self.matching.near)) / np.maximum(Z.var(axis=0), 1e-300), 0.01, 1)
+        share = 1 - np.diag(scatter(Z, self.matching.near)) / np.maximum(Z.var(axis=0), 1e-300)
+        return np.clip(share, 0.01, 1) ** min(np.median(np.bincount(self.batches.group)) / RELIABLE, 1)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ Mutual nearest neighbours (Haghverdi et al. 2018) pair some rows even of populat
 other, and one pair's distance is mostly noise. So pairs are judged by their surroundings: the place of a row's
 neighbours in its own batch, against the place of their neighbours in the other. Seen from the centre of the data, the
 two places of a shared population lie in about one direction, and no further apart than the batches are overall.
+A row whose partners have far better ones is of a related kind, which the other batch lacks.
 """
 
 from dataclasses import dataclass, replace
@@ -25,6 +26,9 @@ BEST = 0.3  # a link is as good as this quantile of its pairs' angles
 # Angles are chords between unit vectors: 1.41 is a right angle.
 FIRST, SURE, WIDEST = 0.3, 0.45, 0.9  # accepted before any shift is known; whatever the gap; and if the gap is small
 RADII, SHIFTS = 1.0, 1.5  # a small gap, in radii of the neighbourhood plus lengths of the shift between the batches
+SLIGHT = 0.5  # in radii, a gap that says nothing against a match
+DOUBTED, REFUSED = 1.5, 2.0  # times the gap that a row's partners have to others, or that the link's pairs have
+CERTAIN = 2  # in `found`: only such rows say what the shift and the nuisance are
 
 
 class Link(NamedTuple):
@@ -34,6 +38,7 @@ class Link(NamedTuple):
     pairs: tuple[np.ndarray, np.ndarray]  # positions within each group
     angles: tuple[np.ndarray, np.ndarray]
     gaps: tuple[np.ndarray, np.ndarray]
+    rivals: tuple[np.ndarray, np.ndarray]  # the gaps of each row's nearest in the other group
 
 
 @dataclass(frozen=True)
@@ -43,12 +48,17 @@ class Matching:
     view: np.ndarray  # columns × k, the map under which the shifted rows were compared
     pairs: np.ndarray  # 2 × pairs, across batches
     near: np.ndarray  # 2 × pairs, within batches
-    found: np.ndarray  # rows × groups: 1 if the row's population is there, −1 if it is not, 0 if they were not compared
+    found: np.ndarray  # rows × groups: above 0 if the row's population is there, −1 if not, 0 if not compared
     apart: np.ndarray  # rows × 3: the least angle to another group, and the least gap in radii and in shifts
 
     @property
     def shared(self) -> np.ndarray:
         return self.found.max(axis=1) > 0
+
+    @property
+    def agreement(self) -> float:
+        """How far the batches hold the same populations: the share of comparisons that found a row's for certain."""
+        return float((self.found == CERTAIN).sum() / max(np.count_nonzero(self.found), 1))
 
     def shared_among(self, Z: np.ndarray, batches: Batches, compared: np.ndarray) -> np.ndarray:
         """`shared` for more rows than were `compared`: each is like the nearest of those in its group."""
@@ -69,7 +79,8 @@ def compared_rows(batches: Batches, seed: int) -> np.ndarray:
 def match(U: np.ndarray, batches: Batches, k: int, noise: float, neighbours: int) -> Matching:
     """U holds the rows on their principal axes, and `noise` is the variance of a direction that means nothing."""
     members, shift = batches.members, np.zeros((len(batches.keys), U.shape[1]))
-    view = np.eye(U.shape[1], k)
+    # The first look is along what varies within the batches, where an effect of any size hardly shows.
+    view = linalg.eigh(sum(len(own) * covariance(U[own]) for own in members))[1][:, -k:]
     for turn in range(ROUNDS):
         Y = U - batches.moves(shift)
         Z = (Y - Y.mean(axis=0)) @ view
@@ -80,10 +91,15 @@ def match(U: np.ndarray, batches: Batches, k: int, noise: float, neighbours: int
         for link, needed in zip(links, _needed_angles(links, len(members)), strict=True):
             a, b = link.groups
             length = linalg.norm((batches.design[a] - batches.design[b]) @ shift)
-            for own, other, angle, gap in zip((a, b), (b, a), link.angles, link.gaps, strict=True):
+            usual = np.median(np.r_[link.gaps[0][link.pairs[0]], link.gaps[1][link.pairs[1]]])
+            # Once the shift is known, a gap that is longer than it and unusual is a difference of kind.
+            widest = max(REFUSED * usual, SHIFTS * length) if turn == ROUNDS - 1 else np.inf
+            for own, other, angle, gap, rival in zip((a, b), (b, a), link.angles, link.gaps, link.rivals, strict=True):
+                slight = gap <= SLIGHT * around[own].radius
                 small = (angle <= SURE) | (gap <= RADII * around[own].radius + SHIFTS * length)
+                small &= slight | (gap <= np.minimum(REFUSED * rival, widest))
                 accepted = small & (angle <= max(WIDEST, 1.3 * needed)) if turn else angle <= max(FIRST, needed)
-                found[members[own], other] = np.where(accepted, 1, -1)
+                found[members[own], other] = np.where(accepted, 1 + (slight | (gap <= DOUBTED * rival)), -1)
                 here = np.column_stack([angle, gap / np.maximum(around[own].radius, 1e-100), gap / max(length, 1e-100)])
                 apart[members[own]] = np.minimum(apart[members[own]], here)
         shift, pairs = _shifts(U, batches, links, found)
@@ -136,10 +152,10 @@ class _Surroundings:
 def _link(a: int, b: int, one: _Surroundings, other: _Surroundings) -> Link:
     D = squared_distances(one.directions, other.directions)
     forth = averaging(nearest(D, other.count), len(other.Z))
-    back = averaging(nearest(np.ascontiguousarray(D.T), one.count), len(one.Z))
+    back = averaging(nearest(D.T, one.count), len(one.Z))
     i, j = forth.multiply(back.T).nonzero()
     angles, gaps = zip(one.against(forth @ other.Z), other.against(back @ one.Z), strict=True)
-    return Link((a, b), (i, j), angles, gaps)
+    return Link((a, b), (i, j), angles, gaps, (one.smooth(forth @ gaps[1]), other.smooth(back @ gaps[0])))
 
 
 def _linked(side: np.ndarray) -> list[tuple[int, int]]:
@@ -157,7 +173,7 @@ def _needed_angles(links: list[Link], n_groups: int) -> list[float]:
     So a strong batch effect still leaves pairs, but two batches that share nothing go unpaired if a third joins them.
     """
     cost = np.full((n_groups, n_groups), 2.0) - 2 * np.eye(n_groups)
-    for (a, b), (i, j), angles, _ in links:
+    for (a, b), (i, j), angles, *_ in links:
         cost[a, b] = cost[b, a] = np.quantile(np.maximum(angles[0][i], angles[1][j]), BEST) if len(i) else 2.0
     needed = squareform(hierarchy.cophenet(hierarchy.single(squareform(cost))))
     return [needed[link.groups] + 1e-6 for link in links]
@@ -167,9 +183,9 @@ def _shifts(U: np.ndarray, batches: Batches, links: list[Link], found: np.ndarra
     """Least squares on the differences of the accepted pairs, and those pairs. Covariates go before combinations."""
     normal, right = np.diag(np.where(batches.joint, 5.0, 1e-6)), np.zeros((len(batches.keys), U.shape[1]))
     pairs = [np.zeros((2, 0), int)]
-    for (a, b), (i, j), _, _ in links:
+    for (a, b), (i, j), *_ in links:
         both = np.array([batches.members[a][i], batches.members[b][j]])
-        pairs.append(both := both[:, (found[both[0], b] > 0) & (found[both[1], a] > 0)])
+        pairs.append(both := both[:, (found[both[0], b] == CERTAIN) & (found[both[1], a] == CERTAIN)])
         terms = np.flatnonzero(contrast := batches.design[a] - batches.design[b])
         normal[np.ix_(terms, terms)] += both.shape[1] * np.outer(contrast[terms], contrast[terms])
         right[terms] += np.outer(contrast[terms], (U[both[0]] - U[both[1]]).sum(axis=0))
@@ -188,22 +204,29 @@ def _sides(U: np.ndarray, batches: Batches, shift: np.ndarray, found: np.ndarray
     joined = np.zeros((len(batches.side),) * 2, bool)
     for a, b in _linked(batches.side):
         one, other = batches.members[a], batches.members[b]
-        if (found[one, b] > 0).any() and (found[other, a] > 0).any():
-            joined[a, b] = _trusted(U[one], U[other], (batches.design[a] - batches.design[b]) @ shift, k)
+        paired = U[one[found[one, b] > 0]], U[other[found[other, a] > 0]]
+        if min(map(len, paired)):
+            length = linalg.norm((batches.design[a] - batches.design[b]) @ shift)
+            joined[a, b] = _trusted(U[one], U[other], length, k) or _alike(*map(covariance, paired), least=0.7)
     return sparse.csgraph.connected_components(joined, directed=False)[1]
 
 
-def _trusted(one: np.ndarray, other: np.ndarray, shift: np.ndarray, k: int) -> bool:
+def _trusted(one: np.ndarray, other: np.ndarray, length: float, k: int) -> bool:
     """Any two populations can be shifted on to each other. So the longer the shift is beside the batches' own spread,
     the more their variation must have in common: nothing, some of the main axis, or most of the covariance."""
     A, B = covariance(one), covariance(other)
-    length, spread = linalg.norm(shift), np.sqrt(max(np.trace(A[:k, :k]), np.trace(B[:k, :k])))
+    spread = np.sqrt(max(np.trace(A[:k, :k]), np.trace(B[:k, :k])))
     if length <= 0.5 * spread:
         return True
     if length <= 1.25 * spread:
         (a, u), (b, v) = (linalg.eigh(each) for each in (A, B))
         if u[:, -1] @ B @ u[:, -1] >= 0.12 * b[-1] or v[:, -1] @ A @ v[:, -1] >= 0.12 * a[-1]:
             return True
+    return _alike(A, B, least=0.5)
+
+
+def _alike(A: np.ndarray, B: np.ndarray, least: float) -> bool:
+    """By the cosine between two covariances."""
     if len(A) > 2:  # all batches have noise in common
         A, B = (each - np.median(np.diag(each)) * np.eye(len(each)) for each in (A, B))
-    return bool(np.sum(A * B) >= 0.5 * linalg.norm(A) * linalg.norm(B))
+    return bool(np.sum(A * B) > least * linalg.norm(A) * linalg.norm(B))

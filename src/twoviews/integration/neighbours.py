@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import sparse
 
+_COLUMN = 2**11 - 1  # leaves a distance good to 1 in 4,000
+
 
 def squared_distances(A: np.ndarray, B: np.ndarray) -> np.ndarray:
     D = A @ (-2 * B.T)
@@ -23,7 +25,14 @@ def directions(A: np.ndarray) -> np.ndarray:
 def nearest(D: np.ndarray, count: int) -> np.ndarray:
     """The columns of each row's `count` least distances, in no order."""
     count = min(count, D.shape[1])
-    return np.argpartition(D, count - 1, axis=1)[:, :count]
+    if D.dtype != np.float32 or D.shape[1] > _COLUMN + 1:
+        return np.argpartition(D, count - 1, axis=1)[:, :count]
+    # Floats that are not negative sort as their bits do. With the column in the last of those, a partition of the
+    # values finds the columns too, five times as fast.
+    keys = np.bitwise_and(D.view(np.int32), ~_COLUMN, order="C")
+    keys |= np.arange(D.shape[1], dtype=np.int32)
+    keys.partition(count - 1, axis=1)
+    return keys[:, :count] & _COLUMN
 
 
 def averaging(columns: np.ndarray, width: int) -> sparse.csr_array:

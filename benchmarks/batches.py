@@ -1,11 +1,6 @@
-"""Two single-cell sets with batches, beside PCA and Harmony.
-
-Median depth, log1p, the 1,000 genes of highest variance, k = 10. A probe is fitted on one batch and scored on the
-other, both ways. "Unseen" fits the embedding and the probe on four fifths of the cells and scores the rest.
-"""
+"""Seven labelled sets of cells in batches, beside PCA and Harmony. docs/benchmarks.md defines the scores."""
 
 import os
-import time
 import warnings
 from pathlib import Path
 
@@ -14,69 +9,100 @@ import harmonypy
 import numpy as np
 import pandas as pd
 from sklearn.decomposition import PCA
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import KFold, cross_val_predict
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 import twoviews as tv
 
-K = 10
-SETS = {"kang2018_ifnb_subset": ("cell_type", "condition"), "cellbench_rnamix": ("mixture", "protocol")}
-FITS = {
-    "PCA": lambda X, batch: PCA(K, random_state=0).fit(X),
-    "joint embedding, batch means": lambda X, batch: tv.JointEmbedding(K).fit(X, batch=batch),
-    "joint embedding, matched": lambda X, batch: tv.JointEmbedding(K, match=15).fit(X, batch=batch),
-    "reconstruction, matched": lambda X, batch: tv.Reconstruction(K, match=15).fit(X, batch=batch),
-    "diagnosis, matched": lambda X, batch: tv.diagnose(X, n_components=K, batch=batch, match=15).estimator,
-}
+K, CELLS, GENES = 20, 4000, 1000
+SETS = {"kang2018_ifnb_subset": ("condition", "cell_type"), "cellbench_rnamix": ("protocol", "mixture")}
+SETS |= dict.fromkeys(["cell_lines", "dendritic", "hipc_flow", "pancreas_tech", "pbmc_chemistries"], ("batch", "label"))
+SCORES = ["transfer", "purity", "mixing"]
 
 
 def load(name):
     cells = anndata.read_h5ad(Path(os.environ["TWOVIEWS_DATA"], "singlecell", f"{name}.h5ad"))
-    counts = cells.X.toarray().astype(float)
-    depth = counts.sum(axis=1, keepdims=True)
-    X = np.log1p(counts / depth * np.median(depth))
-    return X[:, np.argsort(-X.var(axis=0))[:1000]], *(cells.obs[key].astype(str).to_numpy() for key in SETS[name])
+    cells = cells[np.sort(np.random.default_rng(0).choice(cells.n_obs, min(CELLS, cells.n_obs), replace=False))]
+    X = cells.to_df().to_numpy()
+    if cells.uns.get("kind", "counts") == "counts":
+        X = np.log1p(X * np.median(X.sum(axis=1)) / X.sum(axis=1, keepdims=True))
+    X = X[:, np.sort(np.argsort(-X.var(axis=0), kind="stable")[:GENES])].astype("float32")
+    return X, *(pd.factorize(cells.obs[key])[0] for key in SETS[name])
 
 
-def across(Z, y, batch, train=True, test=True):
-    probes = make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000)), KNeighborsClassifier(15)
-    sides = [(train & (batch == one), test & (batch != one)) for one in np.unique(batch)]
-    return np.mean([[probe.fit(Z[a], y[a]).score(Z[b], y[b]) for probe in probes] for a, b in sides], axis=0)
+def alike(Z, values):
+    return (values[NearestNeighbors(n_neighbors=15).fit(Z).kneighbors()[1]] == values[:, None]).mean(axis=1)
 
 
-def harmony(X, batch):
-    scores = PCA(K, random_state=0).fit_transform(X)
-    Z = np.asarray(harmonypy.run_harmony(scores, pd.DataFrame({"batch": batch}), "batch", verbose=False).Z_corr)
-    return Z if len(Z) == len(X) else Z.T
+def scores(Z, batch, label):
+    tests = [(batch != b, (batch == b) & np.isin(label, label[batch != b])) for b in np.unique(batch)]
+    hits = [KNeighborsClassifier(15).fit(Z[a], label[a]).score(Z[b], label[b]) for a, b in tests if b.any()]
+    same, kinds = alike(Z, label), [label == kind for kind in np.flatnonzero(np.bincount(label) >= 30)]
+    chance = [1 - ((np.bincount(batch[own]) / own.sum()) ** 2).sum() for own in kinds]
+    mixing = [
+        min(1, (1 - alike(Z[own], batch[own]).mean()) / due)
+        for own, due in zip(kinds, chance, strict=True)
+        if due > 0.1
+    ]
+    return [np.mean(hits), np.mean([same[own].mean() for own in kinds]), np.mean(mixing)]
+
+
+def cells_of(X, batch):
+    return anndata.AnnData(X, pd.DataFrame({"batch": batch.astype(str)}).rename(index=str))
+
+
+def fitted(X, batch, **options):
+    return tv.cells.embed(cells_of(X, batch), min(K, X.shape[1] - 1), batch_key="batch", counts=False, **options)
+
+
+def compared(X, batch, label):
+    pca = PCA(min(K, X.shape[1] - 1), random_state=0).fit_transform(X)
+    harmony = np.asarray(
+        harmonypy.run_harmony(pca, cells_of(X, batch).obs, "batch", verbose=False, random_state=0).Z_corr
+    )
+    embeddings = {"PCA": pca, "Harmony": harmony if len(harmony) == len(X) else harmony.T}
+    embeddings["twoviews"] = fitted(X, batch).adata.obsm["X_twoviews"]
+    return pd.DataFrame({name: scores(Z, batch, label) for name, Z in embeddings.items()}, SCORES).unstack()
+
+
+def thinned(X, batch, label):
+    """Each batch loses a random third of the types."""
+    rng, kinds = np.random.default_rng(0), np.flatnonzero(np.bincount(label) >= 30)
+    lost = [rng.choice(kinds, len(kinds) // 3, replace=False) for _ in np.unique(batch)]
+    kept = np.array([kind not in lost[b] for b, kind in zip(batch, label, strict=True)])
+    return X[kept], batch[kept], label[kept]
+
+
+def mapped(X, batch, label):
+    """Each batch is left out in turn. Mixing is between it and the rest."""
+    rows = []
+    for new in (batch == b for b in np.unique(batch)):
+        run = fitted(X[~new], batch[~new])
+        run.adata.obs["kind"] = label[~new]
+        query, known = run.map(cells_of(X[new], batch[new]), label="kind"), np.isin(label[new], label[~new])
+        Z, order = np.vstack([each.obsm["X_twoviews"] for each in (run.adata, query)]), np.argsort(new, kind="stable")
+        right, novel = query.obs["kind_predicted"].astype(int) == label[new], query.obs["novel"]
+        mixing = scores(Z, new[order].astype(int), label[order])[2]
+        rows.append([right[known].mean(), mixing, novel[known].mean(), novel[~known].mean()])
+    return pd.DataFrame(rows, columns=["transfer", "mixing", "known flagged", "new flagged"]).mean()
 
 
 if __name__ == "__main__":
-    for name in SETS:
-        X, y, batch = load(name)
-        rows = {}
-        for method, fit in {**FITS, "Harmony": None}.items():
-            start = time.perf_counter()
-            Z = fit(X, batch).transform(X) if fit else harmony(X, batch)
-            seconds, unseen = time.perf_counter() - start, [np.nan, np.nan]
-            if fit:
-                seen = [np.isin(np.arange(len(X)), part) for part, _ in KFold(5, shuffle=True, random_state=0).split(X)]
-                unseen = np.mean([across(fit(X[s], batch[s]).transform(X), y, batch, s, ~s) for s in seen], axis=0)
-            rows[method] = [*across(Z, y, batch), *unseen, seconds]
-        table = pd.DataFrame(rows, ["linear", "neighbours", "unseen linear", "unseen neighbours", "seconds"]).T
-        table["time / Harmony's"] = table["seconds"] / table.loc["Harmony", "seconds"]
-        print(name, table.round(3).to_string(), sep="\n")
+    warnings.simplefilter("ignore", tv.DataWarning)
+    sets = {name: load(name) for name in SETS}
+    for title, results in {
+        "As they are": {name: compared(*data) for name, data in sets.items()},
+        "Types removed": {name: compared(*thinned(*data)) for name, data in sets.items() if data[2].max() > 3},
+        "Mapped": {name: mapped(*data) for name, data in sets.items()},
+    }.items():
+        table = pd.DataFrame(results)
+        print(title, table.assign(mean=table.mean(axis=1)).T.round(3).to_string(), sep="\n")
 
-        print("With one population taken out of one batch: its recall by neighbours before and after, and any warning")
-        for lone in np.unique(y):
-            kept = ~((y == lone) & (batch == batch[0]))
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always", tv.DataWarning)
-                models = [FITS["joint embedding, matched"](X[rows], batch[rows]) for rows in (slice(None), kept)]
-            guesses = [
-                cross_val_predict(KNeighborsClassifier(15), model.transform(X[kept]), y[kept]) for model in models
-            ]
-            recalls = [(guess[y[kept] == lone] == lone).mean() for guess in guesses]
-            print(f"{lone:20} {recalls[0]:.2f} {recalls[1]:.2f} {'warned' if caught else ''}")
+    X, batch, label = sets["dendritic"]
+    one, other = (label == np.setdiff1d(label[batch == b], label[batch != b]) for b in (0, 1))
+    layer = fitted(X, batch, corrected=True).adata.layers["twoviews"]
+    before, after = (x[one].mean(axis=0) - x[other].mean(axis=0) for x in (X, layer))
+    markers = np.argsort(-abs(before))[:30]
+    print(
+        f"CD141 against CD1C: 30 markers keep a median {np.median(after[markers] / before[markers]):.0%} of their gap"
+    )
+    print("Those two alone:", fitted(X[one | other], batch[one | other]).summary["verdict"])

@@ -76,8 +76,11 @@ def compared_rows(batches: Batches, seed: int) -> np.ndarray:
     return batches.sample(int(np.clip(np.sqrt(DISTANCES / max(len(_linked(batches.side)), 1)), 100, 1500)), seed)
 
 
-def match(U: np.ndarray, batches: Batches, k: int, noise: float, neighbours: int) -> Matching:
-    """U holds the rows on their principal axes, and `noise` is the variance of a direction that means nothing."""
+def match(U: np.ndarray, batches: Batches, k: int, noise: float, neighbours: int, wary: bool = True) -> Matching:
+    """U holds the rows on their principal axes, and `noise` is the variance of a direction that means nothing.
+
+    Unless `wary`, related populations may be taken for one.
+    """
     members, shift = batches.members, np.zeros((len(batches.keys), U.shape[1]))
     # The first look is along what varies within the batches, where an effect of any size hardly shows.
     view = linalg.eigh(sum(len(own) * covariance(U[own]) for own in members))[1][:, -k:]
@@ -88,14 +91,14 @@ def match(U: np.ndarray, batches: Batches, k: int, noise: float, neighbours: int
         links = [_link(a, b, around[a], around[b]) for a, b in _linked(batches.side)]
         found = np.zeros((len(U), len(members)), np.int8)
         apart = np.full((len(U), 3), np.inf)
-        for link, needed in zip(links, _needed_angles(links, len(members)), strict=True):
+        lengths = [linalg.norm((batches.design[a] - batches.design[b]) @ shift) for (a, b), *_ in links]
+        for link, length, needed in zip(links, lengths, _needed_angles(links, len(members)), strict=True):
             a, b = link.groups
-            length = linalg.norm((batches.design[a] - batches.design[b]) @ shift)
             usual = np.median(np.r_[link.gaps[0][link.pairs[0]], link.gaps[1][link.pairs[1]]])
-            # Once the shift is known, a gap that is longer than it and unusual is a difference of kind.
-            widest = max(REFUSED * usual, SHIFTS * length) if turn == ROUNDS - 1 else np.inf
+            # Once the shifts are known, a gap that is longer than any and unusual is a difference of kind.
+            widest = max(REFUSED * usual, SHIFTS * max(lengths)) if turn == ROUNDS - 1 else np.inf
             for own, other, angle, gap, rival in zip((a, b), (b, a), link.angles, link.gaps, link.rivals, strict=True):
-                slight = gap <= SLIGHT * around[own].radius
+                slight = (gap <= SLIGHT * around[own].radius) | (not wary)
                 small = (angle <= SURE) | (gap <= RADII * around[own].radius + SHIFTS * length)
                 small &= slight | (gap <= np.minimum(REFUSED * rival, widest))
                 accepted = small & (angle <= max(WIDEST, 1.3 * needed)) if turn else angle <= max(FIRST, needed)

@@ -106,13 +106,15 @@ def _placed(Z: np.ndarray, extra: np.ndarray, fixed: np.ndarray) -> tuple[np.nda
     group, design = (np.arange(len(both)) >= n).astype(int), np.array([[0.0], [1.0]])
     batches = replace(Batches.of(one_batch), group=group, design=design, side=np.zeros(2, int))
     compared, noise = compared_rows(batches, 0), both.var(axis=0).mean()
-    matching = match(both[compared], batches[compared], k, noise, NEIGHBOURS)
+    # A wrong match cannot bend the reference, and a new batch's effect is not discounted, so its gaps vary more.
+    matching = match(both[compared], batches[compared], k, noise, NEIGHBOURS, wary=False)
     if matching.batches.side.any():
         return None
 
     # The reference's components fold a new kind of row on to the old ones, so that is looked for beside them too.
     wider = np.hstack([both, np.vstack([np.zeros((n, extra.shape[1])), extra[learned]])])[compared]
-    angle, radii, shifts = match(wider, batches[compared], wider.shape[1], noise, NEIGHBOURS).apart[compared >= n].T
+    apart = match(wider, batches[compared], wider.shape[1], noise, NEIGHBOURS, wary=False).apart
+    angle, radii, shifts = apart[compared >= n].T
     new = (angle > 0.75) | ((radii > 1.4) & (angle > np.where(shifts > 2.5, 0.35, 0.55)))
     new = new[pairwise_distances_argmin(np.hstack([Z, extra]), wider[compared >= n])]
 

@@ -75,7 +75,7 @@ def prepare(data: Any, options: TableOptions, opened: Table | None = None) -> Pr
         raise InputError(f"{table.path} has one row of data. If the samples are in the columns, add --transpose.")
     with progress("Grouping the rows"):
         nuisance, labels = nuisance_of(table.others, options), labels_of(table, options.label)
-        nuisance |= _along_the_run(table, options, nuisance.get("batch"))
+        nuisance |= along_the_run(table, options, nuisance.get("batch"))
     if options.label in (*replicate_columns(options, table.others), *options.batch_key):
         warn(f"{options.label} is both the label and part of the design, so its scores say little.")
     pa.default_memory_pool().release_unused()  # comparing millions of ids leaves hundreds of megabytes
@@ -140,7 +140,7 @@ def nuisance_of(others: pd.DataFrame, options: NuisanceOptions) -> dict[str, Any
     return found
 
 
-def _along_the_run(table: Table, options: NuisanceOptions, batch: pd.Series | None) -> dict[str, Any]:
+def along_the_run(table: Table, options: NuisanceOptions, batch: pd.Series | None) -> dict[str, Any]:
     """The run order, the QCs, and what the batches and the drift must leave alone."""
     found: dict[str, Any] = {"order": order_of(table, options.order)} if options.order else {}
     qc = rows_where(table.others, options.qc) if options.qc else np.zeros(len(table), bool)

@@ -207,10 +207,10 @@ def _sides(U: np.ndarray, batches: Batches, shift: np.ndarray, found: np.ndarray
     joined = np.zeros((len(batches.side),) * 2, bool)
     for a, b in _linked(batches.side):
         one, other = batches.members[a], batches.members[b]
-        paired = U[one[found[one, b] > 0]], U[other[found[other, a] > 0]]
-        if min(map(len, paired)):
+        A, B = U[one[found[one, b] > 0]], U[other[found[other, a] > 0]]
+        if len(A) and len(B):
             length = linalg.norm((batches.design[a] - batches.design[b]) @ shift)
-            joined[a, b] = _trusted(U[one], U[other], length, k) or _alike(*map(covariance, paired), least=0.7)
+            joined[a, b] = _trusted(U[one], U[other], length, k) or _alike(covariance(A), covariance(B), least=0.7)
     return sparse.csgraph.connected_components(joined, directed=False)[1]
 
 

@@ -19,12 +19,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from twoviews.core.folders_before import SUMMARY, atomic
 
 from twoviews.advice import halving, scores, verdict
 from twoviews.advice.candidates import Candidate, candidates_for
 from twoviews.advice.trials import Trials
-from twoviews.core.summary import MODEL
+from twoviews.core.files import atomic
+from twoviews.core.summary import MODEL, SUMMARY
 from twoviews.deep import evaluate, load_run, train
 from twoviews.deep.device import choose_device
 from twoviews.deep.training.config import LENGTHS, differences, parse_assignment

@@ -62,6 +62,25 @@ def test_a_transformers_weights_are_fitted_to_another_size(trainer, tmp_path):
     assert torch.equal(ours.blocks[0].attn.qkv.weight, theirs.blocks[0].attn.qkv.weight)
 
 
+def test_weights_under_the_names_of_transformers_are_renamed(trainer, tmp_path):
+    import timm
+
+    net = timm.create_model("test_vit", num_classes=0)
+    layers = {"embeddings.patch_embeddings.projection": net.patch_embed.proj, "layernorm": net.norm}
+    saved = {"vit.embeddings.cls_token": net.cls_token, "vit.embeddings.position_embeddings": net.pos_embed}
+    for number, block in enumerate(net.blocks):
+        own = {"layernorm_before": block.norm1, "attention.output.dense": block.attn.proj}
+        own |= {"layernorm_after": block.norm2, "intermediate.dense": block.mlp.fc1, "output.dense": block.mlp.fc2}
+        layers |= {f"encoder.layer.{number}.{name}": layer for name, layer in own.items()}
+        for kind, joined in block.attn.qkv.named_parameters():
+            for part, value in zip(["query", "key", "value"], joined.chunk(3), strict=True):
+                saved[f"vit.encoder.layer.{number}.attention.attention.{part}.{kind}"] = value
+    saved |= {f"vit.{name}.{kind}": value for name in layers for kind, value in layers[name].named_parameters()}
+    torch.save(saved | {"decoder.mask_token": torch.zeros(3)}, tmp_path / "theirs.pth")
+    ours = trainer(backbone="test_vit", init=tmp_path / "theirs.pth", size=160, view_size=160).method.backbone
+    torch.testing.assert_close(ours.state_dict(), net.state_dict(), rtol=0, atol=0)
+
+
 def test_a_file_that_holds_objects_is_never_loaded(trainer, tmp_path):
     torch.save(torch.nn.Linear(2, 2), tmp_path / "whole.pt")
     with pytest.raises(InputError, match="more than tensors"):

@@ -15,7 +15,8 @@ def train(
     images: Annotated[str, typer.Argument(help="A folder of images; CIFAR, IDX or npy files; or torchvision:NAME.")],
     out: Annotated[Path, typer.Option(help="The run's folder. The same command resumes a run that was stopped.")],
     method: Annotated[
-        str | None, _option("simclr (the default), byol, vicreg, dino, mae, spectral or supervised.", "Recipe")
+        str | None,
+        _option("simclr (the default), byol, vicreg, dino, spectral, mae, autoencoder or supervised.", "Recipe"),
     ] = None,
     preset: Annotated[
         str | None, _option("fast (the default), paper-cifar10, paper-imagenet or spectral-cifar10.", "Recipe")

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from twoviews.core.errors import InputError, listing, warn
 from twoviews.deep import tensor_files
 from twoviews.deep.encoder import Encoder
+from twoviews.deep.networks import hub
 from twoviews.deep.networks.backbones import RESNETS, Backbone, is_plain_vit
 from twoviews.deep.networks.cnns import CNNS
 from twoviews.deep.networks.readout import Readout
@@ -100,6 +101,7 @@ def _read_weights(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
         weights = weights.get(wrapper, weights) if isinstance(weights, dict) else {}  # type: ignore[assignment]
     if not isinstance(weights, dict):
         raise InputError(f"{path} holds no state_dict. Save the network with torch.save(net.state_dict(), path).")
+    weights = hub.timm_keys(weights) or weights
     return {name.removeprefix("module.").removeprefix("backbone."): value for name, value in weights.items()}, header
 
 

@@ -50,8 +50,8 @@ _VIEWS = (
 )
 _COPIES = "Some of the images. If noise is injected, the embedding is fitted to ignore how their copies differ."
 _RECONSTRUCTIONS = (
-    "The network sees only the visible patches, and predicts the pattern of the others. Unless options.normalize is "
-    "false, each predicted patch is drawn at its true brightness and contrast."
+    "The network sees only the visible patches. The autoencoder draws the whole image from them. MAE predicts the "
+    "pattern of each hidden patch, drawn at its true brightness and contrast unless options.normalize is false."
 )
 _READOUT = (
     "The scores, curves and spectrum here are of the network's last layer. The neighbours, the map and twoviews embed "

@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from twoviews.core.errors import InputError, near_misses
+from twoviews.deep.networks import hub
 from twoviews.deep.networks.cnns import CNNS
 
-_TIMM_NAMES = {"small-vit": "vit_tiny_patch16_224", "vit-b16": "vit_base_patch16_224"}
+_TIMM_NAMES = {"small-vit": "vit_tiny_patch16_224", "vit-b16": "vit_base_patch16_224"} | hub.NETWORKS
 SMALL = (*CNNS, "small-vit")
 RESNETS = ("resnet18", "resnet50")
 NAMES = (*SMALL, *RESNETS, "vit-b16")
@@ -39,6 +40,8 @@ class Backbone:
 
         name, arguments = self._timm_call()
         try:
+            if pretrained and self.name in hub.NETWORKS:
+                arguments["pretrained_cfg_overlay"] = {"state_dict": hub.download(self.name)}
             net: Any = timm.create_model(name, pretrained=pretrained, **arguments)
         except Exception as error:  # timm and the hub raise many kinds
             remedy = " Check the name and the connection, or give the weights with --init." if pretrained else ""

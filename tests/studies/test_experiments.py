@@ -7,7 +7,7 @@ import pytest
 
 pytest.importorskip("torch")
 
-from twoviews.studies.experiments import injection, paradigms, sensitivity, study_file
+from twoviews.studies.experiments import injection, paradigms, public, sensitivity, study_file
 from twoviews.studies.experiments.claims import Accuracies
 from twoviews.studies.sweep.study import read_study
 
@@ -22,10 +22,10 @@ def made_up(name, accuracy, spread=0.003):
     rows = []
     for cell in map(dict, sorted(distinct(name, "small"), key=str)):
         kind, severity = cell.get("corruption", "none:0").split(":")
-        inject = cell.get("inject", "none")
-        value = accuracy(cell["method"], kind, int(severity), int(inject.partition(":")[2] or 0)) / 100
+        inject, method = cell.get("inject", "none"), cell["method"] if cell.get("steps") != 0 else "untrained"
+        value = accuracy(method, kind, int(severity), int(inject.partition(":")[2] or 0)) / 100
         value += spread * (0, 1, -1)[cell["seed"]]
-        rows.append([cell["method"], kind, int(severity), inject, value, value, 10_000])
+        rows.append([method, kind, int(severity), inject, value, value, 10_000])
     columns = ["method", "corruption", "severity", "inject", "accuracy", "accuracy_clean", "test_images"]
     return Accuracies(pd.DataFrame(rows, columns=columns))
 
@@ -65,12 +65,36 @@ def test_injection_follows_the_results():
 
 def test_paradigms_compares_relative_drops_within_the_spread_between_seeds():
     def accuracy(method, kind, severity, inject):
-        start, end = {"mae": (40, 32), "byol": (90, 80), "dino": (40, 28)}[method]
+        start, end = {"mae": (40, 32), "byol": (90, 80), "dino": (40, 28)}.get(method, (50, 50))
         return start if severity == 1 else end
 
-    assert verdicts(paradigms, accuracy) == ["holds", "does not hold"]
+    assert verdicts(paradigms, accuracy)[:2] == ["holds", "does not hold"]
     assert paradigms.claims(made_up("paradigms", accuracy))[0].ours.startswith("20.0 ± ")
-    assert verdicts(paradigms, accuracy, 0.08) == ["unclear", "unclear"]
+    assert verdicts(paradigms, accuracy, 0.08)[:2] == ["unclear", "unclear"]
+
+
+def test_the_matched_claims_follow_the_results():
+    def accuracy(method, kind, severity, inject):
+        clean, slope, gain = {"simclr": (50, 4, 3), "autoencoder": (40, 1, 0)}.get(method, (35, 1, 0))
+        return clean - slope * severity + gain * inject * (kind == "fog")
+
+    under_fog = ["does not hold", "does not hold", "holds"]
+    assert sorted(verdicts(paradigms, accuracy)[2:]) == sorted(["holds", *under_fog, *under_fog[:2], "unclear"])
+
+
+def test_paired_errors_are_those_of_resampling_the_test_images():
+    rng = np.random.default_rng(0)
+    ease = rng.random(1500)
+    shares = {("mae", 1): 0.8, ("mae", 5): 0.6, ("dino", 1): 0.9, ("dino", 5): 0.85}
+    hits = np.array([ease + rng.normal(0, 0.05, 1500) < share for share in shares.values()])
+    frame = pd.DataFrame(list(shares), columns=["method", "severity"]).assign(corruption="fog", inject="none")
+    frame = frame.assign(accuracy=hits.mean(1), accuracy_clean=0.0, test_images=1500)
+    found = Accuracies(frame.assign(hits=["".join(map(str, row.astype(int))) for row in hits]))
+    paired, apart = (found.drop("mae", ["fog"], how) - found.drop("dino", ["fog"], how) for how in (True, False))
+    a, b, c, d = hits[:, rng.integers(1500, size=(2000, 1500))].mean(2)
+    assert paired.value == pytest.approx(apart.value)
+    assert paired.error == pytest.approx(np.std(100 * (d / c - b / a)), rel=0.06)
+    assert paired.error < 0.8 * apart.error
 
 
 def test_an_error_is_the_pooled_spread_over_the_root_of_the_seeds():
@@ -87,7 +111,10 @@ def test_missing_cells_leave_claims_unmeasured(experiment):
 
 @pytest.mark.parametrize(
     ("experiment", "names", "cited"),
-    [(injection, ["heat_corrupted", "heat_clean", "helped"], "(67.1)"), (paradigms, ["severity", "drop"], "(12.4)")],
+    [
+        (injection, ["heat_corrupted", "heat_clean", "helped"], "(67.1)"),
+        (paradigms, ["severity", "drop", "matched"], "(12.4)"),
+    ],
 )
 def test_figures_mark_what_is_published(experiment, names, cited):
     topics = experiment.topics(made_up(experiment.__name__.split(".")[-1], lambda *cell: 60 - cell[2] + cell[3]), [])
@@ -114,6 +141,28 @@ def test_an_experiment_runs_from_its_shipped_file(cli, stripes, tmp_path, quick)
     assert "Published: CIFAR-10, ResNet-50" in page
 
 
+def test_paradigms_probes_public_encoders_once_or_says_that_it_could_not(cli, stripes, tmp_path, quick, monkeypatch):
+    study = tmp_path / "study.toml"
+    study.write_text(
+        f'data = "{stripes.name}"\nbatch_size = 8\nsteps = 1\ncorruption = "fog"\nseverity = [0, 5]\n'
+        '[[grid]]\nmethod = ["simclr", "autoencoder"]\n[[grid]]\nsteps = 0\nseverity = 0\n'
+    )
+    monkeypatch.setattr("twoviews.studies.experiments.study_file", lambda *_: study)
+    monkeypatch.setattr(public, "ENCODERS", {"mae": "small-vit", "dino": "small-cnn"})  # these have no public weights
+    monkeypatch.setattr(public, "SIZE", 12)
+    command = ("reproduce", "paradigms", "--data", tmp_path, "--photos", stripes, "--out", out := tmp_path / "out")
+    assert "The public encoders were left out. small-vit has no public weights" in cli(*command).err
+    claims = pd.read_csv(out / "claims.csv")
+    assert list(claims.verdict != "not measured") == [False, False, True, True, True, False]
+
+    untrained = lambda photos, name, size, _, *rest, make=public.frozen_encoder: make(photos, name, size, False, *rest)  # noqa: E731
+    monkeypatch.setattr(public, "frozen_encoder", untrained)
+    assert cli(*command).err.count("Probing") == len(pd.read_csv(out / "public.csv")) == 12
+    assert "not measured" not in set(pd.read_csv(out / "claims.csv").verdict[len(claims) :])
+    assert "trained on clean images" in (out / "report.html").read_text()
+    assert "Probing" not in cli(*command).err
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -121,6 +170,7 @@ def test_an_experiment_runs_from_its_shipped_file(cli, stripes, tmp_path, quick)
         (["paradigms", "--scale", "paper"], "imagenet is missing"),
         (["injection", "--set", "lr=[0.1,0.2]"], "no axis for lr"),
         (["paradigms", "--set", "method=byol"], "byol with two sets of settings"),
+        (["injection", "--photos", "photos"], "--photos does not apply"),
         (["injection", "--seed", "0"], "--seed does not apply"),
         (["spectral", "--dry-run"], "--dry-run does not apply"),
     ],

@@ -27,7 +27,7 @@ def reproduce(
 
     **injection**: how much it helps to add the data's own kind of noise to the views.
 
-    **paradigms**: MAE against BYOL and DINO under corruption.
+    **paradigms**: reconstruction against joint embedding under corruption, trained here and with public encoders.
 
     The last three are sweeps of training runs, so the same command resumes them.
     """

@@ -34,6 +34,8 @@ def accuracies(
     label: str | None = None,
     replicates: str | None = None,
     limit: int | None = None,
+    clean: bool = True,
+    each: bool = False,
     progress: Progress = bar,
 ) -> dict[str, Any]:
     """Accuracy of a run's features: result[a name in `maps`]["clean" or "corrupted"]["linear" or "knn"].
@@ -41,7 +43,8 @@ def accuracies(
     The probe is fitted on the training split and scored on the test split, or without one in five folds that keep
     replicates together. `corruption` is by default the run's own, or else the one that it injected. `probe_on` says
     whether the probe is fitted on "clean" or "corrupted" images: by default, on those that the run was trained on.
-    Each of `maps` is applied to the encoder's features first, unless it is None.
+    Each of `maps` is applied to the encoder's features first, unless it is None. Without `clean`, only the
+    probe's kind of image is scored. `each` adds a text with 1 for every test image that the linear probe gets right.
     """
     config = summary["config"]
     encoder = replace(encoder, precision=choose_precision(config.get("precision", "auto"), encoder.device))
@@ -52,6 +55,7 @@ def accuracies(
     probe_on = probe_on or ("corrupted" if config.get("corruption") and corruption else "clean")
     if probe_on not in conditions:
         raise InputError(f"--probe-on is clean or, with a --corruption, corrupted. It is {probe_on!r}.")
+    conditions = conditions if clean else {probe_on: conditions[probe_on]}
     metadata = metadata or _own_sheet(summary, images)
     columns = _columns(config, metadata, label=label, replicates=replicates, batch_key=None)
 
@@ -95,7 +99,7 @@ def accuracies(
     }
     for name, model in maps.items():
         embedded = {key: values if model is None else model.transform(values) for key, values in features.items()}
-        result[name] = _scores(embedded, probe_on, labels, folds)
+        result[name] = _scores(embedded, probe_on, labels, folds, each)
     return result
 
 
@@ -136,14 +140,22 @@ def _folds(described: pd.DataFrame, known: np.ndarray) -> list[tuple[np.ndarray,
 
 
 def _scores(
-    features: dict[str, np.ndarray], probe_on: str, labels: np.ndarray, folds: list[tuple[np.ndarray, np.ndarray]]
-) -> dict[str, dict[str, float]]:
-    total = sum(int(test.sum()) for _, test in folds)
-    right = {name: {"linear": 0, "knn": 0} for name in features}
+    features: dict[str, np.ndarray],
+    probe_on: str,
+    labels: np.ndarray,
+    folds: list[tuple[np.ndarray, np.ndarray]],
+    each: bool,
+) -> dict[str, dict[str, Any]]:
+    right: dict[str, dict[str, list[bool]]] = {name: {"linear": [], "knn": []} for name in features}
     for train, test in folds:
         bank, known = features[probe_on][train], labels[train]
         probe = linear_probe(bank, known) if len(set(known)) > 1 else None
         for name, values in features.items():
-            right[name]["linear"] += int(np.sum((probe.predict(values[test]) if probe else known[0]) == labels[test]))
-            right[name]["knn"] += int(np.sum(knn_predict(bank, known, values[test], k=voters(known)) == labels[test]))
-    return {name: {score: count / total for score, count in counts.items()} for name, counts in right.items()}
+            right[name]["linear"].extend((probe.predict(values[test]) if probe else known[0]) == labels[test])
+            right[name]["knn"].extend(knn_predict(bank, known, values[test], k=voters(known)) == labels[test])
+    scores: dict[str, dict[str, Any]] = {}
+    for name, hits in right.items():
+        scores[name] = {score: float(np.mean(found)) for score, found in hits.items()}
+        if each:
+            scores[name]["each"] = "".join(str(int(hit)) for hit in hits["linear"])
+    return scores

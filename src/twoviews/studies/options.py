@@ -36,6 +36,9 @@ class ReproduceOptions(TrainingOptions, DrawOptions):
 
     data: Path | None = option(None, "The folder that holds the datasets. By default TWOVIEWS_DATA, or else data.")
     scale: str | None = option(None, "For the sweeps: small (the default) suits a laptop; paper is as published.")
+    photos: Path | None = option(
+        None, "For paradigms: labelled photos for the public encoders. DATA/flower_photos by default."
+    )
 
     def __post_init__(self) -> None:
         if self.scale not in (None, "small", "paper"):

@@ -27,6 +27,8 @@ def reproduce(study: str, out: str | Path, *, overwrite: bool = False, **options
         raise InputError(f"There is no experiment {study!r}. {near_misses(study, CLOSED_FORM + SWEEPS)}")
     chosen, out, title = ReproduceOptions.of(options), Path(out), f"twoviews reproduce {study}"
     data = Path(chosen.data or os.environ.get("TWOVIEWS_DATA") or "data")
+    if chosen.photos and study != "paradigms":
+        raise InputError(f"--photos does not apply to {study}. Leave it out.")
     if study in SWEEPS:
         for name in chosen.given(DrawOptions):
             remedy = "To change its settings use `--set`, as in `--set 'seed=[0,1]'`."
@@ -35,8 +37,9 @@ def reproduce(study: str, out: str | Path, *, overwrite: bool = False, **options
         from twoviews.studies.sweep.run import carry_out
 
         scale = chosen.scale or "small"
-        conclude = functools.partial(experiments.experiment_result, study, scale)
         grid = experiments.read_experiment(study, scale, data, chosen.set)
+        photos = experiments.public.photos_in(chosen.photos, data) if study == "paradigms" else None
+        conclude = functools.partial(experiments.experiment_result, study, scale, photos=photos, device=chosen.device)
         return carry_out(grid, title, conclude, out, chosen, overwrite)
 
     for name in ["scale"] if chosen.scale else chosen.given(TrainingOptions):

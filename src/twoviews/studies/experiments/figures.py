@@ -13,8 +13,8 @@ from twoviews.report.page import panel
 from twoviews.studies.experiments import published
 from twoviews.studies.experiments.claims import NAMES, Accuracies, Estimate
 
-_COLOURS = {"supervised": "#333333", "simclr": "#0072b2", "byol": "#009e73", "vicreg": "#d55e00"}
-_COLOURS |= {"dino": "#cc79a7", "mae": "#e69f00"}
+COLOURS = {"supervised": "#333333", "simclr": "#0072b2", "byol": "#009e73", "vicreg": "#d55e00"}
+COLOURS |= {"dino": "#cc79a7", "mae": "#e69f00", "autoencoder": "#e69f00"}
 _OTHER = "#7a8594"
 _COLUMNS = 18  # of heat maps, in one row of panels
 _HEAT = "RdBu"
@@ -31,7 +31,7 @@ def curves(found: Accuracies, scale: str) -> Figure:
     first = 0 if any(found.of(method, "none", 0) for method in found.methods) else 1
     for ax, name in zip(axes, names, strict=False):
         for method in found.methods:
-            severities, colour = found.severities(method, name), _COLOURS.get(method, _OTHER)
+            severities, colour = found.severities(method, name), COLOURS.get(method, _OTHER)
             if any(severities) or name == "none":
                 points = [found.of(method, name, severity) for severity in severities]
                 values, errors = [each.value for each in points], [each.error for each in points]
@@ -41,7 +41,7 @@ def curves(found: Accuracies, scale: str) -> Figure:
         ax.spines[["top", "right"]].set_visible(False)
     for (method, name, severity, inject), value in published.ACCURACY.items():
         if not inject and name in names and method in found.methods and scale == published.CIFAR:
-            axes[names.index(name)].plot(severity, value, "D", mfc="none", mec=_COLOURS[method], ms=8, mew=1.5)
+            axes[names.index(name)].plot(severity, value, "D", mfc="none", mec=COLOURS[method], ms=8, mew=1.5)
             marks[f"published: {scale}"] = Line2D([], [], ls="", marker="D", mfc="none", mec="k")
     for ax in axes[len(names) :]:
         ax.set_visible(False)
@@ -112,7 +112,7 @@ def beside_published(panels: Mapping[str, Mapping[str, tuple[Estimate, float, st
     axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
     for ax, (title, bars) in zip(axes, panels.items(), strict=True):
         for place, (method, (ours, theirs, words)) in enumerate(bars.items()):
-            colour = _COLOURS[method]
+            colour = COLOURS[method]
             bar = ax.bar(place - 0.2, ours.value, 0.36, color=colour, yerr=ours.error or None)
             ax.bar_label(bar, [words or f"{ours.value:.1f}"], fontsize=9, padding=2)
             bar = ax.bar(place + 0.2, theirs, 0.36, fill=False, edgecolor=colour, hatch="//")

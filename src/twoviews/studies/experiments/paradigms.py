@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from twoviews.studies.experiments import figures, published
-from twoviews.studies.experiments.claims import NAMES, Accuracies, Claim, Estimate, mean
+from twoviews.studies.experiments import figures, matched, published
+from twoviews.studies.experiments.claims import NAMES, UNTRAINED, Accuracies, Claim
 from twoviews.studies.result import Topic
 from twoviews.studies.sweep.cells import Cell
 
@@ -12,10 +12,31 @@ SCALE = f"{published.IMAGENET}, as on the first author's poster"
 
 
 def claims(found: Accuracies) -> list[Claim]:
+    return _published_claims(_unmatched(found)) + (matched.claims(_matched(found)) if _is_matched(found) else [])
+
+
+def topics(found: Accuracies, cells: Sequence[Cell]) -> list[Topic]:
+    others = _unmatched(found)
+    return (_published_topics(others) if others.known else []) + matched.topics(_matched(found))
+
+
+def _is_matched(found: Accuracies) -> bool:
+    return set(matched.METHODS) <= set(found.methods)
+
+
+def _matched(found: Accuracies) -> Accuracies:
+    return found.among([*matched.METHODS, UNTRAINED])
+
+
+def _unmatched(found: Accuracies) -> Accuracies:
+    return found.among(set(found.methods) - set(_matched(found).methods)) if _is_matched(found) else found
+
+
+def _published_claims(found: Accuracies) -> list[Claim]:
     listed = []
     for method in ("byol", "dino"):
         names = _measured(found, ["mae", method])
-        mae, other = _drop(found, "mae", names), _drop(found, method, names)
+        mae, other = found.drop("mae", names), found.drop(method, names)
         claim = f"MAE loses a larger share of its accuracy than {NAMES[method]}, from severity 1 to 5"
         text = f"{mae}% against {other}%, under {', '.join(names)}" if mae - other else "–"
         theirs = f"{published.DROP['mae']}% against {published.DROP[method]}%"
@@ -23,12 +44,12 @@ def claims(found: Accuracies) -> list[Claim]:
     return listed
 
 
-def topics(found: Accuracies, cells: Sequence[Cell]) -> list[Topic]:
+def _published_topics(found: Accuracies) -> list[Topic]:
     text = "Each method is trained, probed and tested on images of that severity. Bars are one standard error."
     listed = [Topic("Accuracy as severity rises", text, {"severity": figures.curves(found, SCALE)})]
     methods = [method for method in published.DROP if _measured(found, [method])]
     if methods and (names := _measured(found, methods)):
-        drops = {method: (_drop(found, method, names), published.DROP[method], "") for method in methods}
+        drops = {method: (found.drop(method, names), published.DROP[method], "") for method in methods}
         text = (
             f"The share of its accuracy that a method loses from severity 1 to 5, as a mean over {', '.join(names)}. "
             "A severity is much milder on small images than on ImageNet, so compare the order and not the size."
@@ -39,8 +60,4 @@ def topics(found: Accuracies, cells: Sequence[Cell]) -> list[Topic]:
 
 
 def _measured(found: Accuracies, methods: Sequence[str]) -> list[str]:
-    return [name for name in found.corruptions if all(_drop(found, method, [name]) for method in methods)]
-
-
-def _drop(found: Accuracies, method: str, names: Sequence[str]) -> Estimate:
-    return mean([found.of(method, name, 1).drop_to(found.of(method, name, 5)) for name in names])
+    return [name for name in found.corruptions if all(found.drop(method, [name]) for method in methods)]

@@ -75,11 +75,11 @@ def _score(cell: Cell, device: str) -> Scores:
     if options["corruption"] == "none":
         options.pop("probe_on", None)
     sheet = cell.settings.get("metadata")
-    result = evaluate(cell.folder, cell.data, metadata=sheet, device=device, progress=progress, **options)
+    result = evaluate(cell.folder, cell.data, metadata=sheet, device=device, progress=progress, each=True, **options)
     clean = result["scores"]["clean"]
     own = result["scores"].get("corrupted", clean)
     scores |= {"accuracy": own["linear"], "accuracy_clean": clean["linear"], "knn": own["knn"]}
-    return scores | {"knn_clean": clean["knn"], "test_images": result["test_images"]}
+    return scores | {"knn_clean": clean["knn"], "test_images": result["test_images"], "hits": own["each"]}
 
 
 def _run_digest(cell: Cell) -> str:

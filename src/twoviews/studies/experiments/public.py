@@ -60,9 +60,16 @@ def measure(photos: Path, store: Path, device: str) -> pd.DataFrame:
                 path = store / f"public_{method}_{name}-{severity}_{short_hash([digest, backbone, SIZE])}.json"
                 if not path.exists():
                     note(f"Probing {backbone} under {name} {severity}.")
-                    options = {"corruption": f"{name}:{severity}", "probe_on": "corrupted", "limit": MOST_PHOTOS}
                     found = accuracies(
-                        encoder(backbone), {"config": {}}, {"scores": None}, photos, clean=False, each=True, **options
+                        encoder(backbone),
+                        {"config": {}},
+                        {"scores": None},
+                        photos,
+                        corruption=f"{name}:{severity}",
+                        probe_on="corrupted",
+                        limit=MOST_PHOTOS,
+                        clean=False,
+                        each=True,
                     )
                     scores = {"hits": found["scores"]["corrupted"]["each"]}
                     write_text(path, json.dumps({"format_version": FORMAT_VERSION, "kind": "scores", "scores": scores}))

@@ -8,6 +8,7 @@ import anndata
 import harmonypy
 import numpy as np
 import pandas as pd
+import symphonypy
 from sklearn.decomposition import PCA
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
@@ -72,29 +73,55 @@ def thinned(X, batch, label):
     return X[kept], batch[kept], label[kept]
 
 
+def ours(X, batch, label, new):
+    run = fitted(X[~new], batch[~new])
+    run.adata.obs["kind"] = label[~new]
+    query = run.map(cells_of(X[new], batch[new]), label="kind")
+    return run.adata.obsm["X_twoviews"], query.obsm["X_twoviews"], query.obs["novel"].to_numpy()
+
+
+def symphony(X, batch, new):
+    old, query = cells_of(X[~new], batch[~new]), cells_of(X[new], batch[new])
+    pca = PCA(min(K, X.shape[1] - 1), random_state=0).fit(old.X)
+    old.obsm["X_pca"], old.varm["PCs"], old.var["mean"], old.var["std"] = (
+        pca.transform(old.X),
+        pca.components_.T,
+        pca.mean_,
+        1.0,
+    )
+    symphonypy.pp.harmony_integrate(old, key="batch")
+    # symphonypy clips at ten standard deviations, which it takes to be 1, so bring larger values within that.
+    old.var["std"] = scale = max(1, abs(X - pca.mean_).max() / 10)
+    old.varm["PCs"] = old.varm["PCs"] * scale
+    symphonypy.tl.map_embedding(query, old, use_genes_column=None)
+    return old.obsm["X_pca_harmony"], query.obsm["X_pca_harmony"]
+
+
 def mapped(X, batch, label):
     """Each batch is left out in turn. Mixing is between it and the rest."""
     rows = []
     for new in (batch == b for b in np.unique(batch)):
-        run = fitted(X[~new], batch[~new])
-        run.adata.obs["kind"] = label[~new]
-        query, known = run.map(cells_of(X[new], batch[new]), label="kind"), np.isin(label[new], label[~new])
-        Z, order = np.vstack([each.obsm["X_twoviews"] for each in (run.adata, query)]), np.argsort(new, kind="stable")
-        right, novel = query.obs["kind_predicted"].astype(int) == label[new], query.obs["novel"]
-        mixing = scores(Z, new[order].astype(int), label[order])[2]
-        rows.append([right[known].mean(), mixing, novel[known].mean(), novel[~known].mean()])
-    return pd.DataFrame(rows, columns=["transfer", "mixing", "known flagged", "new flagged"]).mean()
+        *placed, novel = ours(X, batch, label, new)
+        known, order, row = np.isin(label[new], label[~new]), np.argsort(new, kind="stable"), {}
+        peer = {"symphonypy": symphony(X, batch, new)} if batch.max() > 1 else {}  # Harmony needs two batches left
+        for name, (old, query) in ({"twoviews": placed} | peer).items():
+            votes = KNeighborsClassifier(15).fit(old, label[~new]).predict(query)
+            row[f"{name} transfer"] = (votes == label[new])[known].mean()
+            row[f"{name} mixing"] = scores(np.vstack([old, query]), new[order].astype(int), label[order])[2]
+        flagged = pd.Series(novel)
+        rows.append(row | {"known flagged": flagged[known].mean(), "new flagged": flagged[~known].mean()})
+    return pd.DataFrame(rows).mean()
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore", tv.DataWarning)
+    warnings.simplefilter("ignore", UserWarning)
     sets = {name: load(name) for name in SETS}
-    for title, results in {
-        "As they are": {name: compared(*data) for name, data in sets.items()},
-        "Types removed": {name: compared(*thinned(*data)) for name, data in sets.items() if data[2].max() > 3},
-        "Mapped": {name: mapped(*data) for name, data in sets.items()},
+    for title, (score, chosen) in {
+        "As they are": (compared, sets),
+        "Types removed": (compared, {name: thinned(*data) for name, data in sets.items() if data[2].max() > 3}),
+        "Mapped": (mapped, sets),
     }.items():
-        table = pd.DataFrame(results)
+        table = pd.DataFrame({name: score(*data) for name, data in chosen.items()})
         print(title, table.assign(mean=table.mean(axis=1)).T.round(3).to_string(), sep="\n")
 
     X, batch, label = sets["dendritic"]

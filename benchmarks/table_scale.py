@@ -1,6 +1,6 @@
 """Peak memory and time of `twoviews fit` on generated files, at a tenth of the rows and at all of them.
 
-    python benchmarks/table_scale.py [adjacent] [scattered] [counts]
+    python benchmarks/table_scale.py [adjacent] [scattered] [counts] [shallow] [dask]
 
 Each fit is a fresh process on one thread, and includes the diagnosis, embedding.csv and the report. The files go in the
 temporary folder, which needs 16 GB.
@@ -8,9 +8,11 @@ temporary folder, which needs 16 GB.
 
 import multiprocessing
 import os
+import resource
 import subprocess
 import sys
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 LIMIT_GB, LIMIT_RATIO = 1.5, 11
@@ -34,15 +36,15 @@ def write_measurements(path, n_rows, scattered):
             writer.write_table(pa.table([[f"item{i}" for i in part], *X], schema=schema))
 
 
-def write_counts(path, n_rows):
-    """20,000 genes at 5% density, in two batches of five cell types."""
+def write_counts(path, n_rows, seen):
+    """20,000 genes, of which each cell has `seen`, in two batches of five cell types."""
     import anndata
     import h5py
     import numpy as np
     import pandas as pd
     from scipy import sparse
 
-    rng, n_genes, step = np.random.default_rng(0), 20_000, 5000
+    rng, n_genes, step, gap = np.random.default_rng(0), 20_000, 5000, 20_000 // seen
     batch, kind = rng.integers(2, size=n_rows), rng.integers(5, size=n_rows)
     rates = rng.gamma(0.5, 4, (5, n_genes)) * rng.gamma(4, 0.25, (2, 1, n_genes))
     obs = pd.DataFrame({"batch": batch, "kind": kind}, index=[f"cell{i}" for i in range(n_rows)])
@@ -50,33 +52,44 @@ def write_counts(path, n_rows):
     with h5py.File(path, "r+") as file:
         for start in range(0, n_rows, step):
             rows = slice(start, start + step)
-            genes = 20 * np.arange(1000, dtype=np.int32) + rng.integers(20, size=(step, 1000), dtype=np.int32)
+            genes = gap * np.arange(seen, dtype=np.int32) + rng.integers(gap, size=(step, seen), dtype=np.int32)
             values = 1 + np.floor(2 * rates[batch[rows, None], kind[rows, None], genes] * rng.random(genes.shape))
-            X = sparse.csr_matrix((values.ravel(), genes.ravel(), 1000 * np.arange(step + 1)), (step, n_genes), "f4")
+            X = sparse.csr_matrix((values.ravel(), genes.ravel(), seen * np.arange(step + 1)), (step, n_genes), "f4")
             if start:
                 anndata.io.sparse_dataset(file["X"]).append(X)
             else:
                 anndata.io.write_elem(file, "X", X)
 
 
+CELLS = ["--counts", "--batch-key", "batch", "--label", "kind"]
 CASES = {
     "adjacent": ("parquet", write_measurements, [False], 5_000_000, ["--replicates", "item"]),
     "scattered": ("parquet", write_measurements, [True], 5_000_000, ["--replicates", "item"]),
-    "counts": ("h5ad", write_counts, [], 500_000, ["--counts", "--batch-key", "batch", "--label", "kind"]),
+    "counts": ("h5ad", write_counts, [1000], 500_000, CELLS),
+    "shallow": ("h5ad", write_counts, [250], 500_000, CELLS),
+    "dask": ("h5ad", write_counts, [250], 500_000, CELLS),
 }
 
 
 def fit(case, n_rows):
     """Peak gigabytes and CPU seconds. This process stays small, since a child's peak starts from its parent's."""
     extension, write, settings, _, options = CASES[case]
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         path = Path(folder, f"table.{extension}")
         writer = multiprocessing.Process(target=write, args=(path, n_rows, *settings))
         writer.start()
         writer.join()
         command = [Path(sys.executable).with_name("twoviews"), "fit", path, "--out", Path(folder, "run"), *options]
+        if case == "dask":
+            from distributed import Client
+
+            client = stack.enter_context(Client(n_workers=1, threads_per_worker=1, dashboard_address=None))
+            command += ["--scheduler", client.scheduler.address]
         process = subprocess.Popen(command, env=os.environ | {"OMP_NUM_THREADS": "1"}, stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
+        if case == "dask":
+            (worker,) = client.run(resource.getrusage, resource.RUSAGE_SELF).values()
+            print(f"The worker's peak for {n_rows:,} rows: {worker.ru_maxrss * 1024 / 1e9:.2f} GB")
     if status:
         sys.exit(f"The fit of {case} failed.")
     return usage.ru_maxrss * 1024 / 1e9, usage.ru_utime + usage.ru_stime

@@ -77,4 +77,9 @@ def verdict(check: dict[str, Any]) -> tuple[str, list[str]]:
         )
     if len(check["lone"]) > 4:
         reasons.append(f"The summary lists {len(check['lone']) - 4} more such populations.")
+    if check["lone"] and after is not before:
+        reasons.append(
+            "Where batches hold different populations, related ones can be drawn together without these scores "
+            "showing it. Compare the markers of those that matter with the uncorrected rows."
+        )
     return sentence, reasons

@@ -135,7 +135,10 @@ def _fitted(prepared: Prepared, options: EmbeddingOptions, y: Any = None) -> Fit
             fitted = fit_embedding(stream, prepared.nuisance, settled, rank, y)
     labels, batch = None if options.label in options.protect else prepared.labels, prepared.nuisance.get("batch")
     if labels is not None and batch is not None and (caution := confounding(labels, batch, str(options.label))):
-        fitted.verdict, fitted.reasons = caution[0], [caution[1], fitted.verdict, *fitted.reasons]
+        if fitted.check and any(each["label"] for each in fitted.check["lone"]):  # the matching has told them apart
+            fitted.reasons = [*fitted.reasons, caution[0]]
+        else:
+            fitted.verdict, fitted.reasons = caution[0], [caution[1], fitted.verdict, *fitted.reasons]
         if fitted.diagnosis:
             fitted.diagnosis.verdict, fitted.diagnosis.reasons = fitted.verdict, fitted.reasons
     return fitted

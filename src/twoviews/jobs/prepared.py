@@ -150,10 +150,10 @@ def along_the_run(table: Table, options: NuisanceOptions, batch: pd.Series | Non
         found["protect"] = protected_of(table, options.protect, ~qc)
         for name, values in found["protect"].items():
             if batch is not None:  # several batches within one group can still be compared
-                _tell_apart(values, name, batch, "batches", qc.any() or batch.nunique() > values.nunique())
+                _tell_apart(values, name, batch, "batches", bool(qc.any()) or batch.nunique() > values.nunique())
             if options.order:
                 stretches = pd.qcut(found["order"], min(20, max(len(table) // 4, 2)), False, duplicates="drop")
-                _tell_apart(values, name, stretches, "run order", qc.any())
+                _tell_apart(values, name, stretches, "run order", bool(qc.any()))
     return found | ({"qc": qc} if options.qc else {})
 
 

@@ -17,8 +17,9 @@ def test_classes_and_quantities_get_their_own_scores_even_as_text():
 
 
 def test_groups_stop_replicates_from_giving_their_label_away():
+    rng = np.random.default_rng(1)
     item = np.arange(600) // 20
-    rows, labels = Z[item] + 0.01 * RNG.normal(size=(600, 3)), RNG.integers(3, size=30)[item]
+    rows, labels = Z[item] + 0.01 * rng.normal(size=(600, 3)), rng.integers(3, size=30)[item]
     assert probe_scores(rows, labels)["neighbours accuracy"] > 0.95
     assert probe_scores(rows, labels, item)["neighbours accuracy"] < 0.6
 

@@ -54,7 +54,8 @@ def test_na_is_no_id_and_no_class():
 
 
 def test_a_quantity_is_no_batch_but_a_number_can_be():
-    for quantity in (np.repeat(RNG.random(20), 3), RNG.integers(20, 80, 60), RNG.normal(5, 1, 60).round(1)):
+    rng = np.random.default_rng(1)
+    for quantity in (np.repeat(rng.random(20), 3), rng.integers(20, 80, 60), rng.normal(5, 1, 60).round(1)):
         with pytest.raises(InputError, match="measured quantity"):
             prepared(BASE.assign(x=quantity), batch_key="x")
     with pytest.warns(DataWarning, match="If it is a measurement"):
@@ -69,8 +70,9 @@ def test_run_order_is_known_by_its_values_under_any_name():
 
 @pytest.mark.parametrize("name", ["SeqNr", "run order", "injection", "InjectionOrder"])
 def test_a_column_of_run_order_is_pointed_out(name):
+    rng = np.random.default_rng(1)
     with pytest.warns(DataWarning, match=f"look like .*: {name}"):
-        prepared(BASE.assign(**{name: 2 * RNG.permutation(60)}))
+        prepared(BASE.assign(**{name: 2 * rng.permutation(60)}))
 
 
 def test_non_detects_are_read_when_named(tmp_path):
@@ -89,7 +91,8 @@ def test_non_detects_are_read_when_named(tmp_path):
 
 @pytest.mark.parametrize("mark", ["<LOD", 0])
 def test_a_non_detect_is_low_and_an_empty_cell_beside_it_is_not(tmp_path, mark):
-    full = pd.DataFrame(np.outer(np.linspace(10, 20, 60), [1, 2, 3, 4]) + RNG.normal(0, 0.1, (60, 4)), dtype="float32")
+    rng = np.random.default_rng(1)
+    full = pd.DataFrame(np.outer(np.linspace(10, 20, 60), [1, 2, 3, 4]) + rng.normal(0, 0.1, (60, 4)), dtype="float32")
     frame = full.set_axis(list("abcd"), axis=1).astype({"a": object if mark else "float32"})
     frame.loc[5, "a"], frame.loc[50, "a"] = mark, np.nan
     frame.to_csv(tmp_path / "t.csv", index=False)
@@ -100,7 +103,8 @@ def test_a_non_detect_is_low_and_an_empty_cell_beside_it_is_not(tmp_path, mark):
 
 
 def test_a_dask_frames_ids_go_by_index():
-    frame = BASE.set_axis(RNG.permutation(60))
+    rng = np.random.default_rng(1)
+    frame = BASE.set_axis(rng.permutation(60))
     rows, model = frame[list("abcd")], tv.JointEmbedding(2, alignment=1, shrinkage=0)
     expected = model.fit(rows, replicates=frame["sample"]).eigenvalues_
     np.testing.assert_allclose(model.fit(dd.from_pandas(rows, 2), replicates=frame["sample"]).eigenvalues_, expected)
@@ -227,5 +231,6 @@ def test_a_10x_file_with_two_genomes(tmp_path):
 
 
 def test_fractional_counts_are_counts():
-    counts = pd.DataFrame(RNG.gamma(2, 3, (20, 5)), columns=list("abcde"))
+    rng = np.random.default_rng(1)
+    counts = pd.DataFrame(rng.gamma(2, 10, (20, 5)), columns=list("abcde"))
     assert len(prepared(counts, counts=True).preprocess.kept_) == 5

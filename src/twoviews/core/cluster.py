@@ -1,4 +1,4 @@
-"""The connection behind --scheduler."""
+"""Dask: telling its collections without importing it, and the connection behind --scheduler."""
 
 from typing import Any
 
@@ -6,6 +6,10 @@ from twoviews.core.errors import InputError, require
 from twoviews.core.progress import note
 
 CONNECT_SECONDS = 10
+
+
+def is_dask(X: Any) -> bool:
+    return hasattr(X, "__dask_graph__")
 
 
 def connect(address: str) -> Any:

@@ -18,7 +18,7 @@ from twoviews.calibration.targets import Target
 from twoviews.calibration.verdict import batch_name, verdict
 from twoviews.core.errors import InputError
 from twoviews.core.folder import RunFolder
-from twoviews.core.progress import note, progress
+from twoviews.core.progress import note
 from twoviews.core.summary import MODEL, REPORT, describe_run
 from twoviews.jobs.calibrate_design import (
     axis_alone,
@@ -146,7 +146,6 @@ def _held_out(table: Table, X: np.ndarray, fitted: Fitted) -> pd.DataFrame:
 
 
 def _page(*content: Any) -> str:
-    with progress("Drawing the report"):
-        from twoviews.report.calibration import calibration_report  # matplotlib is slow to import
+    from twoviews.report.calibration import calibration_report  # matplotlib is slow to import
 
-        return calibration_report(*content)
+    return calibration_report(*content)

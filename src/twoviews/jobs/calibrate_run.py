@@ -1,6 +1,5 @@
 """The run of `calibrate`, and `twoviews predict`."""
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -44,7 +43,6 @@ class CalibrationRun(Run):
     summary: dict[str, Any] = field(default_factory=dict)
     # What a run that was fitted without a folder holds in its place.
     _frame: pd.DataFrame | None = field(default=None, init=False, compare=False)
-    _page: Callable[[], str] | None = field(default=None, init=False, compare=False)
 
     def predict(self, X: Any, /, **given: Any) -> pd.DataFrame:
         """The frame that `twoviews predict` writes, with that command's options.
@@ -102,9 +100,6 @@ class CalibrationRun(Run):
 
     def embed(self, X: Any, /, **given: Any) -> Any:
         raise InputError("This run is a calibration, and has no embedding. Use `twoviews predict`, or `run.predict`.")
-
-    def report(self) -> str:
-        return self._page() if self._page else super().report()
 
     @classmethod
     def restored(cls, stored: dict[str, Any]) -> Self:
@@ -175,7 +170,7 @@ class CalibrationRun(Run):
         if self._page is None:
             return super()._write(folder)
         self._save_model(folder / MODEL)
-        write_text(folder / REPORT, self._page())
+        write_text(folder / REPORT, self.report())
         write_table(self._frame, folder / HELD_OUT)
 
     def _about(self) -> str:

@@ -12,7 +12,7 @@ from twoviews.core.errors import InputError, near_misses, warn
 from twoviews.jobs.fit import fit_table
 from twoviews.jobs.options import EmbeddingOptions
 from twoviews.jobs.placing import representation
-from twoviews.jobs.prepared import Prepared, along_the_run, nuisance_of
+from twoviews.jobs.prepared import Prepared, nuisance_of
 from twoviews.jobs.table_run import TableRun
 from twoviews.linear.stream import dense
 from twoviews.tables import Table
@@ -95,8 +95,7 @@ def embed(
         raise InputError("The corrected layer is dense, and too large for these cells and genes. Take fewer genes.")
 
     table = _table(representation(adata, use_rep) if use_rep else adata, layer)
-    nuisance = nuisance_of(table.others, options)
-    nuisance |= along_the_run(table, options, nuisance.get("batch"))
+    nuisance = nuisance_of(table, options)
     mask = None if use_rep else _mask(adata.var, mask_var, n_genes)
     preprocess = Preprocess(standardize=False, counts=counts, n_genes=n_genes).fit_chunks(table.read)
     preprocess.kept_ = preprocess.kept_ if mask is None else np.flatnonzero(mask)

@@ -14,10 +14,10 @@ from twoviews.jobs.correct_options import CorrectOptions
 from twoviews.jobs.design import order_of, protected_of, replicate_columns
 from twoviews.tables import Table, group_ids, rows_where
 from twoviews.tables.groups import refuse_quantity
-from twoviews.tables.scale import looks_logged, looks_raw
+from twoviews.tables.scale import LARGEST_LOG, looks_logged, looks_raw
 
 _MOST_CELLS, _MOST_BATCHES, _FEWEST_ROWS = 250_000_000, 1_000, 4
-_LARGEST_LOG, _MOST_NEGATIVE = 50, 0.25
+_MOST_NEGATIVE = 0.25
 
 
 def dense_chunks(table: Table) -> Iterator[np.ndarray]:
@@ -58,7 +58,7 @@ def logs_of(table: Table, scale: str | None, earlier: str | None = None) -> Logs
     if not measured.size:
         raise InputError(f"{table.path} has next to no numbers in its features. Check --features and --transpose.")
     negative = np.mean(measured < 0)
-    if measured.max() > _LARGEST_LOG and negative <= _MOST_NEGATIVE:  # as when a blank was subtracted
+    if measured.max() > LARGEST_LOG and negative <= _MOST_NEGATIVE:  # as when a blank was subtracted
         sample = sample.clip(0)
     surely = "raw" if looks_raw(sample) else "log" if looks_logged(sample) or negative > 0.01 else None
     if scale is None and earlier and surely not in (None, earlier):

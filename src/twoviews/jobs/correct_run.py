@@ -1,6 +1,5 @@
 """The run of `correct`, and the work behind it: one table corrected and examined."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -40,7 +39,6 @@ class CorrectRun(Run):
     summary: dict[str, Any] = field(default_factory=dict)
     # What a run that was made without a folder holds in its place.
     _result: tuple[Table, np.ndarray, pd.DataFrame] | None = field(default=None, init=False, compare=False)
-    _page: Callable[[], str] | None = field(default=None, init=False, compare=False)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -70,9 +68,6 @@ class CorrectRun(Run):
     def embed(self, X: Any, /) -> Any:
         raise InputError("This run corrects tables, and has no embedding. Use `twoviews correct TABLE --like RUN`.")
 
-    def report(self) -> str:
-        return self._page() if self._page else super().report()
-
     @classmethod
     def restored(cls, extra: dict[str, Any]) -> Self:
         """From the contents of model.safetensors."""
@@ -94,8 +89,7 @@ class CorrectRun(Run):
         write_table(features, folder / FEATURES)
         with progress("Writing the table"):
             write_like(table, values, folder / self.summary["output"])
-        with progress("Drawing the report"):
-            write_text(folder / REPORT, self.report())
+        write_text(folder / REPORT, self.report())
 
     def _about(self) -> str:
         return f"a correction of {len(self.names):,} features"

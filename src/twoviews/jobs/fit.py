@@ -144,7 +144,6 @@ def _fitted(prepared: Prepared, options: EmbeddingOptions, y: Any = None) -> Fit
     return fitted
 
 
-@progress("Drawing the report")
 def _page(**content: Any) -> str:
     from twoviews.report.table import table_report  # matplotlib is slow to import, and not every run is looked at
 

@@ -74,8 +74,7 @@ def prepare(data: Any, options: TableOptions, opened: Table | None = None) -> Pr
     if len(table) < 2:
         raise InputError(f"{table.path} has one row of data. If the samples are in the columns, add --transpose.")
     with progress("Grouping the rows"):
-        nuisance, labels = nuisance_of(table.others, options), labels_of(table, options.label)
-        nuisance |= along_the_run(table, options, nuisance.get("batch"))
+        nuisance, labels = nuisance_of(table, options), labels_of(table, options.label)
     if options.label in (*replicate_columns(options, table.others), *options.batch_key):
         warn(f"{options.label} is both the label and part of the design, so its scores say little.")
     pa.default_memory_pool().release_unused()  # comparing millions of ids leaves hundreds of megabytes
@@ -109,7 +108,8 @@ def labels_of(table: Table, label: str | None) -> pd.Series | None:
     )
 
 
-def nuisance_of(others: pd.DataFrame, options: NuisanceOptions) -> dict[str, Any]:
+def nuisance_of(table: Table, options: NuisanceOptions) -> dict[str, Any]:
+    others = table.others
     found: dict[str, Any] = {}
     if columns := replicate_columns(options, others):
         ids = found["replicates"] = group_ids(others, columns, options.replicates_pattern)
@@ -137,10 +137,10 @@ def nuisance_of(others: pd.DataFrame, options: NuisanceOptions) -> dict[str, Any
             del found["batch"]
     if options.background:
         found["background"] = rows_where(others, options.background)
-    return found
+    return found | _along_the_run(table, options, found.get("batch"))
 
 
-def along_the_run(table: Table, options: NuisanceOptions, batch: pd.Series | None) -> dict[str, Any]:
+def _along_the_run(table: Table, options: NuisanceOptions, batch: pd.Series | None) -> dict[str, Any]:
     """The run order, the QCs, and what the batches and the drift must leave alone."""
     found: dict[str, Any] = {"order": order_of(table, options.order)} if options.order else {}
     qc = rows_where(table.others, options.qc) if options.qc else np.zeros(len(table), bool)

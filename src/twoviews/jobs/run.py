@@ -3,6 +3,7 @@
 import html
 import inspect
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from twoviews.core.errors import InputError
 from twoviews.core.files import refuse_existing
 from twoviews.core.folder import RunFolder, files_of
+from twoviews.core.progress import progress
 from twoviews.core.storage import read_header
 from twoviews.core.summary import REPORT, SUMMARY, read_summary
 from twoviews.jobs.options import flag
@@ -20,6 +22,7 @@ class Run:
 
     summary: dict[str, Any]
     folder: Path | None = None  # where it is stored, if it is
+    _page: Callable[[], str] | None = None  # draws the report of a run that is only in memory
 
     def __init__(self, summary: dict[str, Any], folder: Path | None = None) -> None:
         self.summary, self.folder = summary, folder and folder.resolve()
@@ -38,6 +41,9 @@ class Run:
 
     def report(self) -> str:
         """The HTML of report.html."""
+        if self._page:
+            with progress("Drawing the report"):
+                return self._page()
         return (self._stored() / REPORT).read_text(encoding="utf-8")
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:

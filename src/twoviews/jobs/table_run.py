@@ -1,7 +1,6 @@
 """The run of `fit` on a table or on cells."""
 
 from collections import deque
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -53,7 +52,6 @@ class TableRun(Run):
     _frame: pd.DataFrame | None = field(default=None, init=False, compare=False)
     _effects: Effects | None = field(default=None, init=False, compare=False)
     _shares: np.ndarray | None = field(default=None, init=False, compare=False)
-    _page: Callable[[], str] | None = field(default=None, init=False, compare=False)
 
     def __post_init__(self) -> None:
         for step in (self.preprocess, self.model, self.baseline):
@@ -129,9 +127,6 @@ class TableRun(Run):
         deque(embedded_frames(self, table, planned(self, table), sample=sample), maxlen=0)
         return {"rows": len(sample.positions), "label": label, "scores": compare(self, sample, labels, nuisance)}
 
-    def report(self) -> str:
-        return self._page() if self._page else super().report()
-
     @classmethod
     def restored(cls, objects: dict[str, Any], extra: dict[str, Any]) -> Self:
         """From the contents of model.safetensors."""
@@ -153,7 +148,7 @@ class TableRun(Run):
         if self._page is None:
             return super()._write(folder)
         self._save_model(folder / MODEL)
-        write_text(folder / REPORT, self._page())
+        write_text(folder / REPORT, self.report())
         if self._frame is not None:
             write_table(self._frame, folder / EMBEDDING)
 

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from twoviews.core.cluster import is_dask
 from twoviews.core.errors import InputError, listing, warn
 from twoviews.core.storage import Storable
 from twoviews.linear.augment import Plan, check_count, covariance
@@ -20,7 +21,7 @@ from twoviews.linear.measure import LARGEST_SIDE, Measurer
 from twoviews.linear.nuisance import describe, keywords
 from twoviews.linear.passes import Tally, start
 from twoviews.linear.problem import Problem
-from twoviews.linear.stream import Partitioned, Stream, as_stream, centred_product, check_finite, is_dask
+from twoviews.linear.stream import Partitioned, Stream, as_stream, centred_product, check_finite
 from twoviews.linear.threads import one_pool
 
 N_FOLDS = 5

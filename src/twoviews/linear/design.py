@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from twoviews.core.cluster import is_dask
 from twoviews.core.errors import InputError
 from twoviews.core.hashing import GOLDEN, mix
-from twoviews.linear.stream import is_dask
 
 
 @dataclass(frozen=True)

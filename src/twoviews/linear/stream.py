@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from twoviews.core.cluster import is_dask
 from twoviews.core.errors import InputError
 
 CHUNK_VALUES = 2**22
@@ -85,10 +86,6 @@ class Partitioned(Stream):
     """A Dask array with whole rows in each block."""
 
     array: Any = None
-
-
-def is_dask(X: Any) -> bool:
-    return hasattr(X, "__dask_graph__")
 
 
 def dask_rows(X: Any) -> Any:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from twoviews.core.cluster import is_dask
 from twoviews.core.errors import InputError, listing, near_misses, warn
 from twoviews.core.idx import read_idx
 from twoviews.tables._source import (
@@ -110,7 +111,7 @@ def open_idx(path: Path, layout: Layout) -> MatrixReader:
 def in_memory(path: Path | str, X: Any, names: list[str], others: pd.DataFrame) -> MatrixReader:
     """Also takes the matrix of an AnnData that is backed by its file, or by Dask."""
     X = X.tocsr() if sparse.issparse(X) else X
-    rows = _by_blocks(X) if hasattr(X, "__dask_graph__") else X.__getitem__
+    rows = _by_blocks(X) if is_dask(X) else X.__getitem__
     return MatrixReader(path, rows, names, others, getattr(X, "size", math.prod(X.shape)))
 
 

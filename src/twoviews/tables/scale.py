@@ -9,6 +9,8 @@ from twoviews.tables._source import Chunk
 from twoviews.tables._steps import parse_steps
 from twoviews.tables.axis import axis_of
 
+LARGEST_LOG = 50  # no logarithm of an intensity is larger
+
 
 def looks_raw(X: Chunk) -> bool:
     """Whether these dense rows are intensities that want a logarithm.
@@ -36,7 +38,7 @@ def wants_logarithm(X: Chunk, features: list[str], steps: Any) -> bool:
 def looks_logged(X: Chunk) -> bool:
     """Whether these dense rows are logarithms of intensities, or of their ratios."""
     values = X[np.isfinite(X) & (X != 0)]
-    if not len(values) or np.abs(values).max() > 50 or looks_raw(X):
+    if not len(values) or np.abs(values).max() > LARGEST_LOG or looks_raw(X):
         return False
     return bool(np.median(values) > 3 or np.mean(values < 0) > 0.25)
 

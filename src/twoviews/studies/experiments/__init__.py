@@ -78,7 +78,8 @@ def experiment_result(
             note(cautions[-1])
         else:
             tables["public"] = probed.drop(columns=["inject", "accuracy_clean", "hits"])
-            listed, topics = listed + public.claims(Accuracies(probed)), topics + public.topics(Accuracies(probed))
+            found = Accuracies(probed)
+            listed, topics = listed + public.claims(found), topics + public.topics(found)
     tables["claims"] = claims = pd.DataFrame(listed)
     tally = ", ".join(f"{name} ({count})" for name, count in claims["verdict"].value_counts(sort=False).items())
     verdict = f"{experiment.QUESTION} Verdicts at this scale: {tally}."

@@ -9,27 +9,25 @@ from twoviews.studies.sweep.cells import Cell
 
 QUESTION = "Does corruption hurt reconstruction more than joint embedding?"
 SCALE = f"{published.IMAGENET}, as on the first author's poster"
+_MATCHED = {*matched.METHODS, UNTRAINED}
 
 
 def claims(found: Accuracies) -> list[Claim]:
-    return _published_claims(_unmatched(found)) + (matched.claims(_matched(found)) if _is_matched(found) else [])
+    listed = _published_claims(_unmatched(found))
+    return listed + (matched.claims(found.among(_MATCHED)) if _is_matched(found) else [])
 
 
 def topics(found: Accuracies, cells: Sequence[Cell]) -> list[Topic]:
     others = _unmatched(found)
-    return (_published_topics(others) if others.known else []) + matched.topics(_matched(found))
+    return (_published_topics(others) if others.known else []) + matched.topics(found.among(_MATCHED))
 
 
 def _is_matched(found: Accuracies) -> bool:
     return set(matched.METHODS) <= set(found.methods)
 
 
-def _matched(found: Accuracies) -> Accuracies:
-    return found.among([*matched.METHODS, UNTRAINED])
-
-
 def _unmatched(found: Accuracies) -> Accuracies:
-    return found.among(set(found.methods) - set(_matched(found).methods)) if _is_matched(found) else found
+    return found.among(set(found.methods) - _MATCHED) if _is_matched(found) else found
 
 
 def _published_claims(found: Accuracies) -> list[Claim]:

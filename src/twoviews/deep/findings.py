@@ -1,4 +1,10 @@
-"""What a report shows of an encoder, as plain arrays."""
+"""What a report shows of an encoder, as plain arrays.
+
+The spectrum is the correlation between two views of an image along each of the features' most stable directions: the
+eigenvalues of the augmentation graph that the network has reached. The directions are found on half of a sample and
+measured on the other half, on views never trained on, and from the test split if there is one. One direction is
+measured for every 16 sampled images, up to 64.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,4 +1,9 @@
-"""A sample sheet's rows, matched to images by their paths."""
+"""A sample sheet's rows, matched to images by their paths.
+
+The column of paths is found by its values. A path may have more or fewer leading folders than the image's name, either
+kind of slash, and no extension. Images in an array are named by their place, from 0. A row that fits two images, two
+rows that fit one, and two columns that fit equally are refused. The labels default to a column named `label`.
+"""
 
 import re
 import unicodedata

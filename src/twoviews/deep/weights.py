@@ -1,4 +1,10 @@
-"""A new encoder, from random weights, public ones or the user's file."""
+"""A new encoder, from random weights, public ones or the user's file.
+
+`init` is a run's folder, which also gives its backbone and size, a safetensors file, or a state dict saved by PyTorch.
+Heads in it are ignored, and a ViT may have the names that transformers gives it. For weights that are not a run's,
+timm's full name, such as `vit_base_patch16_224.mae`, gives their normalisation. Without it a warning says what is
+assumed.
+"""
 
 import pickle
 from dataclasses import replace

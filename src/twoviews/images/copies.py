@@ -1,4 +1,9 @@
-"""Writing a corrupted copy of a source, one file an image, with only one batch in memory."""
+"""Writing a corrupted copy of a source, one file an image, with only one batch in memory.
+
+The copy has the same folders and sizes. It holds 8-bit PNG files, or TIFF where the images are neither grey nor RGB.
+With `keep_format`, JPEG is written at quality 95, which alters noise a little. Broken files are reported and skipped,
+and files that are not images, such as licences and tables of labels, are not copied.
+"""
 
 import re
 import statistics

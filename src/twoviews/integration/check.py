@@ -1,4 +1,8 @@
-"""What can be said of a correction without labels: what it kept, how well it mixed, and what stayed apart."""
+"""What can be said of a correction without labels: what it kept, how well it mixed, and what stayed apart.
+
+*Kept* is the share of a row's 15 nearest in its own batch that are still among its 30 nearest there. *Mixing* is the
+share of its neighbours from other batches, over chance, counting the batches that hold its kind.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple

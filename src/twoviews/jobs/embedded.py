@@ -1,4 +1,13 @@
-"""A fitted model applied to a table, chunk by chunk: its embedding or corrected rows, as frames or as a file."""
+"""A fitted model applied to a table, chunk by chunk: its embedding or corrected rows, as frames or as a file.
+
+The other columns pass through, and one whose name is taken, such as an old `z1`, becomes `z1_input`. An h5ad output of
+an h5ad input is a copy with `obsm["X_twoviews"]`, and with the flags in `obsm` as `twoviews_t2`, `twoviews_residual`
+and `twoviews_unusual`. From another format it has the features as `X` if they are Cell Ranger's or under 1 GB.
+
+Corrected rows take the embedding's place, and are an h5ad file's `X`. They are in the features' units, or after a step
+such as `snv` in that step's. For counts they are counts at the median depth, of the kept genes. A spectral run has
+neither corrected rows nor flags.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path

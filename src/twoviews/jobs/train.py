@@ -1,4 +1,21 @@
-"""`train`: from settings and images to a finished run folder."""
+"""`train`: from settings and images to a finished run folder.
+
+A checkpoint is written every five seconds, or less often if that would take over 2% of the time, and on Ctrl-C or
+SIGTERM. On a CPU with the same number of threads, a resumed run ends with the same weights, bit for bit. It keeps the
+sizes and the number of steps that it began with. Changed settings, file names, labels or noise frames are refused, and
+pixels are compared on 256 images. The file that `init` names must still be there.
+
+`minutes` times 4 to 200 steps and undoes them, sets aside time for the readout, the report and a margin of 8%, and
+stores the number of steps that fit into the rest. Python's start comes on top, and a machine that slows down runs over.
+
+The scores during training are taken on up to 1,024 training images, from the backbone's last layer. From step 30, a
+spread under 0.05 or a RankMe under 1.5 is collapse, and gives a warning. A loss that is not finite stops the run, with
+the last good checkpoint intact.
+
+Several processes share out the batch. Negatives, batch normalisation and DINO's centre span all of them, so the
+gradients are those of one process. Several hosts need `out` on a file system that they share. Up to 1 GiB of pixels
+stays on a GPU, but injected frames and JPEG compression pass through the host.
+"""
 
 import dataclasses
 import time

@@ -1,4 +1,17 @@
-"""From rows to a `Problem`, by whichever route their shape makes cheapest."""
+"""From rows to a `Problem`, by whichever route their shape makes cheapest.
+
+- Up to 4,000 features, one pass leaves d × d moments. Memory is folds × d², and a chunk.
+- Up to 4,000 rows with far more features are solved in the rows' span, if Θ and a known Γ are isotropic. Memory is
+  folds × n².
+- Anything larger takes Davidson's iteration, with two passes a step. Memory is a few hundred vectors of length d, and n
+  × k. Here λ must be above 0, sampled views are refused, and automatic settings and the diagnosis use the items of
+  1,500 rows. A small λ converges slowly, and a `ConvergenceWarning` says if it did not.
+
+Arrays, streams and Dask collections give the same result, except that a cluster draws other sampled views. Ids always
+come whole, one for each row. A stream's unfinished items wait in the temporary folder, so replicates may lie anywhere.
+`partial_fit` keeps a sum for each item in memory, and solves when a result is first read. It takes at most 4,000
+features, cannot match batches, and after `fit` takes new items only.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,4 +1,15 @@
-"""Alignment and shrinkage, where they are "auto". Only replicates can test a choice; other sources get defaults."""
+"""Alignment and shrinkage, where they are "auto". Only replicates can test a choice; other sources get defaults.
+
+- With replicates, and at least k more rows than items, a joint embedding takes α = 1 and searches λ from 100 down to
+  10⁻⁸, or further if some features dwarf the rest. Reconstruction searches λ/α² likewise, and then takes the least α of
+  1, 3, 10, 30 and 100 that scores within 1% of the best. So does a joint embedding that also has an augmentation.
+- Otherwise a joint embedding takes α = 1 and λ = λ₀. Reconstruction takes α = 10 and λ = λ₀, or 100 λ₀ with batches.
+- λ₀ is 1, unless over half of the variance lies along directions that are largely nuisance. Then it is the share that
+  does not.
+
+The search uses no labels. It has five folds, by a seeded hash of each item's id, or fewer once 5,000 repeats are held
+out. It maximises the diagnosis's score, with the mean of −log ν in place of 1 − ν, where ν is the nuisance share.
+"""
 
 from collections.abc import Callable
 from functools import cached_property, partial

@@ -1,4 +1,10 @@
-"""The four datasets of the linear study: where to get them, and their principal components."""
+"""The four datasets of the linear study: where to get them, and their principal components.
+
+Under the data folder, `mnist/` and `fashion_mnist/` hold the training IDX files, as published or in torchvision's
+layout. `kmnist/` holds `kmnist-train-imgs.npz` and `kmnist-train-labels.npz`, or else the test pair.
+`singlecell/pbmc_facs_zheng2017.h5ad` holds raw counts, with `cell_type` in `obs`. The cells are scaled to the median
+depth and logged, and their 50 components are scaled to the total variance of MNIST's 50.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,12 @@
-"""The tables that well-known programs write, with a sample in each of some columns."""
+"""The tables that well-known programs write, with a sample in each of some columns.
+
+- MaxQuant: the samples are `LFQ intensity`, or else the reporter intensities, `Intensity` or `iBAQ`, and the features
+  `Protein IDs`. 0 is not detected. Reverse, contaminant and site-only rows are left out.
+- DIA-NN: the samples are the runs, and the features `Precursor.Id`, or else `Protein.Group`. Empty is unknown.
+- MZmine: the samples are `Peak area`, or else `Peak height`, and the features are named by row id, m/z and retention
+  time. 0 is not detected.
+- featureCounts: the samples are the BAM files, and the features `Geneid`. The values need `--counts`.
+"""
 
 import re
 from collections.abc import Iterable, Iterator

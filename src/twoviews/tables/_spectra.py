@@ -1,4 +1,13 @@
-"""Instruments' own files, alone or in a folder: JCAMP-DX, Galactic SPC and Bruker OPUS."""
+"""Instruments' own files, alone or in a folder: JCAMP-DX, Galactic SPC and Bruker OPUS.
+
+- JCAMP-DX gives a row for each block. NTUPLES, as in NMR files, unknown points (`?`) and lines that mix DIF with SQZ
+  compression are refused.
+- SPC gives a row for each subfile. The old and the big-endian variants are refused.
+- OPUS gives the absorbance, or else the transmittance, reflectance or another result. `--sheet a_2` picks a block.
+
+A row has the columns `id` (its file's name, with `:2` for a file's second spectrum), `stem` and `units`. A sample sheet
+may use either of the first two. Lists of peaks become one column for each position, with zeros where a list lacks it.
+"""
 
 import io
 import logging

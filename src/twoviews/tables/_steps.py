@@ -1,4 +1,14 @@
-"""The steps of `--preprocess`. Each acts on one row at a time, given what it learned from the training rows."""
+"""The steps of `--preprocess`. Each acts on one row at a time, given what it learned from the training rows.
+
+- The logarithms take a value of 0 or less as a non-detect, and refuse a table with over 5% of negative values.
+- `median` and `pqn` pass over zeros and missing values. They subtract instead of dividing after a logarithm, or where
+  the values look like logarithms already: none beyond ±50, no upward skew, and a median above 3 or a quarter of them
+  negative.
+- `baseline` has the weights 0.01 and 0.99, for peaks that point up. Its number is log₁₀ of the stiffness, which by
+  default is (columns / 70)⁴. It counts in columns, whatever their spacing.
+- `savgol` has the defaults 15, 2 and 0, and its derivative is per mean step. `emsc` has order 2, and `arcsinh` the
+  cofactor 1.
+"""
 
 import re
 import warnings

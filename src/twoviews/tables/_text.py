@@ -1,4 +1,16 @@
-"""Text cells, from CSV or a workbook. They are parsed once; later passes read the numbers from a scratch file."""
+"""Text cells, from CSV or a workbook. They are parsed once; later passes read the numbers from a scratch file.
+
+Cells may be separated by commas, semicolons, tabs, bars or spaces, and the first million decide which columns are
+numeric. Decimal commas, grouped thousands and merged ids are read. Titles, `#` comments, empty rows and columns, and
+hidden sheets are skipped. Ids such as `007` stay text, an unnamed first column is called `id`, and `NA` is no id, batch
+or class. Among numbers, an empty cell, `NA`, `N/A`, `#N/A`, `NaN`, `null`, `none`, `-`, `?` and `.` are missing.
+
+A row of units, last rows such as Total or Mean, and columns such as `12 mg` or of whole numbers and `QC` are left out
+with a warning. A stray cell such as `#DIV/0!`, a row of the wrong length and a formula with no saved value are errors.
+So are a file whose only numbers are like `1,234`, numbers for column names, and text that is not UTF-8: the message
+asks for `--decimal`, `--header-row` or `--encoding`. `2.619` is a fraction, with a warning if the points may group
+thousands.
+"""
 
 import re
 from collections.abc import Collection, Iterator, Sequence

@@ -1,4 +1,9 @@
-"""Samples in columns, with annotation columns beside them and annotation rows above."""
+"""Samples in columns, with annotation columns beside them and annotation rows above.
+
+Below the names, a row of numbers is annotation only under a name such as Batch, Label or Order. Columns of text, and
+numeric ones such as m/z or Length, describe the features. Repeated feature names are told apart by order, with a
+warning.
+"""
 
 import re
 from collections import Counter

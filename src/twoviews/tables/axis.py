@@ -1,4 +1,13 @@
-"""Numeric headers as an axis of wavelengths, wavenumbers or shifts: matching them by value, and resampling."""
+"""Numeric headers as an axis of wavelengths, wavenumbers or shifts: matching them by value, and resampling.
+
+Ten or more numeric headers are an axis if they are in order and their steps change little. Column numbers from 0 or 1,
+gene ids and the masses of peaks are no axis, and are never interpolated: there, headers with decimals match if they
+agree to one part in a million.
+
+Resampling is linear, and points within 1% of a step are taken as they are. Nothing is extrapolated: a file is refused
+if it falls short of either end by more than a tenth of a step, or has a gap of more than three steps where the run has
+points.
+"""
 
 import re
 from collections.abc import Sequence

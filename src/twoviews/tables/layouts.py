@@ -1,4 +1,7 @@
-"""Give a table back as it came, with new values in its features' cells."""
+"""Give a table back as it came, with new values in its features' cells.
+
+Non-detects keep their marks. Those that a pattern such as `<*` matched become `<LOD`.
+"""
 
 import re
 from dataclasses import replace

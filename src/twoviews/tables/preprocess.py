@@ -1,4 +1,17 @@
-"""All that is done to a table before the embedding, as one scikit-learn transformer."""
+"""All that is done to a table before the embedding, as one scikit-learn transformer.
+
+A missing cell is estimated from its row because its column's mean lacks the row's nuisance: the embedding could not
+cancel that, and the row would land far from its replicates. The estimate has up to 40 factors, less those that noise
+alone could give, so unrelated columns get their means. It and the steps' reference rows are learned from up to 2,000
+random training rows, or fewer if the table is over 2,000 columns wide. A feature with no value is dropped.
+
+A column that varies only by rounding is not scaled: its standard deviation is under 10⁻¹⁴ of its own mean, or both
+under 10⁻¹⁴ and under 10⁻¹⁴ of the largest column. If the training values could be logarithms, new values over three
+times the largest of them give a warning that they look raw.
+
+Counts may be fractional, as RSEM and Salmon estimate them. Negative or missing counts are refused, and so are fractions
+with no value above 20, which are taken for logarithms.
+"""
 
 from collections.abc import Sequence
 from numbers import Integral

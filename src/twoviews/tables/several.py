@@ -1,4 +1,9 @@
-"""Several files as one table, on one axis, with a column that says which file a row came from."""
+"""Several files as one table, on one axis, with a column that says which file a row came from.
+
+Formats may be mixed. Features that are not on an axis are matched by name, and those that some file lacks are left out
+with a warning. Another column may be in some of the files only, and the user's own `file` becomes `file_input`. A
+sample sheet is joined to each file by id, or by its column `file` if that has one row for each file.
+"""
 
 import os
 from collections import Counter

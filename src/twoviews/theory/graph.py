@@ -7,6 +7,11 @@ Its vertices are views. With A(x | o) the probability that original o gives view
     Ā        = w(x, x′) / √(w(x) w(x′))       the normalised adjacency, with eigenvalues 1 = γ₁ ≥ γ₂ ≥ … ≥ 0
 
 Ā = MᵀM for M = A / √(n w), which is as sparse as the kernel A. Everything here works on that factor.
+
+`pair_weights`, `density_ratio` and `pmi` are dense, so they take at most 20,000 views. An eigenvector of eigenvalue 0
+is returned as zeros. Ask for a k at which the spectrum has a gap: elsewhere a large graph takes many times as long,
+unless it is long and thin. `probe_bound` is a computable form of the paper's Theorem 3.8, whose own constant is NP-hard
+to find.
 """
 
 import numbers

@@ -1,4 +1,10 @@
-"""Spectral contrastive learning of a table in closed form: the nonlinear step up from the joint embedding."""
+"""Spectral contrastive learning of a table in closed form: the nonlinear step up from the joint embedding.
+
+The kernel step uses whole items, up to 131,072 rows or 2²⁵ values if that is fewer, but no fewer than 3,000 rows. There
+are at most 2,048 landmarks, and at least 4 items. An automatic setting is the smoothest whose views agree on held-out
+items about as well as any. The same folds give `eigenvalues_`, which flatters them a little, and `train_eigenvalues_`
+far above them mean overfitting. There is no `partial_fit`.
+"""
 
 from dataclasses import replace
 from numbers import Real

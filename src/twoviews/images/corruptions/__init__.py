@@ -4,6 +4,21 @@ Each is a function (x, draws, *strengths) in the module of its family. x is n ×
 either uint8 or a float32 copy, so `x.float()` is always free to be overwritten. The result may overshoot that scale.
 To keep results the same bit for bit in any batch, the functions use only operations that are exactly rounded,
 tables, and the exact sums of `_filters`.
+
+There are three published sets of strengths, and the shorter side chooses: CIFAR-10-C's up to 45 pixels,
+Tiny-ImageNet-C's up to 119, and ImageNet-C's above. Only the elastic transform scales its lengths with the image, so
+blurs are faint on a large photograph. Severity does not always rise: `saturate` 1 and 2 remove colour, and the elastic
+transform and 32-pixel glass blur are not monotonic. The elastic transform has the original's affine step, which the
+imagecorruptions packages leave out.
+
+Snow, frost, spatter, brightness, saturate and JPEG need RGB or grey images, and grey is corrupted as RGB and converted
+back by luma. Floats are read to a sixteenth of a grey level, and no gradient passes. JPEG goes through libjpeg on the
+host, and everything else runs on the batch's device.
+
+With a seed, an image's noise depends only on the seed, the corruption and the image's `index`. Another device draws the
+same noise, but may round a pixel differently. The index defaults to 0…N−1, so for batches pass each image's own, or
+every batch gets the same noise. `ImageSet.index` is a hash of a file's split and relative path, so adding a file
+changes no other.
 """
 
 import math

@@ -1,4 +1,13 @@
-"""One image file to a C × H × W array of the values that it stores, upright and without transparency."""
+"""One image file to a C × H × W array of the values that it stores, upright and without transparency.
+
+In 8-bit files, transparency is laid on white and EXIF rotation is applied. A 16-bit PNG's alpha is dropped. Palette and
+CMYK files become RGB. Colour JPEG 2000 and PNM files are only scaled to 8 bits, so 12 bits in 16 come out dark. HEIC is
+not read.
+
+Every plane of a TIFF is a channel, including those of depth or time, and a palette page is three. If its axes are
+unnamed, a last axis far shorter than the others is the channels, and `channels` settles a doubt. Each file of a split
+OME-TIFF is its own image.
+"""
 
 import struct
 import zlib

@@ -1,4 +1,11 @@
-"""Black and white for images of more than 8 bits."""
+"""Black and white for images of more than 8 bits.
+
+White is the first of 1, 255, 1023, 4095, 16383 and 65535 that holds the whole set's values, so 12 bits stored in 16
+fill the scale. A channel that fills under a quarter of that gets the range of its own values. Ranges leave out hot
+pixels, and marks for no data such as −9999, which come out black. Past 512 MiB of pixels, a scattered sample of at
+least 64 files decides them. A run stores its ranges, and a warning says when they clip over 5% of a channel of new
+images. `value_range="shared"` is one range that holds every value, and keeps the colours' balance.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import Any

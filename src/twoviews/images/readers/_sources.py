@@ -1,4 +1,23 @@
-"""From what the user gave to the reader that understands it."""
+"""From what the user gave to the reader that understands it.
+
+- Folders hold JPEG, PNG, TIFF, BMP, GIF, WebP, AVIF, JPEG 2000, PNM or TGA files. The class is the first subfolder
+  below the split. An image outside any class folder, or in `unlabelled`, `unlabeled` or `images`, has the label −1.
+- A folder named `train` is a split when it stands alone or beside another split, and a class beside `bus` and `car`. A
+  lone folder that only wraps the splits or the classes is passed through. Masks are not recognised, so beside a folder
+  of them, give the folder of the images.
+- A folder of both image files and arrays is read as whichever are more numerous.
+- An npy file is N × H × W, or has its channels on the shorter of the second and the last axis. Its labels are `y.npy`
+  beside `X.npy`, the file with `labels` in place of `images` or `data` in its name, or a shared `labels.npy`. An npz
+  file's are its array `y`, `labels` or `targets`. Labels that are masks, or several to an image, are left out.
+- The splits of arrays, IDX files and CIFAR's binary files come from their names. CIFAR-100 gives its fine labels.
+- `torchvision:NAME` downloads to `TWOVIEWS_DATA`, by default `~/.cache/twoviews`. Only MNIST is tested, and no download
+  is.
+- CIFAR's Python version and arrays of Python objects are refused, because loading a pickle can run code.
+  `torchvision:CIFAR10` unpickles only files whose checksums are the publisher's.
+
+A source without splits is all "train", and "test" falls back on "val". Opening a folder decodes every file once, to
+find the broken ones. Folders, npy and CIFAR files stream, and npz and IDX files are loaded whole.
+"""
 
 from pathlib import Path
 

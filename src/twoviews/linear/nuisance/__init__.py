@@ -1,4 +1,20 @@
-"""Sources of nuisance, one class each. A module listed here gives every estimator its keywords."""
+"""Sources of nuisance, one class each. A module listed here gives every estimator its keywords.
+
+Each gives a covariance Γ, and they add up:
+
+- `replicates=ids`: the pooled covariance within items. A row with a missing or empty id is an item of its own.
+- `batch=ids`: the covariance of the batch means. With replicates too, those means come out before pooling.
+- `match=15`, with `batch`: also half the mean outer product of the differences between mutual nearest neighbours across
+  batches. They are found in the embedding, three times over, among at most 20,000 rows. A cluster that is nearly absent
+  from some batch gives a warning, but a lone population that lies close to another is missed.
+- `background=mask` and `qc=mask`: the covariance of those rows.
+- `order=numbers`: the covariance of what a polynomial in the run order predicts, within each batch.
+- `protect=groups`: batches and order count only for what they explain beyond these. A quantity is cut into six.
+- `nuisance=`, in the constructor: a known number, vector or matrix, in the units of X.
+
+Ids may be of any type, or several columns. They are compared as text, so 7, 7.0 and "7" are one item, and "007" is
+another.
+"""
 
 from typing import Any
 

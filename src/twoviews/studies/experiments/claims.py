@@ -1,4 +1,10 @@
-"""Accuracies with their standard errors, and the verdict on a claim about them."""
+"""Accuracies with their standard errors, and the verdict on a claim about them.
+
+A claim holds, or does not, if the difference is over two standard errors, and is otherwise unclear. A mean's error is
+from the spread between seeds, pooled over the study, and is at least the test set's sampling error. A claim about most
+settings needs at least four of them, and holds if over half are helped and the mean gain is clear too. Where the paper
+says "relatively stable" or "by a factor of two", the limit in the claim is ours.
+"""
 
 import math
 from collections.abc import Collection, Sequence

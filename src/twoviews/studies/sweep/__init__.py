@@ -1,6 +1,19 @@
 """A grid of training runs from one study file. Its modules need the `deep` extra.
 
 run: study → cells → plan → work, here or on a cluster → table → report
+
+A cell's name ends in a hash of its settings, the preset's among them, and of its images: every name, label and size,
+and their contents (past 4 GiB, an even sample). So it keeps its name when the files move. No option trains a finished
+cell again: delete its folder for that. A change to `evaluate.*` scores the cells again without training them. With
+`evaluate.corruption`, the probe is by default fitted under it too. On a CPU with the same number of threads, a resumed
+sweep's `results.csv` is the same byte for byte, unless the length is in `minutes`.
+
+Images without labels get only `rankme`, `lidar` and `loss`. Images with no test split are scored in five folds, and
+`supervised` is refused for them, since it would have seen the labels. The plan's times leave out the cost of the noise.
+
+On a cluster each worker takes one cell at a time, and finishes it even if the command is stopped. Do not mix GPUs with
+CPUs, since the `fast` preset differs between them. Dask limits each worker to one thread of arithmetic unless its
+`distributed.nanny.pre-spawn-environ` says otherwise.
 """
 
 import functools

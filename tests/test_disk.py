@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ import typer.main
 from matplotlib.figure import Figure
 
 import twoviews as tv
+from twoviews import simulate
 from twoviews.cli import app
 from twoviews.core.folder import RunFolder
 
@@ -84,11 +86,11 @@ def earlier(tmp_path_factory):
 
 
 @pytest.fixture
-def hurried(monkeypatch):
+def hurried(monkeypatch, tmp_path_factory):
     """Drawing and the experiments' arithmetic take most of the time, and decide nothing about files."""
     pytest.importorskip("torch")
     from twoviews.report import deep_figures
-    from twoviews.studies import demo, spectral
+    from twoviews.studies import demo, demo_files, spectral
     from twoviews.studies.sweep import workers
 
     def savefig(figure, target, **_):
@@ -106,6 +108,9 @@ def hurried(monkeypatch):
         for name in names.split():
             monkeypatch.setattr(module, name, lambda *_: Figure())
     monkeypatch.setattr(demo, "compare", lambda: ({"PCA": {}}, Figure()))
+    monkeypatch.setattr(simulate, "images", functools.partial(simulate.images, 3))
+    monkeypatch.setattr(demo_files, "fit", lambda *_, **__: SimpleNamespace(report=lambda: "page"))
+    monkeypatch.chdir(tmp_path_factory.mktemp("here"))  # where the demo puts its files
     monkeypatch.setattr(spectral, "train", functools.partial(spectral.train, steps=20))
     monkeypatch.setattr(spectral, "REACHES", spectral.REACHES[:2])
     monkeypatch.setattr(spectral, "SAMPLE_SIZES", (10,))
@@ -185,6 +190,43 @@ def test_a_single_file_replaces_only_its_name_and_only_if_asked(line, cli, input
         assert contents(out) == before
         assert run(source, out / name, "--overwrite").status == 0
         assert {changed for changed, _ in contents(out).items() ^ before.items()} == {name}
+
+
+def test_the_demo_runs_twice_and_replaces_only_its_own_unchanged_files(cli, earlier, hurried):
+    here, folder = Path(), Path("demo")
+    assert cli("demo").status == 0
+    plant(folder, ["notes.txt", "images/discs/mine.png"])
+    before = contents(here)
+    (folder / "assay.csv").unlink()
+    again = cli("demo")
+    assert (again.status, "Warning" in again.err, contents(here)) == (0, False, before)
+
+    plant(folder, ["spectra.csv"])
+    changed = contents(here)
+    assert "your changes to spectra.csv" in cli("demo").err
+    assert contents(here) == changed
+    assert cli("demo", "--overwrite").status == 0
+    assert contents(here) == before
+
+    plant(Path("mine"), ["spectra.csv"])
+    for other in (Path("mine"), *(shutil.copytree(start, Path(start.name)) for start in earlier)):
+        before, result = contents(here), cli("demo", "--folder", other, "--overwrite")
+        assert (result.status, "another --folder" in result.err, contents(here)) == (2, True, before), other
+
+
+def test_the_demo_draws_its_picture_beside_a_users_folder_named_demo(cli, hurried):
+    plant(Path("demo"), ["spectra.csv"])
+    result = cli("demo", "--overwrite")
+    assert (result.status, "example files were not written" in result.err) == (0, True)
+    assert contents(Path()) == {"demo/spectra.csv": b"somebody's spectra.csv", "twoviews-demo.png": b"picture"}
+
+
+def test_a_stored_demo_opens_and_is_brought_up_to_date(cli, hurried):
+    shutil.copytree(FORMATS / "demo-1", "demo")
+    with pytest.raises(tv.InputError, match="twoviews fit demo/spectra"):
+        tv.load("demo").transform([[1.0]])
+    assert cli("demo", "--folder", "demo").status == 0
+    assert len(pd.read_csv("demo/new_spectra.csv")) == 20
 
 
 def test_a_second_writer_is_refused_and_a_killed_one_is_cleared(cli, inputs, tmp_path, hurried):

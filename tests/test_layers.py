@@ -17,7 +17,7 @@ LAYERS = [
     "deep",
     "images",
     "diagnosis correction calibration integration",
-    "theory evaluate tables",
+    "theory evaluate tables simulate",
     "linear",
     "errors",
     "core",

@@ -1,8 +1,5 @@
-import json
 import subprocess
 import sys
-
-import matplotlib.image
 
 import twoviews as tv
 
@@ -25,12 +22,3 @@ def test_every_public_name_imports_without_an_extra():
     assert "sklearn" in modules
     assert not modules & {"torch", "dask", "anndata"}
     assert set(tv.__all__) <= set(dir(tv))
-
-
-def test_the_demo_shows_the_instrument_removed(cli, tmp_path):
-    result = cli("demo", "--out", tmp_path / "demo.png", "--json")
-    printed = json.loads(result.out)
-    pca, *ours = (scores["accuracy, instrument A to B"] for scores in printed["scores"].values())
-    assert "simulated" in printed["data"]
-    assert pca < 0.4 < 0.8 < min(ours)
-    assert matplotlib.image.imread(tmp_path / "demo.png").std() > 0

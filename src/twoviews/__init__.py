@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from twoviews import cells as cells
+    from twoviews import simulate as simulate
     from twoviews.core.errors import DataWarning as DataWarning
     from twoviews.core.errors import InputError as InputError
     from twoviews.diagnosis import diagnose as diagnose
@@ -55,16 +56,17 @@ _HOMES = {
     "thresholds": "theory.thresholds",
     "train": "jobs.train",
 }
+_MODULES = ("cells", "simulate")
 __all__ = [name for name in _HOMES if name != "train"]  # `import *` must work without the deep extra
 
 
 def __getattr__(name: str) -> Any:
-    if name == "cells":
-        return importlib.import_module("twoviews.cells")
+    if name in _MODULES:
+        return importlib.import_module(f"twoviews.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'twoviews' has no attribute {name!r}")
     return getattr(importlib.import_module(f"twoviews.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*_HOMES, "cells", "__version__"]
+    return [*_HOMES, *_MODULES, "__version__"]

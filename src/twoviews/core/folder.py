@@ -20,6 +20,7 @@ from twoviews.core.summary import CHECKPOINT, COPY_SUMMARY, EMBEDDING, MODEL, RE
 
 _WORK, _JOURNAL = f"{SCRATCH}run", f"{SCRATCH}unfinished.json"
 SWEEP_MARK = "sweep.json"  # written first, as the journal is
+_WITHOUT_MODEL = {"advice": "earlier advice", "copy": "a copy that lists its files", "demo": "an earlier demo"}
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 # What the runs of each kind hold, for summaries that do not list their files.
 _UNLISTED = {
@@ -56,17 +57,19 @@ class RunFolder:
         resume: bool = False,
         inputs: Iterable[object] = (),
         names: Iterable[str] = (),
+        flag: str = "--out",
     ) -> None:
         self.path, self.kind, self.overwrite, self.resume = Path(path), kind, overwrite, resume
         self._inputs = [Path(each).expanduser().resolve() for each in inputs if isinstance(each, str | Path)]
         self._names, self._summary = list(names), COPY_SUMMARY if kind == "copy" else SUMMARY
+        self._another = f"another {flag}"
         self.summary: dict[str, Any] = {}  # of the finished run that is there
         self.files: set[str] = set()  # that run's, or an unfinished one's
 
     def __enter__(self) -> Self:
         nearest = next(path for path in (self.path, *self.path.absolute().parents) if path.exists())
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-            raise InputError(f"{nearest} is not a folder that you can write in. Choose another --out.")
+            raise InputError(f"{nearest} is not a folder that you can write in. Choose {self._another}.")
         with ExitStack() as stack:
             for folder in reversed([self.path, *self.path.parents]):
                 if not folder.exists():
@@ -74,7 +77,7 @@ class RunFolder:
             try:
                 self.new = stack.enter_context(workplace(self.path / _WORK, wait=False))
             except Timeout:
-                raise InputError(f"Another twoviews is writing to {self.path}. Choose another --out.") from None
+                raise InputError(f"Another twoviews is writing to {self.path}. Choose {self._another}.") from None
             self.inspect()
             self._release = stack.pop_all()
         return self
@@ -86,8 +89,8 @@ class RunFolder:
         """Read what is there, and refuse what entering would. Alone, as for a dry run, this claims nothing."""
         if not self.path.exists():
             return
-        earlier = {"advice": "earlier advice", "copy": "a copy that lists its files"}.get(self.kind, "an earlier run")
-        kind, other = None, InputError(f"{self.path} exists, and is not {earlier}. Choose another --out.")
+        earlier = _WITHOUT_MODEL.get(self.kind, "an earlier run")
+        kind, other = None, InputError(f"{self.path} exists, and is not {earlier}. Choose {self._another}.")
         if (self.path / self._summary).exists():
             try:
                 self.summary = read_summary(self.path, self._summary)
@@ -101,23 +104,24 @@ class RunFolder:
             kind, self.files = "deep", files_of(self.path, {"kind": "deep"})  # stopped, and of a format with no journal
         if kind in (None, "sweep") and (self.path / SWEEP_MARK).exists():
             kind, self.files = read_summary(self.path, SWEEP_MARK)["kind"], self.files | {SWEEP_MARK}
-        if kind != self.kind and self.kind in ("advice", "copy") and self.files:  # these are no reason to lose a model
+        if kind != self.kind and self.kind in _WITHOUT_MODEL and self.files:  # these are no reason to lose a model
             raise other
         if kind is None and any(not (name.startswith(SCRATCH) or name in _LITTER) for name in os.listdir(self.path)):
             raise other
         if kind not in (None, self.kind) and {kind, self.kind} & {"sweep"}:
-            raise InputError(f"{self.path} holds a run of another kind ({kind}), which stays. Choose another --out.")
+            raise InputError(f"{self.path} holds a run of another kind ({kind}), which stays. Choose {self._another}.")
         if self.files and not (self.overwrite or (self.resume and kind == self.kind)):
-            raise InputError(f"{self.path} already exists. Choose another --out, or add --overwrite to replace it.")
+            raise InputError(f"{self.path} already exists. Choose {self._another}, or add --overwrite to replace it.")
         for name in self.files:
             if (self.path / name).resolve() in self._inputs:
-                raise InputError(f"Writing to {self.path} would destroy its input {name}. Choose another --out.")
+                raise InputError(f"Writing to {self.path} would destroy its input {name}. Choose {self._another}.")
         self._refuse_others(self._names)
 
     def _refuse_others(self, names: Iterable[str]) -> None:
         if taken := sorted(name for name in set(names) - self.files if os.path.lexists(self.path / name)):
             raise InputError(
-                f"{self.path} holds {listing(taken)}, which twoviews did not write. Move that, or choose another --out."
+                f"{self.path} holds {listing(taken)}, which twoviews did not write. "
+                f"Move that, or choose {self._another}."
             )
 
     def record(self, *names: str) -> None:
@@ -130,7 +134,6 @@ class RunFolder:
     def clear(self) -> None:
         """Remove the run that is here, so that one which is written in place can start."""
         self._replace([], [])
-        shutil.rmtree(self.new / SCRATCH, ignore_errors=True)
         self.summary, self.files = {}, set()
         (self.path / _JOURNAL).unlink()
 
@@ -158,6 +161,7 @@ class RunFolder:
                 source.replace(target)
                 undo.callback(target.replace, source)
             undo.pop_all()
+        shutil.rmtree(self.new / SCRATCH, ignore_errors=True)
         for folder in sorted({parent for name in old for parent in Path(name).parents[:-1]}, reverse=True):
             _remove_if_empty(self.path / folder)
 

@@ -1,4 +1,4 @@
-"""Runs that hold results and no model: sweeps, the papers' experiments, advice, and copies of images."""
+"""Runs that hold results and no model: sweeps, the papers' experiments, advice, copies of images, the demo."""
 
 from pathlib import Path
 from typing import Self
@@ -24,6 +24,8 @@ class ResultsRun(Run):
             what = f"advice, whose trials are not kept. Train an encoder: `{summary['command'] or 'twoviews train'}`"
         elif summary["kind"] == "copy":
             what = f"images that were corrupted with {summary['corruption']}, and no encoder"
+        elif summary["kind"] == "demo":
+            what = f"the demo's files, and no model. Fit one: `{summary['commands'][0]}`"
         else:
             what = f"the figures and tables of `twoviews reproduce {summary['study']}`, which keeps no encoder"
         return InputError(f"{self.folder} holds {what}.")

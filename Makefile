@@ -4,10 +4,14 @@ BIN := .venv/bin
 # Packages are installed uncompiled, which is quicker, so let Python cache the modules that it does import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test
+.PHONY: demo docs test
 
 demo: .venv/core
 	$(BIN)/twoviews demo
+
+# The API index is made by importing the package, so this needs every extra.
+docs: .venv/everything
+	$(BIN)/mkdocs build --strict
 
 test: .venv/everything
 	$(BIN)/ruff check .
@@ -24,5 +28,5 @@ $(BIN)/python:
 
 # The tests compare results with peers at tight tolerances, so they run on one known PyTorch.
 .venv/everything: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -q --no-compile -e '.[deep,cells,spectra,dask,test,peers]' torch==2.14.1 torchvision==0.29.1
+	$(BIN)/pip install -q --no-compile -e '.[deep,cells,spectra,dask,docs,test,peers]' torch==2.14.1 torchvision==0.29.1
 	touch $@ .venv/core

@@ -1,40 +1,126 @@
-"""Runs the examples of each page in order, in a folder that holds the real datasets."""
+"""The manual's examples run as typed, its site builds without a warning, and it stays short and complete."""
 
+import importlib
+import inspect
+import json
+import pkgutil
 import re
 import shlex
+import shutil
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
+import twoviews
+from twoviews.studies.demo_files import write_examples
+
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+README, INDEX, BENCHMARKS = ROOT / "README.md", ROOT / "docs/api.md", ROOT / "docs/benchmarks.md"
+PAGES = [README, ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+TEXT = {page: page.read_text("utf-8") for page in PAGES}
+MOST_WORDS = 14_000
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
-def test_examples_run(page, data, cli, tmp_path, monkeypatch):
-    for path in (*data.iterdir(), *data.glob("tabular/*"), *data.glob("singlecell/*"), *data.glob("lab/*/*")):
-        if not (tmp_path / path.name).exists():
-            (tmp_path / path.name).symlink_to(path)
+def blocks(page, languages):
+    return re.findall(rf"^```({languages})\n(.*?)^```", TEXT[page], re.MULTILINE | re.DOTALL)
+
+
+def commands(code):
+    lines = [line.removeprefix("$ ") for line in code.replace("\\\n", " ").splitlines()]
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("twoviews ")]
+
+
+def pages_with(languages):
+    pages = [page for page in PAGES if blocks(page, languages)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """The demo's folder, and the files that the manual calls the reader's own."""
+    import anndata
+
+    folder, rng = tmp_path_factory.mktemp("manual"), np.random.default_rng(0)
+    write_examples(folder / "demo")
+    kind, batch = np.arange(450) % 3, np.arange(450) // 150
+    rates = np.exp(rng.normal(size=(3, 80))[kind] + 0.4 * rng.normal(size=(3, 80))[batch])
+    obs = pd.DataFrame({"batch": np.array([*"abc"])[batch], "cell_type": np.array([*"BTM"])[kind]})
+    cells = anndata.AnnData(rng.poisson(3 * rates).astype(np.float32), obs=obs.rename(index=str))
+    cells[batch < 2].copy().write_h5ad(folder / "cells.h5ad")
+    cells[batch == 2].copy().write_h5ad(folder / "new_cells.h5ad")
+    (folder / "study.toml").write_text(blocks(ROOT / "docs/sweeps.md", "toml")[0][1])
+    return folder
+
+
+@pages_with("python|sh")
+def test_examples_run(page, request, cli, tmp_path, monkeypatch):
+    if page == BENCHMARKS:
+        (tmp_path / "lab").symlink_to(request.getfixturevalue("data") / "lab")
+    else:
+        shutil.copytree(request.getfixturevalue("files"), tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "Agg")
     names = {"__name__": "example"}
-    for language, code in BLOCK.findall(page.read_text()):
+    for language, code in blocks(page, "python|sh"):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
             continue
-        for line in code.replace("\\\n", " ").splitlines():
-            if line.startswith("twoviews "):
-                result = cli(*shlex.split(line, comments=True)[1:])
-                assert result.status == 0, f"{line}\n{result.err}"
+        for arguments in commands(code):
+            result = cli(*arguments)
+            assert result.status == 0, f"{arguments}\n{result.err}"
 
 
-@pages
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_every_flag_that_is_named_exists():
+    """This covers the prose, and the `console` blocks, which are too slow to run or need a download."""
+    import typer.main
+
+    from twoviews.cli import app
+
+    taken = [each for command in typer.main.get_command(app).commands.values() for each in command.params]
+    ours = {"--help", *(flag for each in taken for flag in [*each.opts, *each.secondary_opts])}
+    of_torchrun = {"--nproc-per-node", "--no-python"}
+    named = {flag for page in PAGES if page != BENCHMARKS for flag in re.findall(r"--[a-z][a-z-]*", TEXT[page])}
+    assert named - ours - of_torchrun == set()
+
+
+def test_the_site_builds_without_a_warning(tmp_path):
+    """A dead link or anchor is a warning, and so is a page that the navigation lacks."""
+    pytest.importorskip("mkdocs", reason="needs the docs extra")
+    from mkdocs.commands.build import build
+    from mkdocs.config import load_config
+
+    build(load_config(str(ROOT / "mkdocs.yml"), strict=True, site_dir=str(tmp_path)))
+    assert "--replicates-pattern REGEX" in (tmp_path / "options.html").read_text("utf-8")
+    assert "JointEmbedding.partial_fit" in (tmp_path / "api/estimators.html").read_text("utf-8")
+
+
+def test_the_index_has_every_exported_and_every_released_name():
+    listed = {id(pkgutil.resolve_name(name)) for name in re.findall(r"^- `([\w.]+)`$", TEXT[INDEX], re.MULTILINE)}
+    released = json.loads((ROOT / "tests/formats/interface.json").read_text())["arguments"]
+    wanted = {place for place in released if "." not in place.partition(":")[2]}
+    source = Path(twoviews.__file__).parent
+    for path in source.rglob("*.py"):
+        if "\n__all__ = " in path.read_text("utf-8"):
+            module = ".".join(path.relative_to(source.parent).with_suffix("").parts).removesuffix(".__init__")
+            wanted |= {f"{module}:{name}" for name in importlib.import_module(module).__all__}
+    values = {place: pkgutil.resolve_name(place.replace(":", ".")) for place in wanted}
+    assert sorted(place for place, it in values.items() if id(it) not in listed and not inspect.ismodule(it)) == []
+
+
+def test_the_manual_is_short():
+    assert sum(len(TEXT[page].split()) for page in PAGES if page != INDEX) <= MOST_WORDS
+
+
+def test_links_lead_somewhere_in_the_repository_too():
+    links = [(page, target) for page in PAGES for target in re.findall(r"\]\((?!https?:)([^)#]+)", TEXT[page])]
+    assert [(page.name, target) for page, target in links if not (page.parent / target).exists()] == []
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT).as_posix()})" not in TEXT[README]] == []
+
+
+def test_every_figure_is_shown():
+    everything = "".join(TEXT.values())
+    assert [path.name for path in ROOT.glob("docs/figures/*") if f"figures/{path.name})" not in everything] == []

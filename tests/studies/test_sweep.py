@@ -71,7 +71,7 @@ def test_lists_multiply_and_grids_add(cells):
 
 
 def test_the_manuals_studies_are_valid(study):
-    page = (Path(__file__).parents[2] / "docs" / "studies.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "sweeps.md").read_text()
     blocks = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
     assert [len(read_study(study(block)).combinations) for block in blocks] == [12, 16]
 

@@ -35,7 +35,7 @@ _OF_VIEWS: dict[type, Any] = {bool: Switch, str: Text, float: Amount, tuple: Pai
 
 @dataclass(frozen=True)
 class Config:
-    """None means that the value follows from the data. docs/methods.md describes each one."""
+    """None means that the value follows from the data. docs/options.md describes those that have no flag."""
 
     method: Text
     preset: Text

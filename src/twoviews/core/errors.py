@@ -35,11 +35,30 @@ class _Message(Exception):
 
 
 class InputError(_Message, ValueError):
-    """A mistake in the data or the settings. The message gives the cause and the remedy."""
+    """A mistake in the data or the settings. The message gives the cause and the remedy.
+
+    >>> import twoviews as tv
+    >>> try:
+    ...     tv.fit(tv.simulate.spectra(), replicates="samlpe")
+    ... except tv.InputError as error:
+    ...     print(error)
+    There is no column 'samlpe'. Did you mean 'sample'?
+    """
 
 
 class DataWarning(_Message, UserWarning):
-    """The result stands, but something in the data deserves a look."""
+    """The result stands, but something in the data deserves a look.
+
+    >>> import warnings
+    >>> import twoviews as tv
+    >>> wheat = tv.simulate.spectra()
+    >>> wheat.loc[1, "sample"] = "s0-001"
+    >>> with warnings.catch_warnings(record=True) as caught:
+    ...     warnings.simplefilter("always", tv.DataWarning)  # or "error" to stop at one, or "ignore"
+    ...     run = tv.fit(wheat, replicates="sample", features="1100:2500", diagnose=False)
+    >>> print(caught[0].message)
+    Column 'sample' has values that differ only in spelling, and count as different: 'S0-001', 's0-001'.
+    """
 
 
 def warn(message: str) -> None:

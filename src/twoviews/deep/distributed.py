@@ -69,7 +69,18 @@ class _Gather(torch.autograd.Function):
 
 
 def gather(rows: Tensor) -> Tensor:
-    """The rows of all ranks, in rank order. Under DistributedDataParallel, their gradient is as in one process."""
+    """The rows of all ranks, in rank order. Under DistributedDataParallel, their gradient is as in one process.
+
+    Call it before a loss that compares rows, so that every rank sees the whole batch. In one process it does nothing.
+
+    >>> import torch
+    >>> from twoviews.deep import gather, losses
+    >>> z1, z2 = torch.eye(4), torch.eye(4)  # this rank's embeddings of two views
+    >>> gather(z1).shape
+    torch.Size([4, 4])
+    >>> losses.nt_xent_loss(gather(z1), gather(z2))
+    tensor(0.5944)
+    """
     return _Gather.apply(rows) if world_size() > 1 else rows
 
 

@@ -56,6 +56,12 @@ def nt_xent_loss(z1: Tensor, z2: Tensor, *more: Tensor, temperature: float = 0.5
     """SimCLR (Chen et al. 2020): pick out a view's partner among all other views, by cosine similarity.
 
     With `more` views, every other view of the same original is a partner, and the loss is the mean over them.
+
+    >>> import torch
+    >>> from twoviews.deep.losses import nt_xent_loss
+    >>> z = torch.eye(4)
+    >>> nt_xent_loss(z, z, temperature=0.2), nt_xent_loss(z, z.flip(0), temperature=0.2)  # partners agree, or not
+    (tensor(0.0396), tensor(5.0396))
     """
     views = (z1, z2, *more)
     _check(views)
@@ -68,7 +74,14 @@ def nt_xent_loss(z1: Tensor, z2: Tensor, *more: Tensor, temperature: float = 0.5
 
 @_full_precision
 def byol_loss(prediction: Tensor, target: Tensor) -> Tensor:
-    """BYOL (Grill et al. 2020): minus the mean cosine, half their loss less one. The target gets no gradient."""
+    """BYOL (Grill et al. 2020): minus the mean cosine, half their loss less one. The target gets no gradient.
+
+    >>> import torch
+    >>> from twoviews.deep.losses import byol_loss
+    >>> target = torch.eye(4)
+    >>> byol_loss(3 * target, target), byol_loss(-target, target)  # only the direction counts
+    (tensor(-1.), tensor(1.))
+    """
     _check((prediction, target), least=1)
     return -F.cosine_similarity(prediction, target.detach()).mean()
 
@@ -77,7 +90,15 @@ def byol_loss(prediction: Tensor, target: Tensor) -> Tensor:
 def vicreg_loss(
     z1: Tensor, z2: Tensor, *, invariance: float = 25.0, variance: float = 25.0, covariance: float = 1.0
 ) -> Tensor:
-    """VICReg (Bardes et al. 2022): views agree, each dimension keeps a unit spread, and dimensions are uncorrelated."""
+    """VICReg (Bardes et al. 2022): views agree, each dimension keeps a unit spread, and dimensions are uncorrelated.
+
+    >>> import torch
+    >>> from twoviews.deep.losses import vicreg_loss
+    >>> spread = torch.tensor([[1.0, 1.0], [1.0, -1.0], [-1.0, 1.0], [-1.0, -1.0]])
+    >>> collapsed = torch.ones(4, 2)
+    >>> vicreg_loss(spread, spread), vicreg_loss(collapsed, collapsed)
+    (tensor(0.), tensor(24.7500))
+    """
     _check((z1, z2))
     n, d = z1.shape
     total = invariance * F.mse_loss(z1, z2)
@@ -103,6 +124,14 @@ def dino_loss(
 
     Both are lists of logits, one tensor a view; the teacher's views are the student's first ones. The caller keeps
     `center`, a running mean of the teacher's logits.
+
+    >>> import torch
+    >>> from twoviews.deep.losses import dino_loss
+    >>> logits, center = torch.eye(4), torch.zeros(4)
+    >>> for student in (logits, torch.zeros(4, 4)):  # agrees with the teacher, or guesses among 4: log 4
+    ...     print(round(dino_loss([student] * 3, [logits] * 2, center).item(), 2))
+    0.0
+    1.39
     """
     _check((*student, *teacher), least=1)
     targets = ((torch.stack(list(teacher)) - center) / teacher_temperature).softmax(2).detach()
@@ -114,7 +143,15 @@ def dino_loss(
 
 @_full_precision
 def mae_loss(prediction: Tensor, patches: Tensor, *, normalize: bool = True) -> Tensor:
-    """MAE (He et al. 2022): squared error on the hidden patches, N × patches × values, each standardised if asked."""
+    """MAE (He et al. 2022): squared error on the hidden patches, N × patches × values, each standardised if asked.
+
+    >>> import torch
+    >>> from twoviews.deep.losses import mae_loss
+    >>> patches = torch.tensor([[[10.0, 20.0, 30.0]]])
+    >>> prediction = torch.tensor([[[-1.0, 0.0, 1.0]]])  # the right pattern, without the patch's mean and contrast
+    >>> mae_loss(prediction, patches), mae_loss(prediction, patches, normalize=False)
+    (tensor(0.), tensor(454.))
+    """
     if prediction.shape != patches.shape:
         raise InputError(f"The prediction is {tuple(prediction.shape)}, but the patches are {tuple(patches.shape)}.")
     if normalize:
@@ -128,6 +165,12 @@ def spectral_contrastive_loss(z1: Tensor, z2: Tensor, *, mu: float | None = None
     """HaoChen et al. (2021): −2 mean z1ᵢ·z2ᵢ + the mean of (z1ᵢ·z2ⱼ)² over i ≠ j, unbiased for the population loss.
 
     With `mu`, as in their deep runs, embeddings longer than √mu shrink to that length and the loss is divided by mu.
+
+    >>> import torch
+    >>> from twoviews.deep.losses import spectral_contrastive_loss
+    >>> apart, collapsed = torch.eye(4), torch.full((4, 4), 0.5)
+    >>> spectral_contrastive_loss(apart, apart), spectral_contrastive_loss(collapsed, collapsed)
+    (tensor(-2.), tensor(-1.))
     """
     _check((z1, z2))
     if mu is not None:
@@ -141,5 +184,11 @@ def spectral_contrastive_loss(z1: Tensor, z2: Tensor, *, mu: float | None = None
 
 @_full_precision
 def supervised_loss(logits: Tensor, labels: Tensor) -> Tensor:
-    """The baseline: cross-entropy."""
+    """The baseline: cross-entropy.
+
+    >>> import torch
+    >>> from twoviews.deep.losses import supervised_loss
+    >>> supervised_loss(torch.zeros(3, 10), torch.tensor([7, 2, 1]))  # a guess among ten classes costs log 10
+    tensor(2.3026)
+    """
     return F.cross_entropy(logits, labels)

@@ -24,7 +24,17 @@ from twoviews.linear.threads import one_pool
 
 @dataclass(repr=False)
 class Diagnosis:
-    """The advice, and the measurements behind it. Print it to read it."""
+    """The advice, and the measurements behind it. Print it to read it.
+
+    >>> import twoviews as tv
+    >>> wheat = tv.simulate.spectra()
+    >>> X = wheat.loc[:, "1100":]
+    >>> diagnosis = tv.diagnose(X, n_components=4, replicates=wheat["sample"])
+    >>> diagnosis.method, diagnosis.confident
+    ('joint-embedding', True)
+    >>> diagnosis.estimator.transform(X).shape  # the advised method is already fitted
+    (160, 4)
+    """
 
     method: str  # "joint-embedding", "reconstruction" or "pca"
     confident: bool
@@ -86,6 +96,11 @@ def diagnose(
     The other arguments are as for `JointEmbedding`, and `columns` (`replicates`, `batch`, `background`) as for its
     `fit`. Given labels `y`, a linear probe on them chooses the method instead, and the verdict says so. Given a
     `method`, that one is fitted whatever the advice.
+
+    >>> import twoviews as tv
+    >>> wheat = tv.simulate.spectra()  # each sample on two instruments
+    >>> print(tv.diagnose(wheat.loc[:, "1100":], replicates=wheat["sample"]).verdict)
+    Use joint embedding.
     """
     if not (isinstance(cv, Integral) and 2 <= int(cv) <= 20):
         raise InputError(f"cv is {cv!r}. It must be a whole number from 2 to 20.")

@@ -14,7 +14,16 @@ __all__ = ["knn_predict", "lidar", "linear_probe", "nearest", "rankme", "view_sp
 
 
 def rankme(features: ArrayLike) -> float:
-    """The effective rank of rows × features: exp of the entropy of its singular values (Garrido et al. 2023)."""
+    """The effective rank of rows × features: exp of the entropy of its singular values (Garrido et al. 2023).
+
+    >>> import numpy as np
+    >>> from twoviews.evaluate.representation import rankme
+    >>> rng = np.random.default_rng(0)
+    >>> features = rng.normal(size=(1000, 16))
+    >>> collapsed = features[:, :2] @ rng.normal(size=(2, 16))
+    >>> round(rankme(features)), round(rankme(collapsed))
+    (16, 2)
+    """
     z = _array(features, 2)
     gram = z.T @ z if len(z) > z.shape[1] else z @ z.T
     return _effective_count(np.sqrt(np.linalg.eigvalsh(gram).clip(0)))
@@ -25,6 +34,16 @@ def lidar(views: ArrayLike, delta: float = 1e-4) -> float:
 
     `views` is originals × views × features. `delta` is added to the within-original covariance, as a share of the
     features' mean variance, so the score does not depend on their scale.
+
+    Of these 16 features, only 4 tell the originals apart:
+
+    >>> import numpy as np
+    >>> from twoviews.evaluate.representation import lidar
+    >>> rng = np.random.default_rng(0)
+    >>> views = rng.normal(size=(200, 10, 16))
+    >>> views[:, :, :4] += 10 * rng.normal(size=(200, 1, 4))
+    >>> round(lidar(views))
+    4
     """
     z = _views(views)
     between, within = _scatter(z)
@@ -42,6 +61,15 @@ def view_spectrum(views: ArrayLike, k: int = 64) -> NDArray[np.float64]:
     `views` is originals × views × features. The k directions on which views agree best (the joint embedding) are found
     on the even originals. On the odd ones, G w = ω S w is solved within those directions alone, so that features which
     agree by chance are not counted. Each ω is the correlation of two views along one direction.
+
+    The views share variances of 9 and 1 along two features, and each adds noise of variance 1:
+
+    >>> import numpy as np
+    >>> from twoviews.evaluate.representation import view_spectrum
+    >>> rng = np.random.default_rng(0)
+    >>> views = rng.normal(size=(4000, 1, 3)) * [3, 1, 0] + rng.normal(size=(4000, 2, 3))
+    >>> view_spectrum(views).round(1)
+    array([0.9, 0.5, 0. ])
     """
     z = _views(views)
     if len(z) < 4:
@@ -71,6 +99,13 @@ def linear_probe(features: ArrayLike, labels: ArrayLike, C: float = 1.0) -> Line
     """Multinomial logistic regression on standardised features, with the penalty that C gives in scikit-learn.
 
     It is solved in coordinates that decorrelate the features, where L-BFGS needs tens of steps instead of thousands.
+
+    >>> from sklearn.datasets import load_digits
+    >>> from twoviews.evaluate.representation import linear_probe
+    >>> X, y = load_digits(return_X_y=True)
+    >>> probe = linear_probe(X[::2], y[::2])
+    >>> round(probe.score(X[1::2], y[1::2]), 2)
+    0.95
     """
     x = _array(features, 2, np.float32)
     classes, codes = np.unique(np.asarray(labels), return_inverse=True)
@@ -107,6 +142,11 @@ def nearest(
 
     Without queries, each row of the bank is one, and is not matched with itself.
     Cosines of −inf mark places that no row could fill.
+
+    >>> from twoviews.evaluate.representation import nearest
+    >>> rows, cosines = nearest([[1, 0], [0, 1], [3, 4]], queries=[[0, 2]], k=2)
+    >>> rows, cosines
+    (array([[1, 2]]), array([[1. , 0.8]], dtype=float32))
     """
     rows = normalize(_array(bank, 2, np.float32))
     asked = rows if queries is None else normalize(_array(queries, 2, np.float32))
@@ -132,7 +172,14 @@ def knn_predict(
     k: int = 20,
     temperature: float = 0.1,
 ) -> NDArray:
-    """The label that the k nearest rows vote for, each with weight exp(cosine / temperature). See `nearest`."""
+    """The label that the k nearest rows vote for, each with weight exp(cosine / temperature). See `nearest`.
+
+    >>> from sklearn.datasets import load_digits
+    >>> from twoviews.evaluate.representation import knn_predict
+    >>> X, y = load_digits(return_X_y=True)
+    >>> knn_predict(X[10:], y[10:], queries=X[:5]), y[:5]
+    (array([0, 1, 2, 3, 4]), array([0, 1, 2, 3, 4]))
+    """
     classes, codes = np.unique(np.asarray(labels), return_inverse=True)
     indices, cosines = nearest(bank, queries, k)
     votes = np.zeros((len(indices), len(classes)))

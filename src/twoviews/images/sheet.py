@@ -17,6 +17,15 @@ def contact_sheet(
     """The image, then a strip of severities 1 to 5 for each corruption that suits its channels.
 
     Of more than three channels, the first three are shown as red, green and blue. Small images are enlarged.
+
+    >>> from PIL import Image
+    >>> import twoviews as tv
+    >>> from twoviews.images import contact_sheet
+    >>> pixels, _ = tv.simulate.images(1)
+    >>> sheet = contact_sheet(Image.fromarray(pixels[0]), ["fog", "motion_blur"])
+    >>> sheet.save("sheet.png")
+    >>> sheet.mode, sheet.size
+    ('RGB', (676, 472))
     """
     clean = as_batch(image)[0][:1].cpu()
     strips = {"clean": [clean]}

@@ -23,6 +23,15 @@ class Corrupt(v2.Transform):
 
     Given several names or severities, each call picks one pair. It acts with probability `p`.
     Masks, boxes and labels pass through unchanged.
+
+    >>> import torch
+    >>> from torchvision.transforms import v2
+    >>> from twoviews.images import Corrupt
+    >>> transform = v2.Compose([v2.Resize(32), Corrupt(["gaussian_noise", "shot_noise"], [1, 2, 3])])
+    >>> grey = torch.full((3, 64, 64), 128, dtype=torch.uint8)
+    >>> first, second = transform(grey), transform(grey)
+    >>> first.shape, torch.equal(first, second)
+    (torch.Size([3, 32, 32]), False)
     """
 
     _transformed_types = (tv_tensors.Image, Image.Image, lambda value: type(value) is Tensor)
@@ -58,6 +67,14 @@ class CorruptedDataset(Dataset):
 
     An item is an image, a tuple or list that starts with one, or a dict with the key "image". Its index is its place
     in the dataset, or for an ImageSet or an ImageFolder comes from its path. A Subset keeps its images' indices.
+
+    >>> import torch
+    >>> import twoviews as tv
+    >>> from twoviews.images import CorruptedDataset, read_images
+    >>> clean = read_images(tv.simulate.images(8)[0])
+    >>> foggy = CorruptedDataset(clean, "fog", 4)
+    >>> torch.equal(foggy[3][0], clean[3][0]), torch.equal(foggy[3][0], foggy[3][0])
+    (False, True)
     """
 
     def __init__(

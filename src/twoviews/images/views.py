@@ -28,6 +28,15 @@ class View:
     """How to draw one view: resized crop, flips, colour jitter, grey, blur, solarise. The defaults are SimCLR's.
 
     Saturation, hue and grey apply to three channels only, since other channels are not colours.
+
+    For a microscope, where up and down mean nothing and the colours do:
+
+    >>> import torch
+    >>> from twoviews.images import View, augment
+    >>> view = View(size=24, crop_scale=(0.5, 1), vertical_flip=0.5, jitter=0, grey=0)
+    >>> green = torch.zeros(8, 3, 32, 32) + torch.tensor([0.0, 1.0, 0.0])[:, None, None]
+    >>> augment(green, view, torch.Generator()).mean((0, 2, 3))
+    tensor([0., 1., 0.])
     """
 
     size: int | tuple[int, int] | None = None  # of the output, (height, width); None keeps the input's
@@ -69,6 +78,10 @@ def preset_views(method: str, size: int | tuple[int, int] = 224) -> list[View]:
     """The views of "simclr", "byol", "vicreg", "dino" or "mae", distributed as lightly's defaults are.
 
     DINO has two global views, then six local ones of 96/224 the side. Change any with `dataclasses.replace`.
+
+    >>> from twoviews.images import preset_views
+    >>> [view.size for view in preset_views("dino", 224)]
+    [224, 224, (96, 96), (96, 96), (96, 96), (96, 96), (96, 96), (96, 96)]
     """
     height, width = height_and_width(size)
     simclr = View(size)
@@ -102,6 +115,15 @@ def augment(
     All randomness comes from `generator`, a CPU generator whatever the images' device, so saving its state is
     enough to resume. `inject(batch, generator)` gets the finished view in [0, 1] and returns it with fresh noise;
     `Corruption.parse("fog:2").inject` is such a function. `mean` and `std`, if given, normalise after that.
+
+    >>> import torch
+    >>> import twoviews as tv
+    >>> from twoviews.images import Corruption, View, augment, read_images
+    >>> batch = read_images(tv.simulate.images(8)[0]).batch(slice(None))
+    >>> generator, fog = torch.Generator().manual_seed(0), Corruption.parse("fog:2")
+    >>> first, second = (augment(batch, View(24), generator, inject=fog.inject) for _ in range(2))
+    >>> first.shape, first.dtype, torch.equal(first, second)
+    (torch.Size([8, 3, 24, 24]), torch.float32, False)
     """
     check_batch(images)
     if images.device.type == "cpu":
@@ -121,7 +143,14 @@ def augment(
 
 
 def normalize(images: Tensor, mean: Sequence[float] | None, std: Sequence[float] | None) -> Tensor:
-    """(images − mean) / std in float32, with one value a channel on the scale of [0, 1]. uint8 is scaled first."""
+    """(images − mean) / std in float32, with one value a channel on the scale of [0, 1]. uint8 is scaled first.
+
+    >>> import torch
+    >>> from twoviews.images import normalize
+    >>> black_and_white = torch.tensor([[[[0, 255]]]], dtype=torch.uint8)
+    >>> normalize(black_and_white, mean=[0.5], std=[0.25])
+    tensor([[[[-2.,  2.]]]])
+    """
     check_batch(images)
     channels = images.shape[1]
     shift = np.zeros(channels) if mean is None else np.asarray(mean, float)

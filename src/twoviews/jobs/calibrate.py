@@ -50,11 +50,12 @@ def calibrate(data: Any, out: str | Path | None = None, *, overwrite: bool = Fal
 
     `data` is a path or a frame, or a list with one for each instrument. The options are those of `twoviews calibrate`.
 
-    >>> frame = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), columns=["a", "b"])
-    >>> run = calibrate(frame.assign(sugar=10 + 2 * frame.a), target="sugar")
-    >>> run.predict(pd.DataFrame({"a": [1.0], "b": [0.0]})).round(1)
-       sugar_predicted  sugar_low  sugar_high  unusual
-    0             12.0       12.0        12.0    False
+    >>> import twoviews as tv
+    >>> run = tv.calibrate(tv.simulate.spectra(40), target="protein", replicates="sample", batch_key="instrument")
+    >>> run.predict(tv.simulate.spectra(1, seed=3)).drop(columns="sample").round(1)
+      instrument  protein  protein_predicted  protein_low  protein_high  unusual
+    0          A     15.9               15.6         15.1          16.2    False
+    1          B     15.9               15.5         15.0          16.0    False
     """
     options = CalibrateOptions.of(given)
     inputs, names = [*parts_of(data), options.metadata], [MODEL, REPORT, HELD_OUT]

@@ -32,7 +32,16 @@ _SAMPLE = 200  # rows of a file or a batch, by which its instrument is judged
 
 @dataclass(repr=False)
 class CalibrationRun(Run):
-    """New data is a path or a frame, or a list of them. Spectra on another grid are resampled."""
+    """What `calibrate` learned. New data is a path, a frame or a list of them. Other grids are resampled.
+
+    >>> import twoviews as tv
+    >>> run = tv.calibrate(tv.simulate.spectra(40), target="protein", replicates="sample", batch_key="instrument")
+    >>> new = tv.simulate.spectra(2, seed=3)
+    >>> run.transform(new).ravel().round(1), new["protein"].tolist()
+    (array([15.8, 15.7,  8.6,  8.8]), [15.84, 15.84, 8.49, 8.49])
+    >>> print(run.summary["verdict"])
+    protein is predicted with an RMSEP of 0.268 on A and 0.241 on B.
+    """
 
     features: list[str]  # the columns that it needs
     preprocess: Preprocess  # what comes before every pretreatment: logarithms, and the filling of gaps

@@ -73,10 +73,21 @@ def embed(
     -------
     The run. Its `map(query)` adds new batches to the same space, and `save(path)` stores it for `twoviews.load`.
 
+    Examples
+    --------
     >>> import anndata
-    >>> cells = anndata.AnnData(np.random.default_rng(0).poisson(2.0, (50, 8)).astype(float))
-    >>> embed(cells, 3).adata.obsm["X_twoviews"].shape
-    (50, 3)
+    >>> import numpy as np
+    >>> import twoviews as tv
+    >>> rng = np.random.default_rng(0)
+    >>> kind, donor = np.arange(400) % 2, np.arange(400) // 200
+    >>> levels = rng.lognormal(1, 0.7, (2, 100))[kind] * rng.lognormal(0, 0.7, (2, 100))[donor]
+    >>> adata = anndata.AnnData(rng.poisson(levels).astype("float32"), obs={"donor": donor.astype(str)})
+    >>> run = tv.cells.embed(adata, 2, batch_key="donor")
+    >>> Z = adata.obsm["X_twoviews"]
+    >>> for groups in (kind, donor):  # the distance between the two kinds of cell, and between the two donors
+    ...     print(round(np.linalg.norm(Z[groups == 0].mean(0) - Z[groups == 1].mean(0))))
+    6
+    0
     """
     if method not in (kinds := ("joint-embedding", "reconstruction")):
         raise InputError(f"There is no method {method!r}. {near_misses(method, kinds)}")

@@ -20,10 +20,17 @@ def correct(data: Any, out: str | Path | None = None, *, overwrite: bool = False
     `data` is a path, several paths, a frame or an AnnData. The options are those of `twoviews correct`:
     `--batch-key a,b` is `batch_key=["a", "b"]`, and `like` is an earlier run or its folder.
 
-    >>> import pandas as pd
-    >>> frame = pd.DataFrame({"plate": list("aaaabbbb"), "x": [5.0, 5.2, 4.9, 5.1, 7.1, 6.9, 7.2, 7.0]})
-    >>> correct(frame, batch_key="plate").table.groupby("plate")["x"].mean().round(2).tolist()
-    [6.05, 6.05]
+    >>> import twoviews as tv
+    >>> assay = tv.simulate.assay()
+    >>> run = tv.correct(assay, batch_key="batch", order="order", qc="kind=qc", protect="group")
+    >>> print(run.summary["verdict"])
+    The table is more precise: the spread of 16 held-out QCs went from 27.9% to 7.0%.
+    >>> run.table.groupby("group")[["m01", "m11"]].median().round(-3)  # the treatment doubles m01
+                 m01      m11
+    group
+    control  17000.0  42000.0
+    pool     21000.0  41000.0
+    treated  32000.0  43000.0
     """
     options = CorrectOptions.of(given)
     earlier = None if options.like is None else _earlier(options.like)

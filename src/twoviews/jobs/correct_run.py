@@ -29,7 +29,18 @@ FEATURES = "features.csv"
 
 @dataclass(repr=False)
 class CorrectRun(Run):
-    """A corrected table, and the scale on to which later batches are corrected."""
+    """A corrected table, and the scale on to which later batches are corrected.
+
+    >>> import twoviews as tv
+    >>> assay = tv.simulate.assay()
+    >>> first, later = assay[assay["batch"] != "B4"], assay[assay["batch"] == "B4"]
+    >>> run = tv.correct(first, batch_key="batch", order="order", qc="kind=qc", check=False)
+    >>> for table in (run.table, later, run.transform(later)):  # the QCs of the later batch come into line
+    ...     print(table.query("kind == 'qc'")[["m01", "m03"]].median().round(-3).tolist())
+    [18000.0, 51000.0]
+    [35000.0, 38000.0]
+    [19000.0, 53000.0]
+    """
 
     names: list[str]  # of the features
     scale: str

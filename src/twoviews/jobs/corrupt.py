@@ -25,9 +25,18 @@ def corrupt(
     keep_format: bool = False,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Write the copy into the folder `out`, or with `sheet` one picture. Returns what the command prints as JSON.
+    """Write a corrupted copy into the folder `out`, or with `sheet` one picture. Returns what `--json` prints.
 
-    corrupt("photos", "foggy", corruption="fog:4")["skipped"]
+    >>> from pathlib import Path
+    >>> import numpy as np
+    >>> import twoviews as tv
+    >>> from twoviews.jobs.corrupt import corrupt
+    >>> pixels, labels = tv.simulate.images(6)
+    >>> np.savez("shapes.npz", images=pixels, labels=labels)
+    >>> corrupt("shapes.npz", "foggy", corruption="fog:4")["images"]
+    6
+    >>> sorted(path.parent.name for path in Path("foggy").rglob("*.png"))
+    ['discs', 'discs', 'rings', 'rings', 'rods', 'rods']
     """
     out, source = Path(out), Path(images).expanduser().resolve()
     if source.is_relative_to(out.resolve()) or (out.resolve().is_relative_to(source) and not sheet):

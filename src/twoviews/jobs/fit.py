@@ -34,9 +34,17 @@ def fit(data: Any, out: str | Path | None = None, *, overwrite: bool = False, **
     `data` is a path, a frame, an AnnData or a list of those, or with `backbone` images. The options are those of
     `twoviews fit`: `--batch-key a,b` is `batch_key=["a", "b"]`.
 
-    >>> frame = pd.DataFrame({"id": list("aabbcc"), "x": [1, 1.1, 2, 2.1, 3, 2.9], "y": [0, 5, 6, 1, 2, 4]})
-    >>> list(fit(frame, replicates="id", k=1).embedding)
-    ['id', 'z1']
+    >>> import twoviews as tv
+    >>> wheat = tv.simulate.spectra()  # each sample on two instruments
+    >>> run = tv.fit(wheat, replicates="sample", label="protein", ignore="instrument", k=3)
+    >>> print(run.summary["verdict"])
+    Use joint embedding, which ties with reconstruction.
+    >>> run.embedding.head(4).round(1)
+       sample instrument  protein   z1   z2   z3
+    0  S0-001          A     12.7  0.0 -0.1 -0.2
+    1  S0-001          B     12.7  0.0 -0.1 -0.2
+    2  S0-002          A     12.2 -0.5 -0.2 -0.1
+    3  S0-002          B     12.2 -0.5 -0.2 -0.1
     """
     options = FitOptions.of(given)
     if options.backbone is not None:

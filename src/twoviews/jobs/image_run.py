@@ -29,7 +29,18 @@ PROJECTION = "projection.safetensors"
 
 @dataclass(repr=False, eq=False)
 class ImageRun(Run):
-    """A trained backbone (kind "deep"), or a frozen one with a closed form on its features (kind "frozen")."""
+    """A trained backbone (kind "deep"), or a frozen one with a closed form on its features (kind "frozen").
+
+    >>> import twoviews as tv
+    >>> pixels, _ = tv.simulate.images(24)
+    >>> from twoviews.deep import train
+    >>> _ = train(pixels, "encoder", backbone="small-cnn", steps=1, readout=False)
+    >>> run = tv.load("encoder")
+    >>> run.transform(tv.simulate.images(5, seed=1)[0]).shape
+    (5, 512)
+    >>> list(run.embed(pixels))[:3]
+    ['file', 'z1', 'z2']
+    """
 
     summary: dict[str, Any]
     encoder: Encoder
@@ -108,13 +119,33 @@ def open_model(path: Path) -> ImageRun:
 
 
 def load_run(folder: str | Path, device: str = "auto") -> ImageRun:
-    """Open the folder of a run of kind "deep" or "frozen". It computes in float32, on the GPU if there is one."""
+    """Open the folder of a run of kind "deep" or "frozen". It computes in float32, on the GPU if there is one.
+
+    >>> import twoviews as tv
+    >>> from twoviews.deep import load_run, train
+    >>> pixels, _ = tv.simulate.images(24)
+    >>> _ = train(pixels, "encoder", backbone="small-cnn", steps=1, readout=False)
+    >>> load_run("encoder", device="cpu").transform(pixels).shape
+    (24, 512)
+    """
     run = open_run(Path(folder), read_summary(Path(folder)), device)
     run.encoder.to(choose_device(device))
     return run
 
 
 def evaluate(run: str | Path, images: ImageSource, *, device: str = "auto", **options: Any) -> dict[str, Any]:
+    """Score the stored `run` on labelled images, with the options of `twoviews evaluate`. Returns what `--json` prints.
+
+    >>> import numpy as np
+    >>> import twoviews as tv
+    >>> from twoviews.deep import evaluate, train
+    >>> pixels, labels = tv.simulate.images(60)
+    >>> np.savez("shapes.npz", images=pixels, labels=labels)
+    >>> _ = train("shapes.npz", "encoder", backbone="small-cnn", steps=0, readout=False)
+    >>> scores = evaluate("encoder", "shapes.npz", corruption="fog:5")["scores"]
+    >>> scores["clean"]["linear"] > scores["corrupted"]["linear"] + 0.2
+    True
+    """
     return load_run(run, device).evaluate(images, **options)
 
 

@@ -16,7 +16,13 @@ from twoviews.theory import spectral  # noqa: F401  (importing a class lets stor
 
 
 def load(path: str | Path) -> Any:
-    """A saved estimator, or a run, whose `transform` applies to new raw rows or images. No stored code is run."""
+    """A saved estimator, or a run, whose `transform` applies to new raw rows or images. No stored code is run.
+
+    >>> import twoviews as tv
+    >>> tv.fit(tv.simulate.spectra(), replicates="sample", features="1100:2500", k=3).save("wheat.safetensors")
+    >>> tv.load("wheat.safetensors").transform(tv.simulate.spectra(10, seed=1)).shape
+    (20, 3)
+    """
     path = Path(path)
     if not path.exists():
         raise InputError(f"{path} does not exist. Give the folder of a run, or a saved model.")

@@ -9,7 +9,17 @@ from twoviews.jobs.run import Run
 
 
 class ResultsRun(Run):
-    """It has a summary, and can be saved. `transform` and `evaluate` say where to find an encoder."""
+    """A sweep, an experiment, advice or a copy of images. It has a summary and can be saved, but holds no model.
+
+    >>> import numpy as np
+    >>> import twoviews as tv
+    >>> from twoviews.jobs.corrupt import corrupt
+    >>> np.save("shapes.npy", tv.simulate.images(6)[0])
+    >>> _ = corrupt("shapes.npy", "foggy", corruption="fog:4")
+    >>> run = tv.load("foggy")
+    >>> run.summary["kind"], run.summary["corruption"]
+    ('copy', 'fog:4')
+    """
 
     @classmethod
     def open(cls, folder: str | Path) -> Self:

@@ -18,7 +18,16 @@ from twoviews.jobs.options import flag
 
 
 class Run:
-    """A job's result, in memory or in a folder. Each kind of run fills in what it can do."""
+    """A job's result, in memory or in a folder. Each kind of run fills in what it can do.
+
+    >>> import twoviews as tv
+    >>> run = tv.fit(tv.simulate.spectra(), replicates="sample", features="1100:2500", k=3)
+    >>> run.summary["kind"], run.summary["method"]
+    ('table', 'joint-embedding')
+    >>> run.save("wheat")
+    >>> tv.load("wheat").summary["files"]
+    ['embedding.csv', 'model.safetensors', 'report.html']
+    """
 
     summary: dict[str, Any]
     folder: Path | None = None  # where it is stored, if it is

@@ -32,7 +32,17 @@ _MANY_GENES = 100  # of which a query may lack a few, unlike the markers of a pa
 
 @dataclass(repr=False)
 class TableRun(Run):
-    """What `fit` learned from a table. New data is a path, a frame or an AnnData, whose columns are matched by name."""
+    """What `fit` learned from a table. New data is a path, a frame or an AnnData, whose columns are matched by name.
+
+    >>> import twoviews as tv
+    >>> run = tv.fit(tv.simulate.spectra(), replicates="sample", label="protein", ignore="instrument", k=3)
+    >>> run.embed(tv.simulate.spectra(2, seed=1)).round(1)  # new samples, on both instruments
+       sample instrument  protein   z1   z2   z3
+    0  S1-001          A     13.0  0.5  0.2  0.2
+    1  S1-001          B     13.0  0.4  0.2  0.2
+    2  S1-002          A     13.7 -1.5 -0.2  0.1
+    3  S1-002          B     13.7 -1.5 -0.1  0.1
+    """
 
     features: list[str]  # the columns that it needs
     preprocess: Preprocess

@@ -48,10 +48,16 @@ from twoviews.report.deep import deep_report
 def train(images: ImageSource, out: str | Path, *, dry_run: bool = False, **options: Any) -> Any:
     """Train an encoder into the folder `out`, or resume the run that is there. Returns the `ImageRun`.
 
-        run = train("photos", "run", method="byol", epochs=10)
-
     The options are those of `twoviews train`, and any setting that it lists. `dry_run` returns that list instead:
     each setting's value and origin. Under torchrun, ranks other than 0 return None.
+
+    >>> import twoviews as tv
+    >>> pixels, _ = tv.simulate.images(24)  # or the path of a folder
+    >>> run = tv.train(pixels, "encoder", backbone="small-cnn", inject="fog:2", steps=2, readout=False)
+    >>> run.transform(pixels).shape
+    (24, 512)
+    >>> tv.train(pixels, "other", method="byol", dry_run=True)["method"]
+    {'value': 'byol', 'origin': 'yours'}
     """
     if dry_run:
         config, place = options.pop("config", None), choose_device(options.pop("device", "auto"))
@@ -79,6 +85,13 @@ def train_into(
     """`train`, silent and without a report unless asked. Returns the summary, or {} on ranks other than 0.
 
     `settings` are the fields of `Config`. They override the TOML file `config`, which overrides the preset.
+
+    >>> import twoviews as tv
+    >>> from twoviews.deep import train
+    >>> pixels, _ = tv.simulate.images(24)
+    >>> summary = train(pixels, "encoder", method="vicreg", backbone="small-cnn", steps=2, readout=False)
+    >>> summary["steps"], sorted(summary["scores"])
+    (2, ['lidar', 'rankme', 'spread'])
     """
     began, place, out, settings = time.monotonic(), choose_device(device), Path(out), merged(config, settings)
     init = settings.get("init")

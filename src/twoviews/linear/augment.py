@@ -20,7 +20,18 @@ from twoviews.linear.stream import dense
 
 
 class Gaussian(Storable, BaseEstimator):
-    """Add Gaussian noise. `variance` is a number, one for each feature, or a covariance matrix, in the units of X."""
+    """Add Gaussian noise. `variance` is a number, one for each feature, or a covariance matrix, in the units of X.
+
+    Noise on the first feature tells the embedding to ignore it, although it varies most:
+
+    >>> import numpy as np
+    >>> import twoviews as tv
+    >>> X = np.random.default_rng(0).normal(size=(500, 2)) * [3, 1]
+    >>> for augment in (None, tv.Gaussian([9, 0.1])):
+    ...     print(abs(tv.JointEmbedding(1, augment=augment).fit(X).components_).argmax())
+    0
+    1
+    """
 
     def __init__(self, variance: Any) -> None:
         self.variance = variance
@@ -36,7 +47,19 @@ class Gaussian(Storable, BaseEstimator):
 
 
 class Mask(Storable, BaseEstimator):
-    """Replace each feature by its mean (by 0 if not centring) with probability `drop`."""
+    """Replace each feature by its mean (by 0 if not centring) with probability `drop`.
+
+    Masking favours what several features share, here the last three, over one large feature:
+
+    Masking favours what several features share, here the last three, over one large feature:
+
+    >>> import numpy as np
+    >>> import twoviews as tv
+    >>> rng = np.random.default_rng(0)
+    >>> X = np.hstack([5 * rng.normal(size=(500, 1)), rng.normal(size=(500, 1)) + rng.normal(0, 0.1, (500, 3))])
+    >>> abs(tv.JointEmbedding(1, augment=tv.Mask(0.3), shrinkage=0).fit(X).components_).round(1)
+    array([[0. , 0.6, 0.6, 0.6]])
+    """
 
     def __init__(self, drop: float) -> None:
         self.drop = drop
@@ -54,6 +77,17 @@ class Sampled(Storable, BaseEstimator):
 
     It is called as `function(X)`, or as `function(X, rng)` with a seeded NumPy generator if it has a parameter named
     `rng` or needs two arguments. It gets its own copy of the rows, before centring, and returns the same shape.
+
+    >>> import numpy as np
+    >>> import twoviews as tv
+    >>> def lift(rows, rng):
+    ...     return rows + rng.normal(size=(len(rows), 1))
+    >>> X = tv.simulate.spectra().loc[:, "1100":]
+    >>> for augment in (None, tv.Sampled(lift)):  # how far a higher baseline moves a row, in SDs
+    ...     model = tv.JointEmbedding(1, augment=augment).fit(X)
+    ...     print(round(abs(model.transform(X + 0.1) - model.transform(X)).max() / model.transform(X).std(), 1))
+    2.3
+    0.0
     """
 
     def __init__(self, function: Callable[..., Any] | None, n_views: int = 4) -> None:
@@ -86,7 +120,20 @@ class Sampled(Storable, BaseEstimator):
 
 
 class Thinning(Storable, BaseEstimator):
-    """Keep each counted molecule with probability `keep`: the same cell, sequenced less deeply."""
+    """Keep each counted molecule with probability `keep`: the same cell, sequenced less deeply.
+
+    Only the first gene differs between the cells. The second varies more, but by counting noise alone:
+
+    Only the first gene differs between the cells. The second varies more, but by counting noise alone:
+
+    >>> import numpy as np
+    >>> import twoviews as tv
+    >>> counts = np.random.default_rng(0).poisson([[1, 200], [9, 200]] * 250)
+    >>> for augment in (None, tv.Thinning(0.5)):  # the gene that the first component follows
+    ...     print(abs(tv.JointEmbedding(1, augment=augment, shrinkage=0).fit(counts).components_).argmax())
+    1
+    0
+    """
 
     def __init__(self, keep: float = 0.5, n_views: int = 2) -> None:
         self.keep = keep

@@ -165,6 +165,18 @@ class JointEmbedding(Embedder):
     patterns_ : `corrected` is transform(X) @ patterns_ + mean_.
     covariance_ : of the embedded training rows.
     t2_limit_, residual_limit_ : see `unusual`.
+
+    Examples
+    --------
+    >>> import twoviews as tv
+    >>> wheat = tv.simulate.spectra()  # each sample on two instruments
+    >>> model = tv.JointEmbedding(3, whiten=True).fit(wheat.loc[:, "1100":], replicates=wheat["sample"])
+    >>> new = tv.simulate.spectra(2, seed=1)
+    >>> model.transform(new.loc[:, "1100":]).round(1)  # both rows of a sample land together
+    array([[ 0.5,  0.3,  1.3],
+           [ 0.5,  0.3,  1.2],
+           [-1.5, -0.3,  0.6],
+           [-1.5, -0.3,  0.7]])
     """
 
     _method = JOINT
@@ -194,6 +206,15 @@ class Reconstruction(Embedder):
 
     Parameters and attributes are those of `JointEmbedding`, less `whiten`. Here `eigenvalues_` is Φ², the variance
     that each component restores, and `inverse_transform` is Z @ decoder_ + mean_.
+
+    >>> import twoviews as tv
+    >>> wheat = tv.simulate.spectra()  # rows alternate between two instruments
+    >>> X = wheat.loc[:, "1100":].to_numpy()
+    >>> model = tv.Reconstruction(4).fit(X, replicates=wheat["sample"])
+    >>> for rows in (X, model.inverse_transform(model.transform(X))):  # how much the instruments differ
+    ...     print(abs(rows[::2] - rows[1::2]).mean().round(3))
+    0.078
+    0.0
     """
 
     _method = RECONSTRUCTION

@@ -28,6 +28,17 @@ class AugmentedRidge(MultiOutputMixin, RegressorMixin, ClosedForm):
     ----------
     coef_, intercept_ : `predict` is X @ coef_.T + intercept_.
     alignment_, shrinkage_ : the α and λ in use.
+
+    Examples
+    --------
+    Reference values on instrument A alone give a model that holds on B, as both have measured the samples:
+
+    >>> import twoviews as tv
+    >>> wheat, new = tv.simulate.spectra(), tv.simulate.spectra(seed=1).query("instrument == 'B'")
+    >>> y = wheat["protein"].where(wheat["instrument"] == "A")
+    >>> model = tv.AugmentedRidge().fit(wheat.loc[:, "1100":], y, replicates=wheat["sample"])
+    >>> round(model.score(new.loc[:, "1100":], new["protein"]), 2)
+    0.97
     """
 
     _results = ("coef_", "intercept_", "mean_", "y_mean_", "alignment_", "shrinkage_")

@@ -20,6 +20,17 @@ class Stream:
     `read()` returns a fresh iterator over the same chunks of rows, dense or sparse, in the same order.
     `features(chunk)`, if given, turns a chunk into the `n_features` columns to embed; `Sampled` and `Thinning` act
     before it, `Gaussian` and `Mask` after. With a Dask `client`, its workers reduce the chunks.
+
+    >>> import pandas as pd
+    >>> import twoviews as tv
+    >>> wheat = tv.simulate.spectra()
+    >>> wheat.to_csv("wheat.csv", index=False)
+    >>> def read():
+    ...     with pd.read_csv("wheat.csv", chunksize=50) as chunks:
+    ...         yield from (chunk.loc[:, "1100":].to_numpy() for chunk in chunks)
+    >>> model = tv.JointEmbedding(3).fit(tv.Stream(read, n_rows=160, n_features=141), replicates=wheat["sample"])
+    >>> model.components_.shape
+    (3, 141)
     """
 
     read: Callable[[], Iterable[Any]]

@@ -13,7 +13,16 @@ from twoviews.report.page import Section, render
 
 
 def deep_report(summary: dict[str, Any], findings: Findings) -> str:
-    """One self-contained HTML page."""
+    """The report of a run on images, as one self-contained HTML page. `twoviews.deep.train` writes it only if asked.
+
+    >>> import twoviews as tv
+    >>> from twoviews.deep import train
+    >>> from twoviews.report.deep import deep_report
+    >>> pixels, _ = tv.simulate.images(12)
+    >>> summary = train(pixels, "encoder", backbone="small-cnn", steps=0, readout=False, report=deep_report)
+    >>> "report.html" in summary["files"]
+    True
+    """
     trained = summary["kind"] == "deep"
     cautions = summary.get("reasons", []) + ([_FROZEN_CAUTION] if summary["config"]["inject"] else [])
     verdict, reasons = _outcome(summary, findings) if trained else (summary["verdict"], cautions)

@@ -23,7 +23,17 @@ METHOD_COLOURS = {JOINT: PALETTE[0], RECONSTRUCTION: PALETTE[5], PCA: "#566274"}
 def plot_embedding(
     ax: Axes, Z: Any, colour: Any = None, name: str = "", legend: bool = True, samples: Sequence[str] = ()
 ) -> Axes:
-    """The first two components, coloured by a class or a quantity called `name`. `samples` names the points."""
+    """The first two components, coloured by a class or a quantity called `name`. `samples` names the points.
+
+    >>> import matplotlib.pyplot as plt
+    >>> import twoviews as tv
+    >>> from twoviews.report.table_figures import plot_embedding
+    >>> wheat = tv.simulate.spectra()
+    >>> Z = tv.JointEmbedding(2).fit_transform(wheat.loc[:, "1100":], replicates=wheat["sample"])
+    >>> ax = plot_embedding(plt.figure().add_subplot(), Z, wheat["instrument"], "instrument")
+    >>> [text.get_text() for text in ax.get_legend().get_texts()]
+    ['A', 'B']
+    """
     Z = np.asarray(Z)
     if colour is not None and len(colour) != len(Z):
         raise InputError(f"colour has {len(colour)} values, but Z has {len(Z)} rows.")
@@ -56,7 +66,17 @@ def plot_embedding(
 
 
 def plot_curves(ax: Axes, diagnosis: Diagnosis, quantity: str = "nuisance") -> Axes:
-    """The held-out "nuisance" share or signal "kept" against α. Dashes mark thresholds, and stars the settings."""
+    """The held-out "nuisance" share or signal "kept" against α. Dashes mark thresholds, and stars the settings.
+
+    >>> import matplotlib.pyplot as plt
+    >>> import twoviews as tv
+    >>> from twoviews.report.table_figures import plot_curves
+    >>> wheat = tv.simulate.spectra()
+    >>> diagnosis = tv.diagnose(wheat.loc[:, "1100":], replicates=wheat["sample"])
+    >>> ax = plot_curves(plt.figure().add_subplot(), diagnosis, "kept")
+    >>> ax.get_xlabel(), ax.get_ylabel()
+    ('alignment α', 'signal kept')
+    """
     if quantity not in ("nuisance", "kept"):
         raise InputError(f'quantity is {quantity!r}. It must be "nuisance" or "kept".')
     if not diagnosis.curves:
@@ -89,7 +109,17 @@ def plot_curves(ax: Axes, diagnosis: Diagnosis, quantity: str = "nuisance") -> A
 
 
 def plot_spectrum(ax: Axes, model: Any) -> Axes:
-    """A fitted model's eigenvalues."""
+    """A fitted model's eigenvalues.
+
+    >>> import matplotlib.pyplot as plt
+    >>> import twoviews as tv
+    >>> from twoviews.report.table_figures import plot_spectrum
+    >>> wheat = tv.simulate.spectra()  # of eight constituents
+    >>> model = tv.JointEmbedding(10).fit(wheat.loc[:, "1100":], replicates=wheat["sample"])
+    >>> ax = plot_spectrum(plt.figure().add_subplot(), model)
+    >>> [round(float(bar.get_height()), 1) for bar in ax.patches]
+    [1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 0.8, 0.6, 0.6]
+    """
     ax.bar(np.arange(1, len(model.eigenvalues_) + 1), model.eigenvalues_, color=PALETTE[0])
     shared = isinstance(model, JointEmbedding) or not isinstance(model, Embedder)
     ax.set(xlabel="component", ylabel="share of variance common to the views" if shared else "variance restored")
@@ -98,7 +128,17 @@ def plot_spectrum(ax: Axes, model: Any) -> Axes:
 
 
 def plot_loadings(ax: Axes, model: Embedder, names: Sequence[Any] | None = None, most: int = 4) -> Axes:
-    """The weights of the first components: curves if the columns' names are numbers, else the heaviest features."""
+    """The weights of the first components: curves if the columns' names are numbers, else the heaviest features.
+
+    >>> import matplotlib.pyplot as plt
+    >>> import twoviews as tv
+    >>> from twoviews.report.table_figures import plot_loadings
+    >>> wheat = tv.simulate.spectra()
+    >>> model = tv.JointEmbedding(3).fit(wheat.loc[:, "1100":], replicates=wheat["sample"])
+    >>> ax = plot_loadings(plt.figure().add_subplot(), model)
+    >>> ax.get_xlabel(), [label.get_text() for label in ax.get_yticklabels()]
+    ('column (wavelength, for spectra)', ['z1', 'z2', 'z3'])
+    """
     W = model.components_[:most] / np.abs(model.components_[:most]).max(axis=1, keepdims=True)
     names = getattr(model, "feature_names_in_", range(W.shape[1])) if names is None else names
     if len(names) != W.shape[1]:

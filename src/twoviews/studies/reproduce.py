@@ -21,7 +21,12 @@ if TYPE_CHECKING:
 def reproduce(study: str, out: str | Path, *, overwrite: bool = False, **options: Any) -> "StudyRun | Plan":
     """Repeat linear, spectral, sensitivity, injection or paradigms. The last three are sweeps, and resume.
 
-    reproduce("spectral", "spectral", draws=5).summary["headline"]
+    The options are those of `twoviews reproduce`. Only spectral needs no dataset.
+
+    >>> from twoviews.studies.reproduce import reproduce
+    >>> run = reproduce("spectral", "spectral", draws=1)
+    >>> [name for name in run.summary["files"] if name.endswith(".png")]
+    ['bound.png', 'graph.png', 'samples.png', 'training.png']
     """
     if study not in CLOSED_FORM + SWEEPS:
         raise InputError(f"There is no experiment {study!r}. {near_misses(study, CLOSED_FORM + SWEEPS)}")

@@ -26,7 +26,19 @@ Advance = Callable[[float], None]
 
 @dataclass(frozen=True)
 class Layout:
-    """What a file does not always say about itself. `None` means that it is worked out from the contents."""
+    r"""What a file does not always say about itself. `None` means that it is worked out from the contents.
+
+    >>> from pathlib import Path
+    >>> from twoviews.tables import Layout, read_table
+    >>> _ = Path("peaks.csv").write_text("metabolite,s1,s2,s3\nalanine,5,6,-99\nserine,2,3,4\n")
+    >>> table = read_table("peaks.csv", layout=Layout(transpose=True, missing=["-99"]))
+    >>> table.features
+    ['alanine', 'serine']
+    >>> table.matrix()
+    array([[ 5.,  2.],
+           [ 6.,  3.],
+           [nan,  4.]])
+    """
 
     transpose: bool | None = None  # the samples are in the columns
     sheet: str | None = None  # a workbook's sheet, an npz file's array or an h5ad file's layer

@@ -22,7 +22,16 @@ _NO_MEASUREMENT = re.compile(r"^metadata_|(^|[\W_])(date|datetime|timestamp)($|[
 
 @dataclass(frozen=True)
 class Columns:
-    """The features are the numeric columns, or all within `span`, less those that are `named` or match `ignore`."""
+    """The features are the numeric columns, or all within `span`, less those that are `named` or match `ignore`.
+
+    >>> import twoviews as tv
+    >>> from twoviews.tables import Columns, read_table
+    >>> assay = tv.simulate.assay()
+    >>> read_table(assay, Columns(span="m01:m03")).features
+    ['m01', 'm02', 'm03']
+    >>> read_table(assay, Columns(named=["order"], ignore=["m[0-5]?"])).features
+    ['m60']
+    """
 
     named: Sequence[str] = ()  # labels, replicates and batches
     ignore: Sequence[str] = ()  # names, or patterns with * and ?

@@ -33,6 +33,12 @@ def group_ids(frame: pd.DataFrame, columns: Sequence[str], pattern: str | None =
     """One id for each combination of values in these columns, missing if any value is.
 
     With a regular expression, the first column's values are cut to its groups, or to its match if it has none.
+
+    >>> import pandas as pd
+    >>> from twoviews.tables import group_ids
+    >>> frame = pd.DataFrame({"id": ["leaf1_a", "leaf1_b", "leaf2_a"], "day": ["Mon", "Mon", "Tue"]})
+    >>> group_ids(frame, ["id", "day"], pattern="(.+)_").tolist()
+    ['leaf1 / Mon', 'leaf1 / Mon', 'leaf2 / Tue']
     """
     parts = [_as_ids(frame[find_column(name, frame.columns)]) for name in columns]
     if pattern is not None:
@@ -47,7 +53,13 @@ def group_ids(frame: pd.DataFrame, columns: Sequence[str], pattern: str | None =
 
 
 def rows_where(frame: pd.DataFrame, condition: str) -> np.ndarray:
-    """The mask of rows that meet COLUMN=VALUE."""
+    """The mask of rows that meet COLUMN=VALUE.
+
+    >>> import pandas as pd
+    >>> from twoviews.tables import rows_where
+    >>> rows_where(pd.DataFrame({"kind": ["qc", "sample", "qc"]}), "kind=qc")
+    array([ True, False,  True])
+    """
     name, _, value = (part.strip() for part in condition.partition("="))
     column = frame[find_column(name, frame.columns)].astype("string")
     mask = (column == value).fillna(False).to_numpy(bool)

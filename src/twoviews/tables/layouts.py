@@ -26,6 +26,14 @@ def restored(table: Table, X: np.ndarray) -> pd.DataFrame:
 
     A non-detect for which X has no value gets its mark back. Several files, or spectra on a new grid, have no one
     layout: they come as their other columns, then the features.
+
+    >>> import pandas as pd
+    >>> from twoviews.tables import read_table, restored
+    >>> table = read_table(pd.DataFrame({"alanine": [5.5, 6.5], "id": ["s1", "s2"], "serine": [2.5, 3.5]}))
+    >>> restored(table, 10 * table.matrix())
+       alanine  id  serine
+    0     55.0  s1    25.0
+    1     65.0  s2    35.0
     """
     X = with_marks(X, table.matrix(), table.layout.missing) if table.nondetects else X
     if (origin := table.origin) and origin.covers(len(table), table.features):
@@ -36,7 +44,18 @@ def restored(table: Table, X: np.ndarray) -> pd.DataFrame:
 
 
 def write_like(table: Table, X: np.ndarray, path: str | Path) -> None:
-    """Write `restored` in the format that the name gives. `table.suffix` names the input's."""
+    r"""Write `restored` in the format that the name gives. `table.suffix` names the input's.
+
+    >>> from pathlib import Path
+    >>> from twoviews.tables import Layout, read_table, write_like
+    >>> _ = Path("peaks.csv").write_text("metabolite,s1,s2\nalanine,5,7\nserine,1,3\n")
+    >>> table = read_table("peaks.csv", layout=Layout(transpose=True))
+    >>> write_like(table, table.matrix() / 2, "halved.csv")
+    >>> print(Path("halved.csv").read_text(), end="")  # the samples are still in the columns
+    metabolite,s1,s2
+    alanine,2.5,3.5
+    serine,0.5,1.5
+    """
     extension = output_format(path)
     if table.nondetects and extension in (".h5ad", ".npy"):  # which hold no words
         X = np.where(np.isnan(X) & is_undetected(table.matrix()), 0, X)

@@ -70,8 +70,14 @@ class Preprocess(Storable, TransformerMixin, BaseEstimator):
 
     Examples
     --------
-    >>> Preprocess("log2", standardize=False, fill="low").fit_transform([[8.0], [32.0], [np.nan]]).ravel()
+    >>> import numpy as np
+    >>> import twoviews as tv
+    >>> tv.Preprocess("log2", standardize=False, fill="low").fit_transform([[8.0], [32.0], [np.nan]]).ravel()
     array([3., 5., 2.])
+    >>> spectra = np.array([[1.0, 2.0, 3.0], [12.0, 14.0, 16.0]])  # one shape, with another offset and gain
+    >>> tv.Preprocess("snv", standardize=False).fit_transform(spectra).round(2)
+    array([[-1.22,  0.  ,  1.22],
+           [-1.22,  0.  ,  1.22]])
     """
 
     # A model from format 1 lacks these, so it fills with means and takes every grid for even, as it did when fitted.

@@ -25,6 +25,17 @@ _SHEETS = ("text", "xlsx", "parquet")
 
 @dataclass
 class Table:
+    """An opened table: its features, which are read a chunk at a time, and its other columns, which are in memory.
+
+    >>> import twoviews as tv
+    >>> from twoviews.tables import Columns, read_table
+    >>> table = read_table(tv.simulate.spectra(), Columns(named=["protein"]))
+    >>> len(table), list(table.others), table.features[:3]
+    (160, ['sample', 'instrument', 'protein'], ['1100', '1110', '1120'])
+    >>> sum(chunk.sum(axis=0) for chunk in table.read()).shape  # `table.matrix()` would hold all rows at once
+    (141,)
+    """
+
     path: Path  # or what messages call a table in memory
     features: list[str]
     others: pd.DataFrame  # every row's non-feature columns, with those of the sample sheet
@@ -76,10 +87,20 @@ def read_table(
     partial_sheet: bool = False,
     advance: Advance = lambda rows: None,
 ) -> Table:
-    """Open a file, a folder, a frame or an AnnData. `columns` says how to choose the features, or lists a run's.
+    r"""Open a file, a folder, a frame or an AnnData. `columns` says how to choose the features, or lists a run's.
 
     With `absent_as_zero`, up to a fifth of the listed features may be absent, as genes never detected often are.
     A `partial_sheet` may lack some of the table's ids, as a sheet of reference values does.
+
+    >>> from pathlib import Path
+    >>> from twoviews.tables import read_table
+    >>> _ = Path("export.csv").write_text("id;1100;1102\n007;0,51;0,53\n008;0,48;0,47\n")
+    >>> table = read_table("export.csv")
+    >>> table.features, table.others["id"].tolist()
+    (['1100', '1102'], ['007', '008'])
+    >>> table.matrix()
+    array([[0.51, 0.53],
+           [0.48, 0.47]])
     """
     layout, columns = layout or Layout(), Columns() if columns is None else columns
     if isinstance(columns, Columns):
@@ -150,7 +171,16 @@ def read_table(
 
 
 def read_sheet(path: str | Path | pd.DataFrame, layout: Layout | None = None) -> pd.DataFrame:
-    """A sample sheet (CSV, xlsx or Parquet) as a frame of text. Ids stay as written, and empty cells are missing."""
+    r"""A sample sheet (CSV, xlsx or Parquet) as a frame of text. Ids stay as written, and empty cells are missing.
+
+    >>> from pathlib import Path
+    >>> from twoviews.tables import read_sheet
+    >>> _ = Path("samples.csv").write_text("id,dose\n007,1.50\n008,\n")
+    >>> read_sheet("samples.csv")
+        id  dose
+    0  007  1.50
+    1  008  <NA>
+    """
     if isinstance(path, str | Path) and Path(path).exists() and file_format(Path(path)) not in _SHEETS:
         raise InputError(f"{path} cannot be a sample sheet. Give a CSV, xlsx or Parquet file.")
     layout = layout or Layout()
@@ -162,7 +192,12 @@ def read_sheet(path: str | Path | pd.DataFrame, layout: Layout | None = None) ->
 
 
 def is_table(path: str | Path) -> bool:
-    """Whether the name of this file, or the contents of this folder, are those of a table."""
+    """Whether the name of this file, or the contents of this folder, are those of a table.
+
+    >>> from twoviews.tables import is_table
+    >>> is_table("peaks.xlsx"), is_table("spectra.csv.gz"), is_table("photo.png")
+    (True, True, False)
+    """
     return file_format(Path(path)) is not None
 
 

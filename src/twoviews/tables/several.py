@@ -40,6 +40,18 @@ def open_tables(
 
     Several files gain the column `file`, and so does a single one if `columns` or a run's `design` names it. Spectra on
     different grids are resampled on to the coarsest, over the range that all cover. Other features are matched by name.
+
+    >>> import twoviews as tv
+    >>> from twoviews.tables import open_tables
+    >>> wheat = tv.simulate.spectra(2).drop(columns="protein")
+    >>> wheat.query("instrument == 'A'").to_csv("bench.csv", index=False)
+    >>> wheat.query("instrument == 'B'").to_csv("field.csv", index=False)
+    >>> open_tables(["bench.csv", "field.csv"]).others
+       sample instrument       file
+    0  S0-001          A  bench.csv
+    1  S0-002          A  bench.csv
+    2  S0-001          B  field.csv
+    3  S0-002          B  field.csv
     """
     files = parts_of(data)
     names = _file_names(files)

@@ -34,7 +34,18 @@ def output_format(path: str | Path) -> str:
 
 
 def write_table(frame: pd.DataFrame, path: str | Path) -> None:
-    """Write a frame without its index. npy holds only the embedding: the columns z1…zk, or else all the floats."""
+    """Write a frame without its index, whole or not at all, in the format that the name gives.
+
+    npy holds only the embedding: the columns z1…zk, or else all the floats.
+
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from twoviews.tables import write_table
+    >>> write_table(pd.DataFrame({"id": ["a", "b"], "z1": [0.5, -0.5], "z2": [1.0, 2.0]}), "embedding.npy")
+    >>> np.load("embedding.npy")
+    array([[ 0.5,  1. ],
+           [-0.5,  2. ]])
+    """
     write_frames([frame], path)
 
 

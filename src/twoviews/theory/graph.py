@@ -34,6 +34,16 @@ class AugmentationGraph:
     """The graph of a kernel: originals × views, dense or sparse, each row the distribution of one original's views.
 
     `weights` is w, one value a view. A view of weight 0 counts for nothing, and its embedding is 0.
+
+    Each number's views are itself and the next. No view links the low numbers to the high ones, so the graph has two
+    parts, and a linear probe on two components tells them apart:
+
+    >>> import twoviews as tv
+    >>> graph = tv.AugmentationGraph.from_data([0, 1, 10, 11], lambda x: [x, x + 1])
+    >>> graph.views, graph.eigenvalues(3).round(2)
+    ([0, 1, 2, 10, 11, 12], array([1. , 1. , 0.5]))
+    >>> graph.probe_error(graph.embedding(2), [view < 5 for view in graph.views])
+    0.0
     """
 
     def __init__(self, kernel: Any) -> None:

@@ -63,6 +63,18 @@ class SpectralContrastive(Transformer):
     mean_, projection_ : the linear step is (X − mean_) @ projection_.T.
     landmarks_, gamma_, dual_coef_, intercept_ : the embedding is rbf_kernel(that, landmarks_, gamma_) @ dual_coef_.T
         + intercept_.
+
+    Examples
+    --------
+    No linear map separates two rings, but the first component here does:
+
+    >>> import numpy as np
+    >>> from sklearn.datasets import make_circles
+    >>> import twoviews as tv
+    >>> X, ring = make_circles(300, noise=0.03, factor=0.4, random_state=0)
+    >>> z = tv.SpectralContrastive(1, augment=tv.Gaussian(0.01), drop_first=True).fit_transform(X)[:, 0]
+    >>> print(abs(np.corrcoef(z, ring)[0, 1]).round(2))
+    0.93
     """
 
     center = True

@@ -30,10 +30,18 @@ class Thresholds:
 def thresholds(
     signal: ArrayLike, noise: ArrayLike, *, signal_theta: ArrayLike = 0, noise_theta: ArrayLike = 0
 ) -> Thresholds:
-    """The thresholds for the given variances of the signal directions and of the noise directions.
+    """The alignment that joint embedding (`alpha_je`) and reconstruction (`alpha_rc`) need to ignore the noise.
 
-    `signal_theta` and `noise_theta` are the variances that the augmentation adds along those directions: one number, or
-    one a direction. Shrinkage counts as part of them.
+    `signal` and `noise` are the variances of the signal directions and of the noise directions. `signal_theta` and
+    `noise_theta` are the variances that the augmentation adds along those directions: one number, or one a direction.
+    Shrinkage counts as part of them.
+
+    >>> import twoviews as tv
+    >>> for noise in (0.5, 100):  # weak noise suits reconstruction, and strong noise joint embedding
+    ...     needed = tv.thresholds([2, 1], [noise], signal_theta=0.25)
+    ...     print(round(needed.alpha_je, 1), round(needed.alpha_rc, 1))
+    0.5 0.0
+    0.5 11.1
     """
     s, gamma = _variances("signal", signal), _variances("noise", noise)
     theta_s = _variances("signal_theta", signal_theta, len(s))

@@ -12,6 +12,13 @@ NAMES = tuple(module.name for module in pkgutil.iter_modules(__path__) if not mo
 
 
 def find_method(name: str) -> type[Method]:
+    """The class of the method that `--method` names. `NAMES` lists them.
+
+    >>> from twoviews.deep.methods import find_method
+    >>> method = find_method("simclr")
+    >>> method.__name__, list(method.options())
+    ('SimCLR', ['projector', 'temperature'])
+    """
     if name not in NAMES:
         raise InputError(f"There is no method {name!r}. {near_misses(name, NAMES)}")
     module = importlib.import_module(f"{__name__}.{name}")

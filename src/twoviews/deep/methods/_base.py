@@ -14,7 +14,14 @@ from torch import Tensor, nn
 
 @dataclass(frozen=True)
 class Setting:
-    """What a method needs to know to size its heads."""
+    """What a method needs to know to size its heads.
+
+    >>> from torch import nn
+    >>> from twoviews.deep.methods import Setting, find_method
+    >>> method = find_method("simclr")(nn.Flatten(), Setting(width=3 * 8 * 8, channels=3, classes=0))
+    >>> method.head[0].in_features
+    192
+    """
 
     width: int  # of the backbone's features
     channels: int
@@ -23,7 +30,19 @@ class Setting:
 
 @dataclass(frozen=True)
 class Batch:
-    """This rank's share of one step."""
+    """This rank's share of one step.
+
+    With one, a method also works in your own training loop:
+
+    >>> import torch
+    >>> from twoviews.deep.methods import Batch, Setting, find_method
+    >>> method = find_method("simclr")(torch.nn.Flatten(), Setting(width=3 * 8 * 8, channels=3, classes=0))
+    >>> x = torch.rand(16, 3, 8, 8)
+    >>> batch = Batch([x, x.flip(3)], torch.full((16,), -1), 0.0, lambda n: torch.rand(16, n), lambda: x)
+    >>> method(batch).backward()
+    >>> method.head[0].weight.grad.shape
+    torch.Size([256, 192])
+    """
 
     views: list[Tensor]  # each N × C × H × W, normalised
     labels: Tensor  # N; −1 where there is none
@@ -36,6 +55,19 @@ class Method(nn.Module):
     """`forward(batch)` is the loss. The constructor's keyword-only arguments are the method's options.
 
     Their defaults are those of the `fast` preset, and their annotations, from `ranges`, say what is allowed.
+
+    >>> import torch
+    >>> from twoviews.deep.losses import vicreg_loss
+    >>> from twoviews.deep.methods import Method
+    >>> class Mine(Method):
+    ...     def __init__(self, backbone, setting, *, width=64):
+    ...         super().__init__(backbone, setting)
+    ...         self.head = torch.nn.Linear(setting.width, width)
+    ...
+    ...     def forward(self, batch):
+    ...         return vicreg_loss(*(self.head(self.backbone(view)) for view in batch.views[:2]))
+    >>> Mine.options()
+    {'width': 64}
     """
 
     views: ClassVar[str] = "simclr"  # a name for twoviews.images.views.preset_views

@@ -76,13 +76,33 @@ def corrupt(
     index: one whole number an image, by default 0…N−1. With batches of a larger set, pass `ImageSet.index[rows]`.
     resolution: chooses the strengths: those of CIFAR-10-C (32), Tiny-ImageNet-C (64) or ImageNet-C (224), whichever
         is nearest in ratio. By default it is the images' shorter side.
+
+    >>> import twoviews as tv
+    >>> from twoviews.images import corrupt
+    >>> pixels, _ = tv.simulate.images(8)
+    >>> noisy = corrupt(pixels, "gaussian_noise", 3, seed=0)
+    >>> noisy.shape, noisy.dtype
+    ((8, 32, 32, 3), dtype('uint8'))
+    >>> alone = corrupt(pixels[5:6], "gaussian_noise", 3, seed=0, index=[5])  # the same noise in any batch
+    >>> print((alone == noisy[5:6]).all())
+    True
     """
     return Corruption(name, severity, resolution)(images, seed=seed, index=index)
 
 
 @dataclass(frozen=True)
 class Corruption:
-    """A checked name and severity. `Corruption.parse("fog:4")(images, seed=0, index=index)` calls `corrupt`."""
+    """A checked name and severity. Calling it is `corrupt`.
+
+    >>> import twoviews as tv
+    >>> from twoviews.images import Corruption
+    >>> pixels, _ = tv.simulate.images(8)
+    >>> faint = Corruption.parse("contrast:5")
+    >>> faint.name, faint.severity
+    ('contrast', 5)
+    >>> round(pixels.std()), round(faint(pixels).std())
+    (63, 14)
+    """
 
     name: str
     severity: int

@@ -28,7 +28,18 @@ Rows = Sequence[int] | np.ndarray | Tensor | slice
 
 @dataclass(eq=False, repr=False)
 class ImageSet(torch.utils.data.Dataset):
-    """Images of one shape. `names`, `labels` and `index` have one entry an image, in the images' order."""
+    """Images of one shape. `names`, `labels` and `index` have one entry an image, in the images' order.
+
+    >>> import numpy as np
+    >>> import twoviews as tv
+    >>> from twoviews.images import read_images
+    >>> pixels, labels = tv.simulate.images(30)
+    >>> np.savez("shapes.npz", images=pixels, labels=labels)
+    >>> images = read_images("shapes.npz")
+    >>> rings = images.subset(images.labels == images.classes.index("rings"))
+    >>> [tuple(batch.shape) for rows, batch in rings.batches(8)]
+    [(8, 3, 32, 32), (2, 3, 32, 32)]
+    """
 
     names: list[str]  # paths relative to the source, or for arrays "train/17"
     labels: np.ndarray  # int64 places in `classes`; −1 for an image without a label
@@ -116,6 +127,17 @@ def read_images(
     memory: a set of at most so many bytes is held in memory. A larger one is read again for each batch.
 
     Every file is decoded once here. Broken ones are left out, with one DataWarning, and listed in `skipped`.
+
+    >>> from pathlib import Path
+    >>> from PIL import Image
+    >>> import twoviews as tv
+    >>> from twoviews.images import read_images
+    >>> for pixels, label in zip(*tv.simulate.images(3)):
+    ...     Path("shapes", label).mkdir(parents=True)
+    ...     Image.fromarray(pixels).save(f"shapes/{label}/first.png")
+    >>> images = read_images("shapes", size=16, channels=1)
+    >>> images.shape, images.classes, images.names[0]
+    ((1, 16, 16), ['discs', 'rings', 'rods'], 'discs/first.png')
     """
     for name, value in {"limit": limit, "channels": channels, "max_side": max_side}.items():
         if value is not None and not (isinstance(value, Integral) and value >= 1):

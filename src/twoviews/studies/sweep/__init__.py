@@ -34,7 +34,20 @@ def sweep(study: str | Path, out: str | Path, *, overwrite: bool = False, **opti
     The options are `cells`, `set`, `scheduler`, `device` and `dry_run`, which returns the plan and writes nothing.
     A cell that fails does not stop the rest, and is in `summary["failed"]`.
 
-        sweep("study.toml", "fog", set={"seed": [0, 1]}).summary["means"]
+    >>> from pathlib import Path
+    >>> import numpy as np
+    >>> import twoviews as tv
+    >>> pixels, labels = tv.simulate.images(30)
+    >>> np.savez("shapes.npz", images=pixels, labels=labels)
+    >>> _ = Path("study.toml").write_text('''
+    ... data = "shapes.npz"
+    ... method = ["simclr", "vicreg"]
+    ... backbone = "small-cnn"
+    ... readout = false
+    ... ''')
+    >>> run = tv.sweep("study.toml", "grid", set={"steps": 1})
+    >>> [row["method"] for row in run.summary["means"]], run.summary["failed"]
+    (['simclr', 'vicreg'], {})
     """
     require("torch", "deep")
     from twoviews.studies.sweep.report import sweep_result

@@ -18,24 +18,34 @@ from sklearn.preprocessing import StandardScaler
 import twoviews as tv
 from twoviews.tables import read_table
 
-table = read_table(Path(os.environ["TWOVIEWS_DATA"], "singlecell/pbmc_facs_zheng2017.h5ad"))
-counts, y = table.matrix(), table.others["cell_type"].to_numpy()
-scores = {}
-for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(counts, y):
-    preprocess = tv.Preprocess(counts=True, n_genes=1000).fit(counts[train])
-    X = preprocess.transform(counts).toarray()
-    stream = tv.Stream([counts[train]].copy, len(train), 1000, preprocess.transform_chunk)
-    models = {"PCA": PCA(10, svd_solver="covariance_eigh").fit(X[train])}
-    for kind in (tv.JointEmbedding, tv.Reconstruction):
-        models[f"{kind.__name__}, thinning to 0.5"] = kind(10, augment=tv.Thinning(0.5)).fit(stream)
-    for name, model in models.items():
-        Z = model.transform(X)
-        probes = make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000)), KNeighborsClassifier(15)
-        scores.setdefault(name, []).append([probe.fit(Z[train], y[train]).score(Z[test], y[test]) for probe in probes])
 
-print(f"{'':34}linear  15 neighbours  less PCA's")
-for name, folds in scores.items():
-    mean = np.mean(folds, axis=0)
-    print(
-        "{:34}{:.3f}   {:.3f}          {:+.3f} / {:+.3f}".format(name, *mean, *(mean - np.mean(scores["PCA"], axis=0)))
-    )
+def main():
+    table = read_table(Path(os.environ["TWOVIEWS_DATA"], "singlecell/pbmc_facs_zheng2017.h5ad"))
+    counts, y = table.matrix(), table.others["cell_type"].to_numpy()
+    scores = {}
+    for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(counts, y):
+        preprocess = tv.Preprocess(counts=True, n_genes=1000).fit(counts[train])
+        X = preprocess.transform(counts).toarray()
+        stream = tv.Stream([counts[train]].copy, len(train), 1000, preprocess.transform_chunk)
+        models = {"PCA": PCA(10, svd_solver="covariance_eigh").fit(X[train])}
+        for kind in (tv.JointEmbedding, tv.Reconstruction):
+            models[f"{kind.__name__}, thinning to 0.5"] = kind(10, augment=tv.Thinning(0.5)).fit(stream)
+        for name, model in models.items():
+            Z = model.transform(X)
+            probes = make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000)), KNeighborsClassifier(15)
+            scores.setdefault(name, []).append(
+                [probe.fit(Z[train], y[train]).score(Z[test], y[test]) for probe in probes]
+            )
+
+    print(f"{'':34}linear  15 neighbours  less PCA's")
+    for name, folds in scores.items():
+        mean = np.mean(folds, axis=0)
+        print(
+            "{:34}{:.3f}   {:.3f}          {:+.3f} / {:+.3f}".format(
+                name, *mean, *(mean - np.mean(scores["PCA"], axis=0))
+            )
+        )
+
+
+if __name__ == "__main__":
+    main()

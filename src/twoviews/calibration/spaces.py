@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from twoviews.linear.distances import squared_distances
 from twoviews.tables.axis import axis_of
 from twoviews.tables.preprocess import Preprocess
 
@@ -79,20 +80,15 @@ def spaces(number: int, Z: np.ndarray, landmarks: np.ndarray, spectra: bool) -> 
 
 
 def likeness(Z: np.ndarray, landmarks: np.ndarray, width: float) -> np.ndarray:
-    return _matern(_squared_distances(Z, landmarks), width)
+    centre = landmarks.mean(axis=0)
+    return _matern(squared_distances(Z - centre, landmarks - centre), width)
 
 
 def mean_slope(landmarks: np.ndarray, width: float, coefficients: np.ndarray) -> np.ndarray:
     """The gradient of `likeness` @ coefficients, averaged over the landmarks."""
-    pull = 3 / width * np.exp(-np.sqrt(3 * _squared_distances(landmarks, landmarks) / width)) / len(landmarks)
+    centred = landmarks - landmarks.mean(axis=0)
+    pull = 3 / width * np.exp(-np.sqrt(3 * squared_distances(centred, centred) / width)) / len(landmarks)
     return landmarks.T @ (pull.sum(axis=0)[:, None] * coefficients - pull @ coefficients)
-
-
-def _squared_distances(A: np.ndarray, B: np.ndarray) -> np.ndarray:
-    same, centre = A is B, B.mean(axis=0)
-    B = B - centre
-    A = B if same else A - centre
-    return np.maximum(np.einsum("ij,ij->i", A, A)[:, None] + np.einsum("ij,ij->i", B, B) - 2 * A @ B.T, 0)
 
 
 def _matern(squares: np.ndarray, width: float) -> np.ndarray:

@@ -13,8 +13,9 @@ from scipy import sparse
 
 from twoviews.integration.batches import Batches
 from twoviews.integration.matching import Matching
-from twoviews.integration.neighbours import nearest, squared_distances
+from twoviews.integration.neighbours import nearest
 from twoviews.integration.offsets import Clusters
+from twoviews.linear.distances import squared_distances
 
 PROBES = 800  # rows whose neighbours are looked at
 NEIGHBOURS = 15

@@ -17,7 +17,8 @@ from scipy.spatial.distance import squareform
 from sklearn.metrics import pairwise_distances_argmin
 
 from twoviews.integration.batches import Batches
-from twoviews.integration.neighbours import averaging, directions, nearest, own_neighbours, squared_distances, squares
+from twoviews.integration.neighbours import averaging, directions, nearest, own_neighbours
+from twoviews.linear.distances import squared_distances, squares
 
 ROUNDS = 3
 PARTNERS = 3  # among many groups, each is linked with twice as many others

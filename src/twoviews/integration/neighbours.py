@@ -3,18 +3,9 @@
 import numpy as np
 from scipy import sparse
 
+from twoviews.linear.distances import squared_distances, squares
+
 _COLUMN = 2**11 - 1  # leaves a distance good to 1 in 4,000
-
-
-def squared_distances(A: np.ndarray, B: np.ndarray) -> np.ndarray:
-    D = A @ (-2 * B.T)
-    D += squares(A)[:, None]
-    D += squares(B)
-    return np.maximum(D, 0, out=D)
-
-
-def squares(A: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", A, A)
 
 
 def directions(A: np.ndarray) -> np.ndarray:

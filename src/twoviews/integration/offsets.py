@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from twoviews.core.storage import Storable
 from twoviews.integration.batches import Batches, design_of, term_keys
-from twoviews.integration.neighbours import squared_distances
+from twoviews.linear.distances import squared_distances
 
 ROWS_A_CLUSTER, MOST_CLUSTERS = 40, 50
 SHARPNESS = 4.0  # a cluster's weight falls by e to this power over a typical row's squared distance from its centre

@@ -11,7 +11,6 @@ from typing import Any
 from twoviews.core.errors import InputError
 from twoviews.core.files import refuse_existing
 from twoviews.core.folder import RunFolder, files_of
-from twoviews.core.progress import progress
 from twoviews.core.storage import read_header
 from twoviews.core.summary import REPORT, SUMMARY, read_summary
 from twoviews.jobs.options import flag
@@ -51,8 +50,7 @@ class Run:
     def report(self) -> str:
         """The HTML of report.html."""
         if self._page:
-            with progress("Drawing the report"):
-                return self._page()
+            return self._page()
         return (self._stored() / REPORT).read_text(encoding="utf-8")
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:

@@ -1,4 +1,4 @@
-"""The command line. Each public module here defines one command, a function of the module's own name.
+"""The command line. Each name in `_JOBS` is a module here, whose function of the same name is the command.
 
 Command modules import what they need inside that function, so that `--help` starts at once.
 """
@@ -8,7 +8,6 @@ import gc
 import importlib
 import io
 import logging
-import pkgutil
 import sys
 import warnings
 from collections.abc import Sequence
@@ -18,16 +17,25 @@ import typer
 from twoviews.core.errors import ON_COMMAND_LINE, DataWarning, InputError
 from twoviews.core.progress import LOG, note
 
+_JOBS = {
+    "Start here": ["demo"],
+    "Tables, spectra and cells": ["fit", "correct", "calibrate"],
+    "Images": ["train", "corrupt"],
+    "Apply a run to new data": ["embed", "predict", "evaluate"],
+    "Compare methods": ["diagnose", "sweep", "reproduce"],
+}
+
 app = typer.Typer(
-    help="Embed noisy, unlabelled data: keep the sample, drop the instrument.",
+    help="Keep the sample, drop the instrument: embed, correct or calibrate noisy data.\n\n"
+    "A command writes its results as a folder, called a run. `twoviews COMMAND --help` lists the options.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode="markdown",
 )
-for _module in pkgutil.iter_modules(__path__):
-    if not _module.name.startswith("_"):
-        app.command(_module.name)(getattr(importlib.import_module(f"{__name__}.{_module.name}"), _module.name))
+for _job, _names in _JOBS.items():
+    for _name in _names:
+        app.command(_name, rich_help_panel=_job)(getattr(importlib.import_module(f"{__name__}.{_name}"), _name))
 
 
 class _Messages(logging.StreamHandler):

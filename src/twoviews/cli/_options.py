@@ -13,11 +13,16 @@ from twoviews.core.errors import InputError
 from twoviews.jobs.options import Options, flag
 
 Command = Callable[..., None]
+# The order of the panels in a command's help. Any other comes first.
+_PANELS = ["Nuisance", "Correction", "Columns", "Model", "Preprocessing", "File", "Images"]
+_PANELS += ["For linear and spectral", "Training runs"]
 
 
 def takes(group: type[Options], *without: str) -> Callable[[Command], Command]:
     """The command receives them in its `**options`, with None for those not given, and lists as one text."""
-    added = [_parameter(group, each) for each in fields(group) if each.name not in without]
+    places = {panel: place for place, panel in enumerate(_PANELS)}
+    ordered = sorted(fields(group), key=lambda each: places.get(_panel(group, each), -1))
+    added = [_parameter(group, each) for each in ordered if each.name not in without]
     lists = [each.name for each in fields(group) if each.default == () and each.name not in without]
 
     def decorate(command: Command) -> Command:
@@ -38,11 +43,15 @@ def one_or_several(paths: list[Any], images: bool = False) -> Any:
     return paths if len(paths) > 1 else paths[0]
 
 
+def _panel(group: type[Options], field: Field[Any]) -> str:
+    return next(str(base.__doc__) for base in group.__mro__ if field.name in inspect.get_annotations(base))
+
+
 def _parameter(group: type[Options], field: Field[Any]) -> inspect.Parameter:
     declared, name = () if field.default == () else {field.type, *get_args(field.type)}, flag(field.name)
     kind: Any = next((each for each in (str, bool, int, float, Path) if each in declared), list[str])
     flags = field.metadata["flags"] or [f"{name}/--no-{name[2:]}" if kind is bool and field.default is None else name]
-    panel = next(base.__doc__ for base in group.__mro__ if field.name in inspect.get_annotations(base))
+    panel = _panel(group, field)
     about = {"help": field.metadata["help"], "metavar": field.metadata["metavar"], "rich_help_panel": panel}
     annotation = Annotated[kind | None, typer.Option(*flags, **about, show_default=False)]
     return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

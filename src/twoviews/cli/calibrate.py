@@ -13,12 +13,17 @@ def calibrate(
     data: Annotated[
         list[Path], typer.Argument(help="A table of spectra or other features, or one for each instrument.")
     ],
-    out: Annotated[Path, typer.Option(metavar="RUN", help="The folder to write.")],
+    out: Annotated[Path, typer.Option(metavar="RUN", help="The folder for the calibration and report.html.")],
     overwrite: Overwrite = False,
     json: Json = False,
     **options: Any,
 ) -> None:
-    """Learn to predict reference values, on every instrument in the data. It chooses its own settings."""
+    """Learn to predict reference values, such as protein, on every instrument in the data.
+
+    It chooses its own settings, and `twoviews predict` applies it to new rows. For example:
+
+    `twoviews calibrate demo/spectra.csv --target protein --replicates sample --batch-key instrument --out calibration`
+    """
     from twoviews.calibration.verdict import score_rows
     from twoviews.jobs import calibrate as job
 

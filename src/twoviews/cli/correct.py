@@ -10,13 +10,18 @@ from twoviews.jobs.correct_options import CorrectOptions
 
 @takes(CorrectOptions, "label")
 def correct(
-    data: Annotated[list[Path], typer.Argument(metavar="TABLE...", help="One table or several: CSV, xlsx, Parquet…")],
-    out: Annotated[Path, typer.Option(metavar="RUN", help="The folder to write.")],
+    data: Annotated[list[Path], typer.Argument(help="Tables with a row for each injection: CSV, xlsx, Parquet…")],
+    out: Annotated[Path, typer.Option(metavar="RUN", help="The folder for the corrected table and report.html.")],
     overwrite: Overwrite = False,
     json: Json = False,
     **options: Any,
 ) -> None:
-    """Give a table back without its batches and drift, fit for statistics, with a report that checks it."""
+    """Give a table back without its batch effects and drift, ready for statistics.
+
+    The report tests on your own data whether real effects survive. For example:
+
+    `twoviews correct demo/assay.csv --batch-key batch --order order --qc kind=qc --protect group --out corrected`
+    """
     from twoviews.jobs import correct as job
 
     summary = job.correct(one_or_several(data), out, overwrite=overwrite, **options).summary

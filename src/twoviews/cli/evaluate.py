@@ -10,25 +10,41 @@ from twoviews.jobs.options import FileOptions
 
 @takes(FileOptions, "metadata")
 def evaluate(
-    run: Annotated[Path, typer.Argument(help="The folder of a run, from fit or train.")],
-    data: Annotated[list[str], typer.Argument(help="Labelled images, or tables.")],
-    label: Annotated[str | None, typer.Option(metavar="COL", help="The column of labels.")] = None,
-    metadata: Annotated[Path | None, typer.Option(help="A sample sheet that holds the labels.")] = None,
+    run: Annotated[Path, typer.Argument(help="The folder of a run, from fit, correct, calibrate or train.")],
+    data: Annotated[list[str], typer.Argument(help="Tables, or a folder of labelled images.")],
+    label: Annotated[
+        str | None, typer.Option(metavar="COL", help="The column of labels. By default, the run's.")
+    ] = None,
+    metadata: Annotated[
+        Path | None, typer.Option(metavar="SHEET", help="A sample sheet that holds the labels.")
+    ] = None,
     replicates: Annotated[
-        str | None, typer.Option(metavar="COL", help="The column of items. An item is never split between folds.")
+        str | None, typer.Option(metavar="COL", help="The sample's id. A sample's rows are held out together.")
     ] = None,
     corruption: Annotated[
-        str | None, typer.Option(help="Images: also score under this, such as fog:5. By default the run's own.")
+        str | None,
+        typer.Option(
+            metavar="NOISE", help="Images: also score under this noise, such as fog:5. By default the run's own."
+        ),
     ] = None,
     probe_on: Annotated[
-        str | None, typer.Option(help="Images: fit the probe on clean or corrupted ones. By default as trained.")
+        str | None,
+        typer.Option(
+            metavar="clean|corrupted", help="Images: fit the probe on clean or corrupted ones. By default as trained."
+        ),
     ] = None,
-    limit: Annotated[int | None, typer.Option(help="Images: use only so many of each split.")] = None,
-    device: Annotated[str, typer.Option(help="Images: auto, cpu, cuda, cuda:N or mps.")] = "auto",
+    limit: Annotated[int | None, typer.Option(metavar="N", help="Images: use only so many of each split.")] = None,
+    device: Annotated[str, typer.Option(metavar="NAME", help="Images: auto, cpu, cuda, cuda:N or mps.")] = "auto",
     json: Json = False,
     **of_files: Any,
 ) -> None:
-    """Score a run's embedding with a linear probe and nearest neighbours, on data that they were not fitted to."""
+    """Score a run on new data whose labels or reference values you know.
+
+    An embedding is scored by how well a linear model (the probe) and nearest neighbours predict the label. A
+    calibration is scored by its errors, and a correction by its checks on the new batch. For example:
+
+    `twoviews evaluate run demo/new_spectra.csv`
+    """
     options = {name: value for name, value in locals().items() if name not in ("run", "data", "json", "of_files")}
     options |= FileOptions.of(of_files).given()
 

@@ -10,13 +10,23 @@ from twoviews.jobs.options import FitOptions
 
 @takes(FitOptions)
 def fit(
-    data: Annotated[list[Path], typer.Argument(help="Tables: CSV, xlsx, h5ad, spectra… With --backbone, images.")],
-    out: Annotated[Path, typer.Option(metavar="RUN", help="The folder to write.")],
+    data: Annotated[
+        list[Path],
+        typer.Argument(
+            help="Tables with a row for each measurement: CSV, xlsx, h5ad, spectra… With --backbone, images."
+        ),
+    ],
+    out: Annotated[Path, typer.Option(metavar="RUN", help="The folder for embedding.csv, report.html and the model.")],
     overwrite: Overwrite = False,
     json: Json = False,
     **options: Any,
 ) -> None:
-    """Fit an embedding that keeps the sample and drops the nuisance, and write it with a report."""
+    """Give each row a few coordinates, as PCA does, but without the instrument or the batch.
+
+    Say what the nuisance is with at least one option under Nuisance, or else the result is PCA. For example:
+
+    `twoviews fit demo/spectra.csv --replicates sample --label protein --ignore instrument --out run`
+    """
     from twoviews.jobs import fit as job
     from twoviews.jobs.scoring import score_rows
 

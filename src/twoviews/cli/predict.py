@@ -11,12 +11,17 @@ from twoviews.jobs.options import FileOptions
 @takes(FileOptions)
 def predict(
     run: Annotated[Path, typer.Argument(help="The folder that calibrate wrote.")],
-    data: Annotated[list[Path], typer.Argument(help="New rows. Spectra may be on another grid.")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Ends in .csv, .tsv, .xlsx or .parquet.")],
+    data: Annotated[list[Path], typer.Argument(help="Tables of new rows. Spectra may have other wavelengths.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write: .csv, .tsv, .xlsx or .parquet.")],
     overwrite: Overwrite = False,
     **options: Any,
 ) -> None:
-    """Give each new row its value, a 95% interval, and a flag if it is unlike the calibration."""
+    """Predict reference values for new rows, by a run of calibrate.
+
+    Each row gets its value, a 95% interval, and a flag if it is unlike the calibration. For example:
+
+    `twoviews predict calibration demo/new_spectra.csv --out predicted.csv`
+    """
     from twoviews.jobs import predict as job
 
     job.predict(run, one_or_several(data), out, overwrite=overwrite, **options)

@@ -17,7 +17,7 @@ def reproduce(
     json: Json = False,
     **options: Any,
 ) -> None:
-    """Repeat an experiment of the two papers.
+    """Repeat an experiment from the two papers that twoviews implements.
 
     **linear**: how much alignment supervised learning, joint embedding and reconstruction need to ignore noise.
 

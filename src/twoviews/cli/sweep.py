@@ -11,7 +11,9 @@ from twoviews.studies.options import TrainingOptions
 
 @takes(TrainingOptions)
 def sweep(
-    study: Annotated[Path, typer.Argument(help="A TOML file of data and train's settings. A list is an axis.")],
+    study: Annotated[
+        Path, typer.Argument(help="A TOML file of `data` and train's settings. Each list is an axis of the grid.")
+    ],
     out: Annotated[Path, typer.Option(help="The folder for results.csv, report.html and the runs.")],
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace another study's tables and report.")] = False,
     json: Json = False,

@@ -10,9 +10,9 @@ from twoviews.jobs.options import Names, TableOptions, option
 class CalibrateOptions(TableOptions):
     """Calibration"""
 
-    target: Names = option((), "The columns of reference values. Rows may lack them.", "COL,COL")
-    classes: bool | None = option(None, "Whether numbers in the targets name classes. They do if they count 1, 2, 3…")
-    keep_suspects: bool = option(False, "Name broken spectra and gross reference values, but do not leave them out.")
+    target: Names = option((), "Required: the columns to predict, such as protein. Some rows may be empty.", "COL,COL")
+    classes: bool | None = option(None, "Whether a target's numbers name classes. By default, if they count 1, 2, 3…")
+    keep_suspects: bool = option(False, "Keep broken spectra and wild reference values, which are otherwise left out.")
     standardize: bool | None = option(None, "Scale columns to variance 1. Off for spectra; else both are tried.")
     seed: int = option(0, "Seeds the folds.", "N", least=0)
 

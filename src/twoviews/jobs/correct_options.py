@@ -11,9 +11,13 @@ from twoviews.jobs.options import ColumnOptions, FileOptions, NuisanceOptions, o
 class CorrectOptions(FileOptions, ColumnOptions, NuisanceOptions):
     """Correction"""
 
-    validate: str | None = option(None, "Rows that are never fitted, to score the result on.", "COL=VALUE")
-    scale: str | None = option(None, "Intensities or logarithms. Told from the values by default.", "raw|log")
-    like: str | Any = option(None, "Correct on to the scale of this earlier run.", "RUN")
+    validate: str | None = option(
+        None, "Rows that only score the result, such as a second QC: kind=check.", "COL=VALUE"
+    )
+    scale: str | None = option(
+        None, "Whether the values are intensities or logarithms. By default, told from them.", "raw|log"
+    )
+    like: str | Any = option(None, "Put a later batch on the scale of this earlier run, with its options.", "RUN")
     check: bool | None = option(None, "Test the correction on held-out rows and planted effects. On by default.")
 
     def __post_init__(self) -> None:

@@ -93,24 +93,32 @@ class Options:
 class FileOptions(Options):
     """File"""
 
-    metadata: Path | None = option(None, "A sample sheet, joined by id.", "SHEET")
-    transpose: bool | None = option(None, "The samples are in the columns.")
-    samples: Names = option((), "The columns that are samples, where the file leaves doubt.", "GLOB,GLOB")
-    missing: Names = option((), "More marks of a missing cell, such as 0,'<LOD'.", "MARK,MARK")
-    sheet: str | None = option(None, "The sheet, npz array or h5ad layer.", "NAME", "--sheet", "--layer")
-    header_row: int | None = option(None, "The row of column names; 0 if there is none.", "N", least=0)
+    metadata: Path | None = option(None, "A second table with more columns for each sample, joined by id.", "SHEET")
+    transpose: bool | None = option(None, "Each sample is a column, not a row. By default, told from the file.")
+    samples: Names = option((), "With samples in columns: which those are, such as `'S*,QC*'`.", "GLOB,GLOB")
+    missing: Names = option((), "More values that mean a missing cell, such as 0,-99.", "MARK,MARK")
+    sheet: str | None = option(None, "The Excel sheet, npz array or h5ad layer to read.", "NAME", "--sheet", "--layer")
+    header_row: int | None = option(None, "The row of column names, counted from 1; 0 if there is none.", "N", least=0)
     decimal: str | None = option(None, "The decimal mark, where the file leaves it in doubt.", ".|,")
-    encoding: str = option("utf-8-sig", "Of a text file, if not UTF-8.", "NAME")
+    encoding: str = option("utf-8-sig", "The encoding of a text file that is not UTF-8, such as cp1252.", "NAME")
 
 
 @dataclass(frozen=True, kw_only=True)
 class EmbedOptions(FileOptions):
     """Output"""
 
-    corrected: bool = option(False, "Write the features with the nuisance taken out, not z1…zk.")
-    flag_unusual: bool = option(False, "Add Hotelling's T², the residual, and whether either is too large.")
-    batch_key: Names = option((), "Map each of these batches on to the fitted rows. The run's by default.", "COL,COL")
-    label: str | None = option(None, "Transfer this column of the fitted rows, and flag kinds that they lack.", "COL")
+    corrected: bool = option(False, "Write the features as the embedding predicts them, in place of z1…zk.")
+    flag_unusual: bool = option(
+        False, "Add each row's distance within the embedding (t2) and from it (residual), and a flag."
+    )
+    batch_key: Names = option(
+        (),
+        "The new rows' batches, each of which is aligned with the fitted rows. By default, the run's columns.",
+        "COL,COL",
+    )
+    label: str | None = option(
+        None, "Predict this column, such as a cell type, from the nearest fitted rows, and flag new types.", "COL"
+    )
     device: str = option("auto", "For images: auto, cpu, cuda, cuda:N or mps.", "NAME")
 
 
@@ -118,22 +126,34 @@ class EmbedOptions(FileOptions):
 class ColumnOptions(Options):
     """Columns"""
 
-    label: str | None = option(None, "A column to score the result on.", "COL")
-    ignore: Names = option((), "Columns that are not features.", "GLOB,GLOB")
-    features: str | None = option(None, "The range of feature columns.", "FIRST:LAST")
+    label: str | None = option(
+        None, "A known class or quantity, to score and colour the result. It is not fitted.", "COL"
+    )
+    ignore: Names = option((), "Numeric columns that are not measurements, such as `'id,time*'`.", "GLOB,GLOB")
+    features: str | None = option(
+        None,
+        "The first and last column of measurements, such as 1100:2500. By default, all numeric ones.",
+        "FIRST:LAST",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class NuisanceOptions(Options):
     """Nuisance"""
 
-    replicates: Names = option((), "Rows that agree in these measure one item.", "COL,COL")
-    replicates_pattern: str | None = option(None, "The part of an id that replicates share.", "REGEX")
-    batch_key: Names = option((), "Rows that agree in these are one batch.", "COL,COL")
-    order: str | None = option(None, "The run order, for drift: injection numbers, or times.", "COL")
-    qc: str | None = option(None, "The injections of a pooled QC.", "COL=VALUE")
-    background: str | None = option(None, "The rows that hold nuisance only.", "COL=VALUE")
-    protect: Names = option((), "Groups or quantities whose effect must stay.", "COL,COL")
+    replicates: Names = option((), "The sample's id: rows with the same one measure the same thing.", "COL,COL")
+    replicates_pattern: str | None = option(
+        None, "The part of that id which replicates share: `'^(.+)_'` for mouse3_1 and mouse3_2.", "REGEX"
+    )
+    batch_key: Names = option((), "The column of the batch, plate, day or instrument.", "COL,COL")
+    order: str | None = option(
+        None, "The column of the run order, to remove drift: injection numbers, or times.", "COL"
+    )
+    qc: str | None = option(None, "The rows of a pooled quality control, such as kind=qc.", "COL=VALUE")
+    background: str | None = option(
+        None, "The rows of blanks, which hold only nuisance, such as kind=blank.", "COL=VALUE"
+    )
+    protect: Names = option((), "Columns whose effect must stay, such as the treatment.", "COL,COL")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -157,13 +177,20 @@ class PreprocessOptions(Options):
     """Preprocessing"""
 
     preprocess: Names = option(
-        (), "In order: log2, log10, arcsinh, median, pqn; for spectra snv, msc, emsc, baseline, savgol:15:2:1.", "STEPS"
+        (),
+        "Steps in order, such as snv,savgol:15:2:1. For intensities: log2, log10, arcsinh, median, pqn. "
+        "For spectra: snv, msc, emsc, baseline, savgol:WINDOW:ORDER:DERIVATIVE.",
+        "STEPS",
     )
-    fill: str | None = option(None, "Missing cells: estimate from the row, low as for non-detects, or mean.", "HOW")
-    max_missing: float | None = option(None, "Drop the features that lack more than this share of values.", "SHARE")
+    fill: str | None = option(
+        None, "How to fill missing cells: `estimate` from the rest of the row, `low` for non-detects, or `mean`.", "HOW"
+    )
+    max_missing: float | None = option(
+        None, "Drop features that lack more than this share of values, such as 0.2.", "SHARE"
+    )
     standardize: bool | None = option(None, "Scale columns to variance 1. On, except for counts.")
-    counts: bool = option(False, "Normalise counts to the median depth, and take log1p.")
-    genes: int | None = option(None, "With --counts, keep the N most variable; 2,000 by default.", "N")
+    counts: bool = option(False, "The values are raw counts: scale rows to the median total, and take log1p.")
+    genes: int | None = option(None, "With --counts, keep the N most variable genes: 2,000 by default.", "N")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -178,17 +205,28 @@ class PreprocessOptions(Options):
 class ModelOptions(Options):
     """Model"""
 
-    method: str = option("auto", f"{', '.join(METHODS)}. auto follows the diagnosis.", "NAME")
-    diagnose: bool | None = option(None, "Compare the methods on held-out items. On for tables, off for images.")
+    method: str = option(
+        "auto", f"{', '.join(METHODS)}. The default, auto, takes the best on held-out samples.", "NAME"
+    )
+    diagnose: bool | None = option(None, "Compare the methods on held-out samples. On for tables, off for images.")
     components: int | None = option(
-        None, "Dimensions: 8 by default, 64 for images.", "N", "-k", "--components", least=1
+        None, "The number of coordinates: 8 by default, 64 for images.", "N", "-k", "--components", least=1
     )
     match: int | None = option(
-        None, f"Neighbours matched across batches: {NEIGHBOURS}, or 0 with replicates.", "N", least=0
+        None,
+        f"How many similar rows of other batches stand in for replicates: {NEIGHBOURS}, or 0 if there are real ones.",
+        "N",
+        least=0,
     )
-    augment: Names = option((), "mask:SHARE, gaussian:VARIANCE or thin:SHARE.", "NAME:X")
-    alignment: float | str = option("auto", "α, the weight of the nuisance. Chosen by default.", "X")
-    shrinkage: float | str = option("auto", "λ, isotropic noise. Chosen by default.", "X")
+    augment: Names = option(
+        (), "Simulated noise to ignore: mask:SHARE, gaussian:VARIANCE, or for counts thin:SHARE.", "NAME:X"
+    )
+    alignment: float | str = option(
+        "auto", "α: how hard to remove the nuisance. By default, chosen from the data.", "X"
+    )
+    shrinkage: float | str = option(
+        "auto", "λ: a larger one guards against overfitting. By default, chosen from the data.", "X"
+    )
     seed: int = option(0, "Seeds the folds and the sampled views.", "N", least=0)
 
     def __post_init__(self) -> None:
@@ -208,7 +246,9 @@ class BackboneOptions(Options):
     backbone: str | None = option(None, "Fit on this frozen network's features, such as resnet18.", "NAME")
     pretrained: bool = option(False, "Download the backbone's public weights.")
     init: Path | None = option(None, "Take the backbone's weights from this run or file.")
-    inject: str | None = option(None, "Pair each image with a noisy copy, such as fog:3.", "NOISE")
+    inject: str | None = option(
+        None, "The noise to ignore, such as fog:3. Each image is paired with a noisy copy.", "NOISE"
+    )
     limit: int | None = option(None, "Use only so many images.", "N")
     device: str = option("auto", "auto, cpu, cuda, cuda:N or mps.", "NAME")
 
@@ -223,7 +263,9 @@ class EmbeddingOptions(TableOptions, ModelOptions):
     """Model"""
 
     batches: str | None = option(
-        None, "matched corrects by the populations that batches share; means takes out all that differs.", "HOW"
+        None,
+        "With --batch-key: `matched` aligns the populations that batches share; `means` removes all that differs.",
+        "HOW",
     )
     scheduler: str | None = option(None, "A Dask scheduler whose workers share the fit.", "ADDRESS")
 

@@ -14,30 +14,36 @@ MOST_DRAWS = 1000
 class TrainingOptions(Options):
     """Training runs"""
 
-    cells: Path | None = option(None, "Keep the runs here, to share them between studies. OUT/cells by default.")
-    set: list[str] | None = option(None, "Replace a key of the study.", "NAME=VALUE")  # in Python also a dict
+    cells: Path | None = option(
+        None, "Keep the runs here, to share them between studies. OUT/cells by default.", "FOLDER"
+    )
+    set: list[str] | None = option(
+        None, "Replace a setting of the study, such as steps=100.", "NAME=VALUE"
+    )  # or a dict
     scheduler: str | None = option(None, "Train on this Dask cluster.", "ADDRESS")
-    device: str = option("auto", "auto, cpu, cuda, cuda:N or mps.")
+    device: str = option("auto", "auto, cpu, cuda, cuda:N or mps.", "NAME")
     dry_run: bool = option(False, "Print the plan and the expected time, and stop.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class DrawOptions(Options):
-    """linear and spectral"""
+    """For linear and spectral"""
 
     datasets: Names = option((), "For linear: some of mnist,fashion_mnist,kmnist,pbmc_facs. By default, all.", "A,B")
-    draws: int | None = option(None, "Random draws to take medians over. 20 by default.", least=1)
-    seed: int | None = option(None, "The seed of those draws. 0 by default.", least=0)
+    draws: int | None = option(None, "Random draws to take medians over. 20 by default.", "N", least=1)
+    seed: int | None = option(None, "The seed of those draws. 0 by default.", "N", least=0)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReproduceOptions(TrainingOptions, DrawOptions):
     """Experiment"""
 
-    data: Path | None = option(None, "The folder that holds the datasets. By default TWOVIEWS_DATA, or else data.")
-    scale: str | None = option(None, "For the sweeps: small (the default) suits a laptop; paper is as published.")
+    data: Path | None = option(None, "Holds the datasets. By default $TWOVIEWS_DATA, or else ./data.", "FOLDER")
+    scale: str | None = option(
+        None, "For the last three: small (the default) suits a laptop; paper is as published.", "small|paper"
+    )
     photos: Path | None = option(
-        None, "For paradigms: labelled photos for the public encoders. DATA/flower_photos by default."
+        None, "For paradigms: labelled photos for the public encoders. DATA/flower_photos by default.", "FOLDER"
     )
 
     def __post_init__(self) -> None:

@@ -4,6 +4,7 @@ import ast
 import dataclasses
 import functools
 import inspect
+import json
 import pkgutil
 import re
 import textwrap
@@ -123,7 +124,8 @@ def prose(docstring: str) -> str:
         if paragraph.lstrip().startswith(">>> "):
             paragraph = code(paragraph.strip(), "pycon")
         else:
-            paragraph = re.sub(r"^([\w*]+(?:, [\w*]+)*) : ", r"- `\1`: ", paragraph, flags=re.MULTILINE)
+            listed, count = re.subn(r"^([\w*]+(?:, [\w*]+)*) : ", r"- `\1`: ", paragraph, flags=re.MULTILINE)
+            paragraph = re.sub(r"\n +", " ", listed) if count else paragraph
         paragraphs.append(paragraph)
     return "\n\n".join(paragraphs)
 
@@ -134,7 +136,7 @@ def table(header: list[str], rows: list[list[str]]) -> str:
 
 def method_options() -> str:
     rows = [
-        [f"`{name}`", ", ".join(f"`{key}={value}`" for key, value in defaults.items())]
+        [f"`{name}`", ", ".join(f"`{key}={json.dumps(value)}`" for key, value in defaults.items())]
         for name in NAMES
         if (defaults := find_method(name).options())
     ]

@@ -21,6 +21,7 @@ from twoviews.deep.methods import NAMES, find_method
 
 ROOT = Path(__file__).parent.parent
 LISTED = re.compile(r"^- `(twoviews[\w.]*)`$", re.MULTILINE)
+ARGUMENT = re.compile(r"^([a-z_*]\w*(?:, \w+)*) ?: ", re.MULTILINE)
 
 
 def on_files(files: Any, config: Any) -> None:
@@ -84,12 +85,16 @@ def entry(name: str) -> str:
     parts.append(prose(described(value)))
     for own, member in members(value).items() if inspect.isclass(value) else ():
         call = signature(member) if callable(member) else ""
-        parts += [f"### `{value.__name__}.{own}`", code(own + call) * bool(call), prose(inspect.getdoc(member) or "")]
+        parts += [
+            f"### `{value.__name__}.{own}`",
+            code(own + call) * bool(call),
+            prose(inspect.cleandoc(member.__doc__ or "")),
+        ]
     return "\n\n".join(parts)
 
 
 def members(kind: type) -> dict[str, Any]:
-    """The public methods and properties that twoviews defines for the class or its bases, and scikit-learn does not."""
+    """The public methods and properties that twoviews defines for the class or its bases."""
     bases = [base for base in kind.__mro__ if base.__module__.startswith("twoviews")]
     names = dict.fromkeys(name for base in bases for name in vars(base) if not name.startswith("_"))
     found = {name: getattr(kind, name, None) for name in names if not re.fullmatch(r"set_\w+_request", name)}
@@ -101,7 +106,8 @@ def signature(value: Any) -> str:
     if inspect.isclass(value) and issubclass(value, Exception):
         return "(message)"
     taken = [each for each in inspect.signature(value).parameters.values() if each.name != "self"]
-    return str(inspect.Signature([each.replace(annotation=each.empty) for each in taken]))
+    text = str(inspect.Signature([each.replace(annotation=each.empty) for each in taken]))
+    return re.sub(r"<function .*? at \w+>", "...", text)
 
 
 def fields(kind: type) -> str:
@@ -123,9 +129,11 @@ def prose(docstring: str) -> str:
     for paragraph in re.sub(r"^(?=>>> )", "\n", text, count=1, flags=re.MULTILINE).split("\n\n"):
         if paragraph.lstrip().startswith(">>> "):
             paragraph = code(paragraph.strip(), "pycon")
-        else:
-            listed, count = re.subn(r"^([\w*]+(?:, [\w*]+)*) : ", r"- `\1`: ", paragraph, flags=re.MULTILINE)
-            paragraph = re.sub(r"\n +", " ", listed) if count else paragraph
+        elif re.fullmatch(r"`twoviews [^`]*`", paragraph):
+            paragraph = code(paragraph.strip("`"), "sh")
+        elif len(ARGUMENT.findall(paragraph)) > 1:
+            paragraph = re.sub(r"(?<=[\w\"])\n +(?=[A-Z][a-z]* )", ". ", paragraph)  # a type, and its text below it
+            paragraph = re.sub(r"\n +", " ", ARGUMENT.sub(r"- `\1`: ", paragraph))
         paragraphs.append(paragraph)
     return "\n\n".join(paragraphs)
 
@@ -150,4 +158,6 @@ def options(name: str, command: Any) -> str:
         if each.param_type_name == "option":
             words = f"{', '.join([*each.opts, *each.secondary_opts])} {each.metavar or ''}".strip()
         rows.append([f"`{words}`", (each.help or "").replace("<", "&lt;").replace("|", "&#124;")])
-    return "\n\n".join([f"## `twoviews {name}`", inspect.cleandoc(command.help), table(["Option", "Meaning"], rows)])
+    return "\n\n".join(
+        [f"## `twoviews {name}`", prose(inspect.cleandoc(command.help)), table(["Option", "Meaning"], rows)]
+    )

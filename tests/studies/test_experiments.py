@@ -1,5 +1,6 @@
 import itertools
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -161,6 +162,12 @@ def test_paradigms_probes_public_encoders_once_or_says_that_it_could_not(cli, st
     assert "not measured" not in set(pd.read_csv(out / "claims.csv").verdict[len(claims) :])
     assert "trained on clean images" in (out / "report.html").read_text()
     assert "Probing" not in cli(*command).err
+    next(out.glob("cells/public_*.json")).write_text('{"format_version": 1, "sco')
+    assert cli(*command).err.count("Probing") == 1
+
+
+def test_stored_scores_of_a_public_encoder_still_open():
+    assert public.read_scores(Path(__file__).parents[1] / "formats/sweep-1/public.json") == {"hits": "1101"}
 
 
 @pytest.mark.parametrize(

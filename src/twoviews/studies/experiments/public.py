@@ -4,14 +4,12 @@ Unlike the paper's networks, these were trained on clean images.
 """
 
 import functools
-import json
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from twoviews.core.errors import InputError
-from twoviews.core.files import refuse_newer, write_text
 from twoviews.core.progress import note
 from twoviews.deep.device import choose_device
 from twoviews.deep.encoder import Encoder
@@ -23,7 +21,7 @@ from twoviews.studies.experiments.claims import NAMES, Accuracies, Claim
 from twoviews.studies.result import Topic
 from twoviews.studies.sweep.cells import short_hash
 from twoviews.studies.sweep.survey import survey
-from twoviews.studies.sweep.work import FORMAT_VERSION
+from twoviews.studies.sweep.work import read_scores, write_scores
 
 ENCODERS = {"mae": "facebook/vit-mae-base", "dino": "timm/vit_base_patch16_224.dino"}
 CORRUPTIONS, SEVERITIES = ("pixelate", "gaussian_noise", "zoom_blur"), (1, 5)
@@ -58,7 +56,7 @@ def measure(photos: Path, store: Path, device: str) -> pd.DataFrame:
         for name in CORRUPTIONS:
             for severity in SEVERITIES:
                 path = store / f"public_{method}_{name}-{severity}_{short_hash([digest, backbone, SIZE])}.json"
-                if not path.exists():
+                if not (hits := (read_scores(path) or {}).get("hits")):
                     note(f"Probing {backbone} under {name} {severity}.")
                     found = accuracies(
                         encoder(backbone),
@@ -71,11 +69,7 @@ def measure(photos: Path, store: Path, device: str) -> pd.DataFrame:
                         clean=False,
                         each=True,
                     )
-                    scores = {"hits": found["scores"]["corrupted"]["each"]}
-                    write_text(path, json.dumps({"format_version": FORMAT_VERSION, "kind": "scores", "scores": scores}))
-                stored = json.loads(path.read_text(encoding="utf-8"))
-                refuse_newer(path, stored["format_version"], FORMAT_VERSION)
-                hits = stored["scores"]["hits"]
+                    write_scores(path, {"hits": (hits := found["scores"]["corrupted"]["each"])})
                 cell = {"method": method, "backbone": backbone, "corruption": name, "severity": severity}
                 rows.append(cell | {"accuracy": hits.count("1") / len(hits), "test_images": len(hits), "hits": hits})
     return pd.DataFrame(rows).assign(inject="none", accuracy_clean=np.nan)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import threading
+from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
@@ -34,9 +35,8 @@ def attempt(cell: Cell, device: str) -> str | None:
                     cell.data, cell.folder, device=device, report=deep_report, progress=progress, **cell.settings
                 )
             if stored_scores(cell) is None:
-                about = {"format_version": FORMAT_VERSION, "kind": "scores", "run": _run_digest(cell)}
-                stored = about | {"evaluate": cell.scoring, "scores": _score(cell, device)}
-                write_text(cell.folder.parent / cell.key, json.dumps(stored, indent=2) + "\n")
+                about = {"run": _run_digest(cell), "evaluate": cell.scoring}
+                write_scores(cell.folder.parent / cell.key, _score(cell, device), **about)
     except Exception as error:
         return reason(error)
     return None
@@ -53,11 +53,21 @@ def reason(error: BaseException) -> str:
 
 def stored_scores(cell: Cell) -> Scores | None:
     """None unless the cell is trained, and these are the scores of that very run."""
-    path = cell.folder.parent / cell.key
+    trained = (cell.folder / SUMMARY).is_file()
+    return read_scores(cell.folder.parent / cell.key, _run_digest(cell)) if trained else None
+
+
+def write_scores(path: Path, scores: Scores, **about: Any) -> None:
+    stored = {"format_version": FORMAT_VERSION, "kind": "scores", **about, "scores": scores}
+    write_text(path, json.dumps(stored, indent=2) + "\n")
+
+
+def read_scores(path: Path, run: str | None = None) -> Scores | None:
+    """None if the file is missing or damaged, or holds the scores of another run."""
     try:
         stored = json.loads(path.read_text(encoding="utf-8"))
         refuse_newer(path, stored["format_version"], FORMAT_VERSION)
-        return dict(stored["scores"]) if stored["run"] == _run_digest(cell) else None
+        return dict(stored["scores"]) if stored.get("run") == run else None
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError):

@@ -15,7 +15,7 @@ from twoviews.deep import device as devices
 from twoviews.deep.methods import NAMES
 from twoviews.deep.methods.simclr import SimCLR
 from twoviews.deep.networks.backbones import Backbone
-from twoviews.deep.networks.cnns import _quarters
+from twoviews.deep.networks.pooling import quarters
 from twoviews.deep.networks.readout import Readout
 from twoviews.deep.training import presets, session
 from twoviews.deep.training.loop import Trainer
@@ -74,7 +74,7 @@ def test_the_readout_is_fitted_and_applied_on_a_device(monkeypatch):
 @pytest.mark.parametrize("sides", [(7, 4), (1, 2), (3, 5)])
 def test_quarters_are_adaptive_pooling(sides):
     x = torch.randn(2, 3, *sides)
-    torch.testing.assert_close(_quarters(x), torch.nn.functional.adaptive_avg_pool2d(x, 2))
+    torch.testing.assert_close(quarters(x), torch.nn.functional.adaptive_avg_pool2d(x, 2))
 
 
 def test_a_gpu_gets_the_stem_and_the_readout_on_a_network_that_its_memory_holds():

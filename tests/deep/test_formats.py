@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import twoviews as tv
 from twoviews.deep import train
@@ -30,3 +31,13 @@ def test_stored_runs_give_the_same_numbers_and_resume(archive, tmp_path, monkeyp
     assert train(images, "stopped", note=notes.append, **summary["config"])["steps"] == summary["steps"]
     assert notes[0].startswith("Resuming")
     assert tv.load("stopped").summary["encoder"] == summary["encoder"]
+
+
+@pytest.mark.parametrize("archive", [path for path in ARCHIVES if "readout" in path.name], ids=lambda path: path.stem)
+def test_a_stored_readout_gives_the_same_numbers_without_twoviews(archive, tmp_path, monkeypatch):
+    shutil.unpack_archive(archive, tmp_path)
+    images, expected = (np.load(tmp_path / "expected.npz")[name] for name in ("images", "deep"))
+    monkeypatch.chdir(tmp_path / "deep")
+    exec(tv.load(".").encoder.code(), plain := {})
+    features = plain["features"](torch.from_numpy(images) / 255)
+    np.testing.assert_allclose(features[:, :8], expected, atol=1e-3 * abs(expected).max())

@@ -9,7 +9,8 @@ from twoviews import JointEmbedding
 from twoviews.core.errors import DataWarning, InputError
 from twoviews.deep import load_run, train
 from twoviews.deep.frozen import fit_frozen
-from twoviews.deep.networks.cnns import clustered_filters
+from twoviews.deep.networks.cnns import CNNS, clustered_filters
+from twoviews.deep.networks.pooling import fine_layers, soft_quarters
 from twoviews.deep.training.readout_fit import SHRINKAGE, agreeing_directions, fit_readout
 from twoviews.evaluate.scores import within_share
 from twoviews.images import corrupt
@@ -50,6 +51,21 @@ def test_the_readouts_solve_is_the_joint_embedding_of_tables():
     np.testing.assert_allclose(mean, model.mean_)
 
 
+def test_soft_quarters_fade_over_the_middle():
+    x = torch.randn(2, 3, 5, 1)
+    lower = np.array([0, 0, 0.5, 1, 1])
+    halves = [np.average(x[..., 0], axis=2, weights=weights) for weights in (lower[::-1], lower)]
+    np.testing.assert_allclose(soft_quarters(x), np.hstack([halves[0]] * 2 + [halves[1]] * 2), atol=1e-5)
+
+
+@pytest.mark.parametrize("sides", [(2, 2), (5, 28), (28, 28)])
+@pytest.mark.parametrize("name", CNNS)
+def test_every_small_cnn_is_read_at_any_size(name, sides):
+    layers = fine_layers(CNNS[name].build(2).eval(), torch.randn(3, 2, *sides), True, (1, 1.25))
+    assert layers.shape == (3, 4 * sum(layer[1] for layer in CNNS[name].layers[:-1]) + 512)
+    assert layers.isfinite().all()
+
+
 def test_blank_images_still_end_with_a_readout(tmp_path):
     blank = np.zeros((2, 5, 5), np.uint8)
     train(blank, tmp_path, steps=1, readout=True)
@@ -62,7 +78,8 @@ def test_the_readout_is_stored_and_loads_without_twoviews(blobs, tmp_path, monke
     features = run.transform(blobs[:8])
     assert summary["config"]["readout"]
     assert features.shape == (8, 512)
-    assert (features < 0).any()  # the last layer's own are never negative
+    everything = run.transform(blobs)
+    assert np.median(abs(everything.mean(0)) / everything.std(0)) < 0.1  # as the cosines of neighbours need
     np.testing.assert_allclose(run.transform(blobs[:8, ..., ::-1].copy()), features, atol=1e-4)
     monkeypatch.chdir(tmp_path)
     exec(run.encoder.code(), plain)
@@ -83,7 +100,7 @@ def test_the_readout_leaves_out_the_injected_noise(trainer, blobs):
     for inject in ("none", "contrast:3"):
         batches = trainer(blobs[:384], inject=inject, augment=whole).batches
         readout, encoder = fit_readout(batches, 384), batches.encoder
-        features = readout(encoder.layers(encoder.prepared(copies), readout.mirrored))[:, :16].numpy()
+        features = readout(encoder.layers(encoder.prepared(copies), readout.mirrored, readout.zooms))[:, :16].numpy()
         shares[inject] = within_share(features, np.tile(np.arange(128), 2))
     assert shares["contrast:3"] < 0.7 * shares["none"]
 

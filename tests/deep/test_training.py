@@ -132,8 +132,8 @@ def test_minutes_leave_time_for_what_follows_the_steps(trainer, monkeypatch, rea
     made = trainer(minutes=10, batch_size=2, readout=readout)
     monkeypatch.setattr(made, "seconds_a_step", lambda patience: 0.5)
     steps = steps_of(made, False, time.monotonic() - 100)
-    # The readout shows 192 pairs, mirrored too, at four times a view's pixels: the work of 128 steps of 8 views.
-    assert 0.85 * 500 < 0.5 * (steps + 128 * readout) < 0.92 * 500 - 7
+    # The readout shows 192 pairs, mirrored too, at four times a view's pixels: the work of 160 steps of 8 views.
+    assert 0.85 * 500 < 0.5 * (steps + 160 * readout) < 0.92 * 500 - 7
     with pytest.warns(DataWarning, match="longer than `minutes`"):
         assert steps_of(made, False, time.monotonic() - 599.9) == 1
 

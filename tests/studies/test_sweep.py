@@ -311,3 +311,16 @@ def test_python_takes_the_commands_options_and_gives_a_run(study, tmp_path, quic
         tv.sweep(path, out)
     with pytest.raises(tv.InputError, match="Did you mean 'dry_run'"):
         tv.sweep(path, out, dryrun=True)
+
+
+def test_cells_with_the_readout_of_format_2_are_not_compared_silently(study, tmp_path, monkeypatch):
+    run = tv.sweep(study(TINY + "seed = [0, 1]\n"), tmp_path / "out")
+    cells = cells_of(read_study(study(TINY + "seed = [0, 1]\n")), Path(run.summary["settings"]["cells"]))
+    results = pd.read_csv(tmp_path / "out/results.csv")
+    for formats, cautioned in [((2, 3), 1), ((2, 2), 0), ((3, 3), 0)]:
+        runs = {
+            cell.folder: {"format_version": n, "config": {"readout": True}}
+            for cell, n in zip(cells, formats, strict=True)
+        }
+        monkeypatch.setattr(report, "read_summary", runs.get)
+        assert sum(cells[0].name in text for text in report.cautions(results, cells)) == cautioned

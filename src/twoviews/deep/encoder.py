@@ -17,7 +17,8 @@ from twoviews.deep import tensor_files
 from twoviews.deep.device import autocast, memory_advice
 from twoviews.deep.networks import readout
 from twoviews.deep.networks.backbones import Backbone
-from twoviews.deep.networks.readout import Readout, pooled_layers
+from twoviews.deep.networks.pooling import coarse_layers, fine_layers
+from twoviews.deep.networks.readout import Readout
 from twoviews.deep.noise import Corrupted
 from twoviews.images import ImageSet, normalize, read_images
 from twoviews.images.readers import ImageSource
@@ -73,14 +74,16 @@ class Encoder:
         """The frozen backbone's own features of normalised inputs."""
         return self._frozen(self.net, inputs)
 
-    def layers(self, inputs: Tensor, mirrored: bool) -> Tensor:
+    def layers(self, inputs: Tensor, mirrored: bool, zooms: tuple[float, ...] = ()) -> Tensor:
         """What a readout reads."""
-        return self._frozen(lambda some: pooled_layers(self.net, some, mirrored), inputs)
+        if zooms:  # its maps are larger, and a CPU is a third slower once they outgrow its cache
+            return self._frozen(lambda some: fine_layers(self.net, some, mirrored, zooms), inputs, share=4)
+        return self._frozen(lambda some: coarse_layers(self.net, some, mirrored), inputs)
 
-    def _frozen(self, function: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+    def _frozen(self, function: Callable[[Tensor], Tensor], inputs: Tensor, share: int = 1) -> Tensor:
         self.net.eval()
         with torch.no_grad(), autocast(self.device, self.precision):
-            return torch.cat([function(some).float() for some in inputs.split(self.batch_size)])
+            return torch.cat([function(some).float() for some in inputs.split(self.batch_size // share)])
 
     @memory_advice()
     def features(
@@ -92,10 +95,10 @@ class Encoder:
     ) -> np.ndarray:
         """rows × features. `change(pixels, rows)` may alter each batch first."""
         rows = np.arange(len(images)) if rows is None else rows
-        parts = []
+        parts, read = [], self.readout
         for some in np.split(rows, range(self.batch_size, len(rows), self.batch_size)):
             x = self.prepared(change(images.batch(some), some))
-            found = self.readout(self.layers(x, self.readout.mirrored)) if self.readout else self.forward(x)
+            found = read(self.layers(x, read.mirrored, read.zooms)) if read else self.forward(x)
             parts.append(found.cpu().numpy())
             advance(len(some))
         return np.concatenate(parts)
@@ -111,7 +114,7 @@ class Encoder:
             f"import torch\nfrom safetensors.torch import load_file\n{self.backbone.code()}"
             'weights = load_file("model.safetensors")\n'
             f"{readout.TAKE if self.readout else ''}net.eval().load_state_dict(weights)\n"
-            f"{readout.LAYERS if self.readout else ''}\n\n"
+            f"{self.readout.definitions() if self.readout else ''}\n\n"
             "@torch.no_grad()\n"
             f"def features(images):  # N × {self.backbone.channels} × {height} × {width}, floats in [0, 1]\n"
             f"    mean, std = torch.tensor({[self.mean, self.std]})[..., None, None]\n"

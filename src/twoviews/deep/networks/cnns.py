@@ -89,22 +89,6 @@ CNNS = {
 }
 
 
-def every_layer(net: nn.Module, x: Tensor) -> Tensor:
-    """The mean of each quarter of every trained layer's map, and the plain mean of the last."""
-    maps = []
-    for layer in net.children():
-        x = layer(x)
-        if isinstance(layer, nn.ReLU):
-            maps.append(x)
-    return torch.cat([*(_quarters(inner).flatten(1) for inner in maps[1:-1]), x], 1)
-
-
-def _quarters(x: Tensor) -> Tensor:
-    """`adaptive_avg_pool2d(x, 2)`, which MPS refuses for an odd side. The halves of such a side overlap."""
-    sides = x.shape[2:]
-    return F.avg_pool2d(x, [-(-n // 2) for n in sides], [max(1, n // 2) for n in sides]).expand(-1, -1, 2, 2)
-
-
 def _whitening(patches: Tensor, floor: float) -> Tensor:
     """values × components, the weakest first. Variances below `floor` are not raised to 1."""
     variances, directions = torch.linalg.eigh(patches.T @ patches / len(patches))

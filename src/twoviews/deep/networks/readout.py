@@ -1,21 +1,15 @@
 """Features from every layer of a small CNN, through one linear map. `readout_fit` finds the map."""
 
+import inspect
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
-from twoviews.deep.networks.cnns import every_layer
+from twoviews.deep.networks import pooling
 
-TAKE = 'readout = {name: weights.pop(f"readout.{name}") for name in ("weight", "bias", "mirrored")}\n'
-LAYERS = """
-
-def layers(x):
-    maps = [x := layer(x) for layer in net]
-    inner = [one for one, layer in zip(maps, net) if isinstance(layer, nn.ReLU)][1:-1]
-    return torch.cat([*(nn.functional.adaptive_avg_pool2d(one, 2).flatten(1) for one in inner), x], 1)
-"""
+TAKE = 'readout = {name[8:]: weights.pop(name) for name in list(weights) if name.startswith("readout.")}\n'
 
 
 @dataclass(frozen=True)
@@ -23,6 +17,7 @@ class Readout:
     mirrored: bool  # each image is averaged with its mirror image
     weight: Tensor
     bias: Tensor
+    zooms: tuple[float, ...] = ()  # and over these enlargements. With none, the layers are pooled coarsely
 
     def __call__(self, layers: Tensor) -> Tensor:
         return F.linear(layers, self.weight.to(layers.device), self.bias.to(layers.device))
@@ -32,6 +27,7 @@ class Readout:
             "readout.weight": self.weight,
             "readout.bias": self.bias,
             "readout.mirrored": torch.tensor(self.mirrored),
+            "readout.zooms": torch.tensor(self.zooms, dtype=torch.float64),
         }
 
     @classmethod
@@ -39,14 +35,17 @@ class Readout:
         """Remove a readout from a file's tensors, which leaves the backbone's."""
         if "readout.weight" not in tensors:
             return None
-        return cls(bool(tensors.pop("readout.mirrored")), tensors.pop("readout.weight"), tensors.pop("readout.bias"))
+        mirrored, weight, bias = (tensors.pop(f"readout.{name}") for name in ("mirrored", "weight", "bias"))
+        return cls(bool(mirrored), weight, bias, tuple(tensors.pop("readout.zooms", torch.zeros(0)).tolist()))
+
+    def definitions(self) -> str:
+        """Python that `code` needs, after `TAKE`."""
+        names = ("fine_layers", "one_look", "soft_quarters") if self.zooms else ("coarse_layers", "quarters")
+        sources = [inspect.getsource(getattr(pooling, name)) for name in names]
+        return "\n\n".join(["Tensor, F = torch.Tensor, nn.functional\n", *sources])
 
     def code(self) -> str:
-        """Python for the features of `x`, after `TAKE` and `LAYERS`."""
-        pooled = "(layers(x) + layers(x.flip(3))) / 2" if self.mirrored else "layers(x)"
+        """Python for the features of `x`."""
+        arguments = f"net, x, {self.mirrored}"
+        pooled = f"fine_layers({arguments}, {self.zooms})" if self.zooms else f"coarse_layers({arguments})"
         return f'{pooled} @ readout["weight"].T + readout["bias"]'
-
-
-def pooled_layers(net: nn.Module, x: Tensor, mirrored: bool) -> Tensor:
-    layers = every_layer(net, x).float()
-    return (layers + every_layer(net, x.flip(3))) / 2 if mirrored else layers

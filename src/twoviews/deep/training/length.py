@@ -42,9 +42,9 @@ def _steps_within(trainer: Trainer, seconds: float, began: float) -> int:
     steps = int(_TRAINING * (seconds - spent) / each)
     closing = _CLOSING / each
     if config.readout:
-        # A pair takes four passes of a whole image, on one rank alone, and a step three passes of each view.
+        # A pair costs five passes of a whole image, on one rank alone, and a step three passes of each view.
         pixels = math.prod(config.feature_size) / math.prod(config.view_size)
-        closing += world_size() * sample_size(batches, steps) * 4 * pixels / (3 * batches.size * len(batches.views))
+        closing += world_size() * sample_size(batches, steps) * 5 * pixels / (3 * batches.size * len(batches.views))
     if closing > steps / 2 and rank() == 0:
         message = f"This run will take longer than --minutes: {closing * each:.0f} seconds follow the last step."
         warn(f"{message} Give it more time, or a smaller --size.")

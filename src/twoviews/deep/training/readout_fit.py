@@ -18,6 +18,8 @@ from twoviews.deep.training.batches import Batches
 LEAST_ITEMS = 512  # with fewer, the pairs are too few to find as many directions as the last layer has
 WIDTH = 512
 SHRINKAGE = 0.1
+ZOOMS = (1.0, 1.25)
+_CENTRED_ON = 256  # images
 
 
 def sample_size(batches: Batches, steps: int) -> int:
@@ -25,19 +27,32 @@ def sample_size(batches: Batches, steps: int) -> int:
     return min(4 * batches.items, 8192, max(2048, steps * batches.size // 32))
 
 
-def fit_readout(batches: Batches, count: int, mirror: bool = True) -> Readout:
-    """From `count` pairs, with items repeated if they are too few. Only the weights and the seed decide the result."""
+def fit_readout(batches: Batches, count: int, mirror: bool = True, zooms: tuple[float, ...] = ZOOMS) -> Readout:
+    """From `count` pairs, with items repeated if they are too few. Only the weights and the seed decide the result.
+
+    The directions are found at the first zoom alone: more pairs are worth more than more looks at each. With no zooms
+    it is the coarse readout, whose layers keep their own scales.
+    """
     encoder = batches.encoder
     view = replace(batches.views[0], size=encoder.feature_size)
     mirrored = mirror and view.flip > 0
     rows = batches.rows(np.resize(np.random.default_rng(0).permutation(batches.items), count), "readout", 2)
-    pairs = []
+    parts = []
     for number, some in enumerate(np.array_split(rows, math.ceil(len(rows) / encoder.batch_size))):
         whole, other = batches.pixels(some)
         drawn = batches.batch(some, [other], [view], ("readout", number), np.arange(len(some))).views[0]
-        pairs.append(torch.stack([encoder.layers(x, mirrored) for x in (encoder.prepared(whole), drawn)], 1).cpu())
-    weight, mean = (torch.from_numpy(part).float() for part in agreeing_directions(torch.cat(pairs).numpy(), WIDTH))
-    return Readout(mirrored, weight, -weight @ mean)
+        both = [encoder.layers(x, mirrored, zooms[:1]) for x in (encoder.prepared(whole), drawn)]
+        parts.append(torch.stack(both, 1).cpu())
+    pairs = torch.cat(parts).numpy()
+    variances = pairs.var((0, 1))
+    scale = np.sqrt(variances + 0.01 * variances.mean() + 1e-12) if zooms else 1  # a nearly dead unit stays small
+    directions, mean = agreeing_directions(pairs / scale, WIDTH)
+    weight, centre = torch.from_numpy(directions / scale).float(), torch.from_numpy(mean * scale).float()
+    if len(zooms) > 1:  # the other zooms move the mean
+        firsts = np.array_split(rows[:_CENTRED_ON, :1], math.ceil(min(count, _CENTRED_ON) / encoder.batch_size))
+        seen = [encoder.layers(encoder.prepared(batches.pixels(part)[0]), mirrored, zooms) for part in firsts]
+        centre = torch.cat(seen).cpu().mean(0)
+    return Readout(mirrored, weight, -weight @ centre, zooms)
 
 
 def agreeing_directions(pairs: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:

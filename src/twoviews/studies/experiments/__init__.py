@@ -69,7 +69,7 @@ def experiment_result(
     accuracies = Accuracies(results.assign(method=methods, hits=hits))
     listed, topics = experiment.claims(accuracies), report.failures(results)
     topics += experiment.topics(accuracies, cells) if accuracies.known else []
-    tables, cautions = {"results": results, "means": means}, report.cautions(results)
+    tables, cautions = {"results": results, "means": means}, report.cautions(results, cells)
     if photos:
         try:
             probed = public.measure(photos, Path(settings["cells"]), device)

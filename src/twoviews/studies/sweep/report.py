@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from twoviews.core.errors import listing
+from twoviews.core.summary import read_summary
 from twoviews.report.deep_figures import BLUE, ORANGE
 from twoviews.report.page import panel
 from twoviews.studies.result import Result, Topic
@@ -41,7 +42,9 @@ def sweep_result(name: str, results: pd.DataFrame, cells: Sequence[Cell], settin
             text += f" These are the {_MOST_ROWS} highest."
         topics.append(Topic("Seeds", text, {"seeds": _dots(results, "accuracy" if labelled else "lidar")}))
     text, tables = MEANS if labelled or not done else _UNLABELLED, {"results": results, "means": means}
-    return Result(name, verdict, settings, means_text(means), text, tables, topics, [*reasons, *cautions(results)])
+    return Result(
+        name, verdict, settings, means_text(means), text, tables, topics, [*reasons, *cautions(results, cells)]
+    )
 
 
 def means_text(means: pd.DataFrame) -> pd.DataFrame:
@@ -66,7 +69,7 @@ def failures(results: pd.DataFrame) -> list[Topic]:
     return [Topic("Failed cells", text, {}, [["cell", "error"], *rows])] if rows else []
 
 
-def cautions(results: pd.DataFrame) -> list[str]:
+def cautions(results: pd.DataFrame, cells: Sequence[Cell]) -> list[str]:
     found = []
     if failed := int((results["status"] == "failed").sum()):
         found.append(f"Cells that failed: {failed:,}. The error column of results.csv says why.")
@@ -74,6 +77,17 @@ def cautions(results: pd.DataFrame) -> list[str]:
         found.append(f"These collapsed, and still count in the means: {listing(collapsed, 4)}.")
     if results["sized_for_gpu"].nunique() > 1:
         found.append("Some cells were sized for a GPU and some for a CPU. With the fast preset they do not compare.")
+    runs = {
+        cell.name: read_summary(cell.folder)
+        for cell, status in zip(cells, results["status"], strict=True)
+        if status == "finished"
+    }
+    formats = {name: run["format_version"] for name, run in runs.items() if run["config"].get("readout")}
+    if 0 < len(coarse := [name for name in formats if formats[name] < 3]) < len(formats):
+        found.append(
+            f"An earlier twoviews gave these cells a weaker readout, so they do not compare: {listing(coarse, 4)}. "
+            "Delete their folders to train them again."
+        )
     return found
 
 

@@ -13,7 +13,7 @@ from _deep import CIFAR
 
 from twoviews import JointEmbedding
 from twoviews.deep.training.presets import resolve
-from twoviews.deep.training.readout_fit import WIDTH, fit_readout
+from twoviews.deep.training.readout_fit import WIDTH, ZOOMS, fit_readout
 from twoviews.deep.training.session import prepare
 from twoviews.evaluate.representation import knn_predict, linear_probe
 from twoviews.images import read_images
@@ -48,8 +48,8 @@ def trained(name, settings):
     raise RuntimeError("The machine's speed changed fourfold. Is it idle?")
 
 
-def layers(encoder, mirrored):
-    return torch.cat([encoder.layers(encoder.prepared(some), mirrored) for some in pixels[rows].split(1000)])
+def layers(encoder, mirrored=True, zooms=ZOOMS):
+    return torch.cat([encoder.layers(encoder.prepared(some), mirrored, zooms) for some in pixels[rows].split(1000)])
 
 
 def show(name, features, cost):
@@ -60,11 +60,13 @@ def show(name, features, cost):
 
 print(f"{'':28}{'steps':>6}{'seconds':>8}{'linear':>8}{'kNN':>7}")
 batches, cost = trained("", {})
-both, one = layers(batches.encoder, True), layers(batches.encoder, False)
+both, one = layers(batches.encoder), layers(batches.encoder, mirrored=False)
 show("the recipe", fit_readout(batches, PAIRS)(both), cost)
-show("the last layer alone", one[:, -WIDTH:], cost)
+show("the last layer alone", layers(batches.encoder, False, ())[:, -WIDTH:], cost)
+for name, zooms in {"one size": ZOOMS[:1], "the coarse readout": ()}.items():
+    show(name, fit_readout(batches, PAIRS, zooms=zooms)(layers(batches.encoder, zooms=zooms)), cost)
 show("PCA of the layers", JointEmbedding(WIDTH).fit(both[:PAIRS].numpy()).transform(both.numpy()), cost)
 show("no mirror image", fit_readout(batches, PAIRS, mirror=False)(one), cost)
 for name, settings in CHANGES.items():
     batches, cost = trained(name, settings)
-    show(name, fit_readout(batches, PAIRS)(layers(batches.encoder, True)), cost)
+    show(name, fit_readout(batches, PAIRS)(layers(batches.encoder)), cost)

@@ -1,7 +1,7 @@
 """CIFAR-10 test accuracy against time: `twoviews train --minutes` beside lightly's SimCLR example, with one probe.
 
 Our time is that of the whole command, imports and report included. lightly's is that of its steps alone.
-It takes two hours on an idle machine. Finished entries are kept in the folder.
+It takes two and a half hours on an idle machine. Finished entries are kept in the folder.
 """
 
 import argparse
@@ -22,7 +22,7 @@ from matplotlib.figure import Figure
 from twoviews.deep import load_run
 from twoviews.deep.device import choose_precision
 from twoviews.deep.training.presets import resolve
-from twoviews.deep.training.readout_fit import fit_readout
+from twoviews.deep.training.readout_fit import fit_readout, sample_size
 from twoviews.deep.training.session import prepare
 from twoviews.evaluate.representation import knn_predict, linear_probe
 from twoviews.images import read_images
@@ -30,8 +30,9 @@ from twoviews.images.views import IMAGENET_MEAN, IMAGENET_STD
 
 CPU = torch.device("cpu")
 OURS, WRITTEN, MATCHED = "twoviews", "lightly as written", "lightly, our backbone and precision"
+COARSE = "twoviews, coarse readout"
 MARKS = {WRITTEN: (3, 30), MATCHED: (3, 15)}
-RUNS = ["0:0", "1:0", "3:0", "14:0", "14:1", "14:2"]
+RUNS = [f"{minutes}:{seed}" for minutes in (1, 5, 15) for seed in range(3)]
 
 
 def probed(encoder):
@@ -45,18 +46,24 @@ def probed(encoder):
     return {"features": bank.shape[1]} | {name: 100 * np.mean(guess == test.labels) for name, guess in guesses.items()}
 
 
-def ours(folder, minutes, seed):
+def trained(out, minutes, seed):
     """No minutes is the untrained network, with its stem and readout."""
-    out = folder / f"run-{minutes}-{seed}"
     length = ["--minutes", str(minutes)] if minutes else ["--steps", "0"]
     command = [Path(sys.executable).with_name("twoviews"), "train", CIFAR, "--out", out, *length, "--seed", str(seed)]
     began = time.perf_counter()
     subprocess.run([*command, "--device", "cpu", "--overwrite"], check=True, stdout=sys.stderr)
-    seconds, run = time.perf_counter() - began, load_run(out, "cpu")
-    about = {"minutes": minutes, "seconds": seconds, "seed": seed, "views": run.summary["views_seen"]}
+    yield {"minutes": minutes, "seconds": time.perf_counter() - began, "seed": seed}
+
+
+def ours(out, about):
+    """The run, and the same weights with the coarse readout that runs of format 2 have."""
+    run = load_run(out, "cpu")
+    about = about | {"views": run.summary["views_seen"]}
     yield {"entry": OURS, **about, **probed(run.encoder)}
-    if minutes == 0 or minutes > 10:
-        yield {"entry": f"{OURS}, last layer alone", **about, **probed(replace(run.encoder, readout=None))}
+    batches = prepare(CIFAR, resolve({"seed": about["seed"]})[0], CPU)[0].batches
+    batches.encoder = run.encoder
+    coarse = fit_readout(batches, sample_size(batches, run.summary["steps"]), zooms=())
+    yield {"entry": COARSE, **about, **probed(replace(run.encoder, readout=coarse))}
 
 
 def peer(entry):
@@ -66,8 +73,8 @@ def peer(entry):
     training = _lightly.steps(
         net, batches.data.images.batch(slice(None)), entry == MATCHED and encoder.precision == "bfloat16"
     )
-    for minutes, (seconds, trained) in zip(MARKS[entry], _lightly.snapshots(net, training, MARKS[entry]), strict=True):
-        batches.encoder, about = replace(encoder, net=trained).to(CPU), {"minutes": minutes, "seconds": seconds}
+    for minutes, (seconds, snapshot) in zip(MARKS[entry], _lightly.snapshots(net, training, MARKS[entry]), strict=True):
+        batches.encoder, about = replace(encoder, net=snapshot).to(CPU), {"minutes": minutes, "seconds": seconds}
         yield {"entry": entry, **about, **probed(batches.encoder)}
     if entry == MATCHED:
         batches.encoder.readout = fit_readout(batches, 8192)
@@ -83,15 +90,11 @@ def kept(path, rows):
 def draw(table, path):
     figure = Figure(figsize=(6.4, 3.8), layout="constrained")
     axes = figure.subplots()
-    for entry in (OURS, MATCHED, WRITTEN):
-        curve = (
-            table[(table["entry"] == entry) & (table["minutes"] > 0)].groupby("minutes")[["seconds", "linear"]].mean()
-        )
+    for entry, rows in table[table["minutes"] > 0].groupby("entry", sort=False):
+        curve = rows.groupby("minutes")[["seconds", "linear"]].mean()
         axes.plot(curve["seconds"] / 60, curve["linear"], "o-", label=entry)
-    axes.axhline(table.query("entry == @OURS and minutes == 0")["linear"].item(), color="C0", linestyle=":")
-    axes.plot([], [], ":", color="C0", label="twoviews with no training steps")
     axes.set(xscale="log", xlabel="minutes on two CPU cores", ylabel="linear probe on CIFAR-10's test set, %")
-    axes.set_xticks([1, 3, 8, 15, 30], ["1", "3", "8", "15", "30"])
+    axes.set_xticks([1, 3, 5, 15, 30], ["1", "3", "5", "15", "30"])
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside upper center", ncols=2, frameon=False)
     figure.savefig(path, dpi=110)
@@ -100,20 +103,23 @@ def draw(table, path):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--runs", nargs="+", default=RUNS, metavar="MINUTES:SEED", help="ours; one must have 0 minutes")
+    parser.add_argument("--runs", nargs="+", default=RUNS, metavar="MINUTES:SEED", help="ours")
+    parser.add_argument("--without-lightly", action="store_true")
     args = parser.parse_args()
-    folder, runs = args.folder, [tuple(map(int, run.split(":"))) for run in args.runs]
+    folder, runs = args.folder, {run.replace(":", "-"): map(int, run.split(":")) for run in args.runs}
     folder.mkdir(parents=True, exist_ok=True)
-    rows = [row for run in runs for row in kept(folder / "ours-{}-{}.json".format(*run), ours(folder, *run))]
-    rows += kept(folder / "matched.json", peer(MATCHED)) + kept(folder / "written.json", peer(WRITTEN))
+    times = {name: kept(folder / f"time-{name}.json", trained(folder / name, *run))[0] for name, run in runs.items()}
+    rows = [row for name in runs for row in kept(folder / f"scores-{name}.json", ours(folder / name, times[name]))]
+    if not args.without_lightly:
+        rows += kept(folder / "matched.json", peer(MATCHED)) + kept(folder / "written.json", peer(WRITTEN))
     table = pd.DataFrame(rows)
     print(table.round(1).to_string(index=False))
     mine = table[table["entry"] == OURS].groupby("minutes")[["seconds", "linear"]].mean()
-    for entry in (*MARKS, f"{MATCHED} and readout"):
-        theirs = table[table["entry"] == entry].iloc[-1]
-        level = mine[mine["linear"] >= theirs["linear"]]["seconds"]
+    for entry, theirs in table[table["entry"] != OURS].groupby("entry"):
+        best = theirs.groupby("minutes")[["seconds", "linear"]].mean().iloc[-1]
+        level = mine[mine["linear"] >= best["linear"]]["seconds"]
         ratio = (
-            f"{theirs['seconds'] / level.min():.1f} × the time of our first run as good" if len(level) else "unmatched"
+            f"{best['seconds'] / level.min():.1f} × the time of our first run as good" if len(level) else "unmatched"
         )
-        print(f"{entry}: {theirs['linear']:.1f}%, {ratio}")
+        print(f"{entry}: {best['linear']:.1f}%, {ratio}")
     draw(table, folder / "time-to-accuracy.png")

@@ -16,7 +16,7 @@ _BUDGET = {False: 3e13, True: 1e16}
 _MOST_EPOCHS = 200
 _TIMING = 0.01  # the share of --minutes for which steps are timed
 _TRAINING = 0.92  # the share of the rest for the steps: scores, checkpoints and a machine that slows down need some
-_CLOSING = 8.0  # seconds for the readout's solve and the report
+_CLOSING = 10.0  # seconds for the readout's solve and the report
 
 
 def steps_of(trainer: Trainer, gpu: bool, began: float) -> int:

@@ -29,17 +29,11 @@ EXAMPLES = {
     if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef)
     and ">>> " in (text := ast.get_docstring(node) or "")
 }
-EXTRAS = {"anndata": "anndata", "torch": r"torch|twoviews\.(advice|deep|images|jobs\.corrupt)|tv\.(sweep|train)"}
-# Public, although no `__all__` has them: the runs that jobs return, and the commands that are also functions.
-UNLISTED = [
-    "twoviews.jobs.calibrate_run:CalibrationRun",
-    "twoviews.jobs.correct_run:CorrectRun",
-    "twoviews.jobs.corrupt:corrupt",
-    "twoviews.jobs.results:ResultsRun",
-    "twoviews.jobs.run:Run",
-    "twoviews.studies.reproduce:reproduce",
-]
-EXEMPT = ("twoviews.advice:", "twoviews.report.advice:")
+EXTRAS = {
+    "anndata": "anndata",
+    "torch": r"torch|twoviews\.(advice|deep|images|jobs\.corrupt|studies)|tv\.(sweep|train)",
+}
+EXEMPT = ("twoviews.advice:", "twoviews.jobs.advise:", "twoviews.report.advice:")
 
 
 @pytest.mark.filterwarnings("error::twoviews.DataWarning")
@@ -64,7 +58,8 @@ def public_places():
         yield from (f"{module}:{name}" for name in importlib.import_module(module).__all__)
     released = json.loads((Path(__file__).parent / "formats/interface.json").read_text())["arguments"]
     yield from (place for place in released if "." not in place.partition(":")[2])  # a method's is its class's
-    yield from UNLISTED
+    index = (Path(__file__).parents[1] / "docs/api.md").read_text("utf-8")
+    yield from map(":".join, re.findall(r"^- `(twoviews[\w.]*)\.(\w+)`$", index, re.MULTILINE))
 
 
 def test_every_public_name_says_what_it_does_and_ends_in_an_example_with_a_result():

@@ -174,7 +174,7 @@ def test_an_anndata_comes_back_with_all_that_it_held(tmp_path):
         write_like(read_table(data, Columns(ignore=["1"])), -COUNTS[:, [0, 2]], tmp_path / "out.h5ad")
         back = anndata.read_h5ad(tmp_path / "out.h5ad")
         np.testing.assert_array_equal(back.X, COUNTS * [-1, 1, -1])
-        assert (list(back.obsm), list(back.layers), cells.X.min()) == (["map"], ["kept"], COUNTS.min())
+        assert (list(back.obsm), list(filter(None, back.layers)), cells.X.min()) == (["map"], ["kept"], COUNTS.min())
 
 
 @pytest.mark.filterwarnings("ignore:Variable names are not unique")

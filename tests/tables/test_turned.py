@@ -201,7 +201,7 @@ def test_non_detects_come_back_as_they_were_marked(save, tmp_path, transpose):
         table = read_table(data, layout=layout)
         write_like(table, np.where(np.isnan(table.matrix()), np.nan, 2 * table.matrix()), tmp_path / "twice.xlsx")
         back = pd.read_excel(tmp_path / "twice.xlsx", index_col=0)
-        assert back.fillna("").to_numpy().tolist() == twice.fillna("").to_numpy().tolist()
+        assert back.to_numpy(object, na_value="").tolist() == twice.to_numpy(object, na_value="").tolist()
 
 
 @pytest.mark.parametrize("text", ["id,s1,s2,s3\nbatch,1,1,2\na,1.5,2,3\n", "batch,p,p,p,p\na,1.5,2,3,4\nb,5,6,7,8\n"])

@@ -16,6 +16,7 @@ from twoviews.jobs.prepared import Prepared, nuisance_of
 from twoviews.jobs.table_run import TableRun
 from twoviews.linear.stream import dense
 from twoviews.tables import Table
+from twoviews.tables._cells import layer_names
 from twoviews.tables._matrices import gene_names, in_memory
 from twoviews.tables._source import MAX_WHOLE_BYTES
 from twoviews.tables.preprocess import Preprocess
@@ -127,7 +128,7 @@ def embed(
 
 def _table(cells: Any, layer: str | None) -> Table:
     if layer is not None and layer not in cells.layers:
-        raise InputError(f"There is no layer {layer!r}. {near_misses(layer, cells.layers)}")
+        raise InputError(f"There is no layer {layer!r}. {near_misses(layer, layer_names(cells))}")
     if (X := cells.X if layer is None else cells.layers[layer]) is None or 0 in cells.shape:
         raise InputError("This AnnData has no values in X. Name the layer that holds them with layer=.")
     genes, others = gene_names(cells.var_names), cells.obs.rename(columns=str).reset_index(drop=True)
@@ -183,7 +184,8 @@ def _write(run: TableRun, settings: dict[str, Any], corrected: np.ndarray | None
         )
     # What an earlier call wrote under this key must not pass for this one's.
     adata.varm.pop(key, None)
-    adata.var.drop(columns=f"{key}_batch_effect", errors="ignore", inplace=True)
+    if f"{key}_batch_effect" in adata.var:
+        del adata.var[f"{key}_batch_effect"]
     if run.use_rep:
         return
     adata.varm[key] = np.zeros((adata.n_vars, len(model.components_)), model.components_.dtype)

@@ -65,7 +65,11 @@ class CorrectRun(Run):
         """The quality of each feature, as in features.csv."""
         if self._result is not None:
             return self._result[2]
-        return pd.read_csv(self._stored() / FEATURES, converters={"feature": str, "reason": str})
+        texts = ["feature", "reason"]
+        frame = pd.read_csv(
+            self._stored() / FEATURES, dtype=dict.fromkeys(texts, str), keep_default_na=False, na_values=[""]
+        )
+        return frame.fillna(dict.fromkeys(texts, ""))
 
     def transform(self, X: Any, /, **given: Any) -> pd.DataFrame:
         """A later batch, corrected on to this run's scale. Give it whole, with its QCs."""

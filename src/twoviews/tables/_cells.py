@@ -103,6 +103,10 @@ def _read_mtx(matrix: Path) -> tuple[Any, Any, Any, pd.Series]:
     return X, barcodes[0], genes[min(1, genes.shape[1] - 1)], genes.reindex(columns=[2])[2]
 
 
+def layer_names(cells: Any) -> list[str]:
+    return [name for name in cells.layers if name is not None]  # under None, anndata 0.14 lists X
+
+
 def open_anndata(path: Path, cells: Any, layout: Layout) -> MatrixReader:
     _refuse_transpose(path, layout)
     layer, holder = layout.sheet or "X", cells
@@ -110,7 +114,7 @@ def open_anndata(path: Path, cells: Any, layout: Layout) -> MatrixReader:
         layer, holder = "X", cells.raw
     if (X := holder.X if layer == "X" else cells.layers.get(layer)) is None:
         raise InputError(
-            f"This needs the layer {layer!r}, which this AnnData lacks. {near_misses(layer, cells.layers)}"
+            f"This needs the layer {layer!r}, which this AnnData lacks. {near_misses(layer, layer_names(cells))}"
         )
     return in_memory(path, X, list(holder.var_names.astype(str)), _with_row_names(cells.obs))
 

@@ -72,7 +72,7 @@ def open_tables(
     features = _shared_features(tables, names)
     others = _stacked([table.others for table in tables], names, on_axis=axis_of(features) is not None)
     if sheet is not None:
-        others = others.join(sheet.set_axis(names), on=FILE, rsuffix="_sheet")
+        others = others.merge(sheet.set_axis(names), "left", left_on=FILE, right_index=True, suffixes=("", "_sheet"))
     if isinstance(columns, Columns):
         for name in columns.ignore:
             if not any(fnmatchcase(known, name) for table in tables for known in table.others.columns):

@@ -10,15 +10,17 @@ import pytest
 import torch
 from PIL import Image
 
-from twoviews.advice import diagnose_images, diagnosis, halving, load_advice, scores
+from twoviews.advice import diagnose_images, halving, load_advice, scores
 from twoviews.advice.candidates import candidates_for
+from twoviews.advice.contest import Contest
+from twoviews.advice.labels import Labels
 from twoviews.advice.trials import Trial, Trials
 from twoviews.core.errors import InputError
 from twoviews.deep.training import presets
 from twoviews.deep.training.session import prepare
 from twoviews.report.advice import advice_report
 
-FIXTURE = Path(__file__).parent.parent / "formats" / "advice-1"
+FORMATS = Path(__file__).parent.parent / "formats"
 CPU = torch.device("cpu")
 SMALL = {"batch_size": 4, "precision": "float32"}
 QUICK = {"method": "simclr", "noise": "fog:2", "steps": 2, "device": "cpu", **SMALL}
@@ -75,7 +77,7 @@ def test_a_paused_trial_is_an_ordinary_run_whatever_its_rivals_do(photos):
     trials = Trials(photos, candidates, SMALL, CPU)
     rival, trial = (trials.start(candidate, 4) for candidate in candidates)
     trial.train_until(2)
-    trials.measure(trial, trials.labelled(20))
+    trials.measure(trial, np.arange(20))
     rival.train_until(1)
     trial.train_until(4)
 
@@ -107,11 +109,9 @@ def test_replicates_are_scored_and_count_as_one_label(photos, tmp_path):
     sheet = pd.DataFrame({"file": [path.name for path in files], "well": np.arange(32) // 2})
     sheet.to_csv(tmp_path / "sheet.csv", index=False)
     settings = SMALL | {"metadata": tmp_path / "sheet.csv", "replicates": "well"}
-    candidates = candidates_for("simclr", "fog:2")
-    trials = Trials(photos, candidates, settings, CPU)
-    labelled = trials.labelled(100)
-    assert sorted(labelled // 2) == list(range(16))
-    assert "replicates_agreement" in trials.measure(trials.start(candidates[0], 1), labelled).label_free
+    advice = diagnose_images(photos, **QUICK | settings)
+    assert "across (8)" in advice.reasons[-1]
+    assert "replicates_agreement" in advice.trials[0]["scores"]
 
 
 @pytest.mark.parametrize("value", [torch.nan, 0])
@@ -129,11 +129,12 @@ def test_a_trial_that_diverges_or_dies_is_dropped(photos, monkeypatch, value):
 
 def test_minutes_become_steps(photos, monkeypatch):
     trials = Trials(photos, candidates_for("simclr", "fog:2"), SMALL, CPU)
-    assert min(trials.timings(trials.labelled(20))) > 0
+    assert min(trials.timings(np.arange(20))) > 0
     monkeypatch.setattr(trials, "timings", lambda _: (0.5, 5.0))
+    contest = Contest(None, {}, {}, trials, None, Labels(np.arange(20), np.arange(20) % 2, None, ""), None, None)
 
     def within(minutes):
-        return diagnosis._steps_within(minutes, time.monotonic(), halving.shortest(8), trials, None)
+        return contest.steps_within(minutes, time.monotonic(), 8)
 
     assert 600 - 8 <= within(10) * 0.5 + 14 * 5 <= 600
     assert halving.plan(8, within(1000))[-1].step == 200 * trials.per_epoch
@@ -157,6 +158,10 @@ def test_mistakes_give_one_message_before_any_training(cli, photos, tmp_path, mo
         ([photos, "--minutes", 1, "--steps", 100], "not both"),
         ([photos, "--minutes", 0], "above zero"),
         ([photos, "--steps", 3], "at least 16"),
+        ([photos, "--steps", 3, "--encoders", "resnet18"], "at least 16"),
+        ([photos, "--encoders", "resnet81"], "no backbone"),
+        ([photos, "--encoders", "fast-cnn"], "no public weights"),
+        ([photos, "--batch-key", "day"], "--metadata"),
         ([photos, "--limit", 8], "16 different items"),
         ([photos, "--max-labels", 5], "from 20"),
         ([photos, "--set", "inject=fog:2"], "--noise"),
@@ -178,8 +183,12 @@ def test_mistakes_give_one_message_before_any_training(cli, photos, tmp_path, mo
     assert not Path("advice").exists()
 
 
-def test_format_1_still_opens_and_a_newer_one_is_refused(tmp_path):
-    advice = load_advice(FIXTURE)
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_format_opens_whole_and_a_newer_one_is_refused(tmp_path, version):
+    folder = FORMATS / f"advice-{version}"
+    advice, stored = load_advice(folder), json.loads((folder / "summary.json").read_text(encoding="utf-8"))
+    assert stored.pop("format_version") == version
+    assert stored.items() <= advice.to_dict().items()
     assert advice.verdict in advice_report(advice)
     (tmp_path / "summary.json").write_text(json.dumps(advice.to_dict() | {"format_version": 99}))
     with pytest.raises(InputError, match="Upgrade"):

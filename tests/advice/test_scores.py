@@ -75,3 +75,28 @@ def test_agreement_rewards_neither_noise_nor_collapse():
     )
     assert steady > 0.9 > 0.4 > max(others)
     assert scores.label_scores(flat.coordinates, labels)["ridge"].value == pytest.approx(0)
+
+
+def test_across_batches_equals_refitting():
+    z, labels = classes(np.random.default_rng(0), 24, 2.0, d=4)
+    batches, y, x = np.arange(24) // 7, np.eye(3)[labels], scores._weighted(z)
+    errors = guessing = 0
+    for own in batches == np.arange(4)[:, None]:
+        errors += np.sum((Ridge(2 * x.var(0).sum()).fit(x[~own], y[~own]).predict(x[own]) - y[own]) ** 2)
+        guessing += np.sum((y[~own].mean(0) - y[own]) ** 2)
+    assert scores.across_batches(z, labels, batches).value == pytest.approx(1 - errors / guessing)
+
+
+@pytest.mark.parametrize("count", [2, 10])
+def test_features_that_know_only_the_batch_win_the_plain_scores_and_not_that_across_batches(count):
+    rng, batches = np.random.default_rng(0), np.arange(200) % count
+    labels = (batches + (rng.random(200) < 0.1)) % 2
+    batch, real = rng.normal(size=(2, 200, 24))
+    batch[:, :count] += 5 * np.eye(count)[batches]
+    real[:, 0] += labels
+    batch, real = (scores.coordinates(z, z, 200) for z in (batch, real))
+    for name in (scores.WITH_LABELS, scores.FINAL):
+        assert scores.label_scores(batch, labels)[name].value > scores.label_scores(real, labels)[name].value
+    cheat, honest = (scores.across_batches(z, labels, batches) for z in (batch, real))
+    assert cheat.value < 2 * cheat.error
+    assert honest.value > cheat.value

@@ -1,4 +1,4 @@
-"""Which method and which injected noise suit a set of images, from short trial runs. Needs the `deep` extra.
+"""Which encoder suits a set of images: a public one, frozen or hardened, or a trained one. Needs the `deep` extra.
 
 advice = diagnose_images("photos", noise="fog", minutes=10)
 print(advice.verdict, advice.command)

@@ -2,33 +2,35 @@
 
 import math
 import time
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
-from twoviews.advice import halving, scores, verdict
-from twoviews.advice.candidates import Candidate, Names, candidates_for
-from twoviews.advice.command import train_command
-from twoviews.advice.halving import Ranking, Round
+from twoviews.advice import halving, verdict
+from twoviews.advice.candidates import KINDS, Frozen, Names, candidates_for, encoders_for, frozen_for, names_in
+from twoviews.advice.contest import Contest
+from twoviews.advice.encoders import Encoders
+from twoviews.advice.labels import choose_labels
 from twoviews.advice.result import Advice
-from twoviews.advice.trials import Trial, Trials
-from twoviews.core.errors import InputError, listing, near_misses
-from twoviews.core.progress import Advance, Progress, note, progress
+from twoviews.advice.trials import Trials
+from twoviews.core.errors import InputError, near_misses
+from twoviews.core.progress import Progress, note, progress
 from twoviews.core.summary import describe_run
 from twoviews.deep.device import choose_device
+from twoviews.deep.sheet import describe, folder_labels
 from twoviews.deep.training.config import Config, flatten
 from twoviews.images.readers import ImageSource
+from twoviews.tables import read_sheet
 
 MINUTES = 10.0
 MOST_LABELS = 2000
-_MOST_EPOCHS = 200  # of a finalist, however many minutes there are
+_READOUTS = 200  # the steps that could be taken while the finalists' readouts are fitted
 _NOT_SETTINGS = {"method": "--method", "inject": "--noise"}
 _NOT_SETTINGS |= dict.fromkeys(("epochs", "steps", "minutes"), "--minutes or --steps")
+_OF_TRAINING = {"backbone", "pretrained", "init", "preset"}  # whoever names one has decided to train
 
 
 def try_candidates(
@@ -36,6 +38,8 @@ def try_candidates(
     *,
     method: Names = None,
     noise: Names = None,
+    encoders: Names = None,
+    batch_key: Names = None,
     minutes: float | None = None,
     steps: int | None = None,
     max_labels: int = MOST_LABELS,
@@ -44,61 +48,57 @@ def try_candidates(
     note: Callable[[str], None] = note,
     **settings: Any,
 ) -> Advice:
-    """Try each method with each injection in short runs, and say which to train with.
+    """Try frozen public `encoders`, then each `method` in short runs, each with every injection, and say which to use.
 
     `noise` is what you suspect: "fog" at several strengths, "fog:2" at one, "from:FOLDER", or a list. The budget is
-    `minutes` or `steps`, for all trials together. `settings` are those of `train`, and hold for every trial.
+    `minutes` for everything, or `steps` for all trials together. `settings` are those of `train`, for every trial.
+    A call that gives `method`, `steps` or a network, and no `encoders`, asks only how to train.
     """
     began = time.monotonic()
     settings = {name: value for name, value in flatten(settings).items() if value is not None}
     check_settings(settings)
     _check_budget(minutes, steps, max_labels)
-    candidates, place = candidates_for(method, noise), choose_device(device)
+    only_training = not encoders and bool(method or steps or any(map(settings.get, _OF_TRAINING)))
+    names, place = [] if only_training else encoders_for(encoders), choose_device(device)
+    candidates = candidates_for(method or (None if only_training else KINDS), noise, least=1 if names else 2)
+    if steps and not only_training:
+        halving.plan(len(candidates), steps)  # refuses too few before any work is done
+    settings |= {"batch_key": ",".join(names_in(batch_key))} if batch_key else {}
+    source, for_train = str(images) if isinstance(images, str | Path) else None, _for_train(settings)
 
     with torch.random.fork_rng([place.index] if place.type == "cuda" else []):
-        trials = Trials(images, candidates, settings, place)
-        labelled = _labelled(trials, max_labels, asked="label" in settings)
-        note(census := _census(trials, labelled if len(labelled) else trials.labelled(int(max_labels))))
-        score = scores.WITH_LABELS if len(labelled) else scores.WITHOUT_LABELS
-        if steps is None:
-            shortest = halving.shortest(len(candidates), halving=bool(score))
-            steps = _steps_within(minutes or MINUTES, began, shortest, trials, labelled)
-        rounds = halving.plan(len(candidates), steps, halving=bool(score))
-        steps = halving.total_steps(rounds)
-        if not score:
-            note(f"There are too few labels to rank by, so the trials will only be scored. {verdict.ASK_FOR_LABELS}")
-        stages = ", ".join(f"{entrants} to step {step:,}" for entrants, step in rounds)
-        note(f"Trying {len(candidates)} candidates on {place}: {stages}. --steps {steps} repeats this.")
-        with progress("Trials", steps) as advance:
-            rankings, records = _race(trials, candidates, rounds, labelled, score, advance, note)
+        trials = Trials(images, candidates, for_train, place)
+        sheet = {name: settings.get(name) for name in ("metadata", "label", "replicates", "batch_key")}
+        described = describe(trials.images.names, folder_labels(trials.images), **sheet)
+        labels = choose_labels(described, int(max_labels), trials.seed, asked="label" in settings)
+        public = Encoders(images, trials.images, names, settings)
+        for sentence in (labels.census, *public.left_out):
+            note(sentence)
+        usable = ("replicates",) if labels.confounding else ("replicates", "batch_key")
+        columns = tuple(name for name in usable if name in described)
+        contest = Contest(source, settings, for_train, trials, public, labels, progress, note)
+        if only_training:
+            contest.race(candidates, steps or contest.steps_within(minutes or MINUTES, began, len(candidates)))
+            content = contest.among_trials()
+        elif not labels:
+            content = contest.by_rule(Frozen(public.names[0], None, columns) if public.names else candidates[0])
+        else:
+            if public.names:
+                contest.try_frozen(frozen_for(public.names, noise, columns), described, minutes or MINUTES, place)
+            try:
+                contest.race(
+                    candidates, steps or contest.steps_within(minutes or MINUTES, began, len(candidates), _READOUTS)
+                )
+            except InputError as error:
+                if not contest.finals:
+                    raise
+                public.left_out.append(f"Training from scratch was left out. {error}")
+            else:
+                contest.finish_trials()
+            content = contest.among_all()
 
-    failed = [Candidate(row["method"], row["inject"]) for row in records if row["scores"] is None]
-    table = [row for row in verdict.standings(rankings, rounds) if row.candidate not in failed] if score else []
-    said = verdict.judge(table, score, len(labelled)) if score else verdict.unranked()
-    best, source = table[0].candidate if table else None, str(images) if isinstance(images, str | Path) else None
-    content = {
-        "verdict": said.text,
-        "reasons": [*said.reasons, census] + [f"These diverged or collapsed: {listing(failed)}."] * bool(failed),
-        "confident": said.confident,
-        "method": best.method if best else None,
-        "inject": best.inject if best else None,
-        "command": train_command(source, best, settings) if best else None,
-        "ranked_by": score,
-        "labels": len(labelled),
-        "ranking": [
-            row.candidate._asdict() | {name: getattr(row, name) for name in ("step", "score", "behind", "error")}
-            for row in table
-        ],
-        "trials": records,
-        "rounds": [stage._asdict() for stage in rounds],
-        "steps": steps,
-        "seconds": time.monotonic() - began,
-        "source": source,
-        "settings": settings,
-        "data": trials.about,
-        "device": place.type,
-    }
-    return Advice.of(describe_run("advice", content, "torch"))
+    content |= {"seconds": time.monotonic() - began, "source": source, "settings": settings}
+    return Advice.of(describe_run("advice", content | {"data": trials.about, "device": place.type}, "torch"))
 
 
 def check_settings(settings: dict[str, Any]) -> None:
@@ -122,65 +122,9 @@ def _check_budget(minutes: float | None, steps: int | None, max_labels: int) -> 
         raise InputError(f"--max-labels is 0, or from {verdict.LEAST_LABELS} to {MOST_LABELS}, not {max_labels}.")
 
 
-def _labelled(trials: Trials, most: int, asked: bool) -> np.ndarray:
-    """The images that rank the candidates, or none if they are too few. A class of one image cannot be predicted."""
-    rows = trials.labelled(int(most))
-    counts = np.bincount(trials.labels[rows])
-    shared = counts[counts > 1]
-    if len(shared) > 1 and shared.sum() >= verdict.LEAST_LABELS:
-        return rows
-    if asked and most:
-        found = f"{len(rows):,} labelled items in {np.count_nonzero(counts):,} classes"
-        raise InputError(f"--label gives {found}, which cannot rank the candidates. {verdict.ASK_FOR_LABELS}")
-    return rows[:0]
-
-
-def _census(trials: Trials, rows: np.ndarray) -> str:
-    """So that a folder which is no class, such as one of dark frames, is noticed."""
-    counts = [f"{trials.classes[label]} ({count:,})" for label, count in Counter(trials.labels[rows]).most_common()]
-    return f"Labelled items by class: {listing(counts, 12) if counts else 'none'}."
-
-
-def _steps_within(minutes: float, began: float, shortest: Sequence[Round], trials: Trials, labelled: np.ndarray) -> int:
-    """Turn minutes into steps. After this, nothing depends on the clock."""
-    a_step, a_measurement = trials.timings(labelled)
-    fixed = time.monotonic() - began + a_measurement * sum(stage.entrants for stage in shortest)
-    unit = halving.total_steps(shortest)
-    first = int((60 * minutes - fixed) / (a_step * unit))
-    if first < verdict.SETTLED:
-        needed = math.ceil(1.2 * (fixed + verdict.SETTLED * unit * a_step) / 60)
-        raise InputError(
-            f"{minutes:g} minutes are too few to try {shortest[0].entrants} candidates here. Give --minutes {needed} "
-            "or more, fewer candidates, or a smaller --size."
-        )
-    return unit * min(first, max(verdict.SETTLED, _MOST_EPOCHS * trials.per_epoch // shortest[-1].step))
-
-
-def _race(
-    trials: Trials,
-    candidates: Sequence[Candidate],
-    rounds: Sequence[Round],
-    labelled: np.ndarray,
-    score: str | None,
-    advance: Advance,
-    note: Callable[[str], None],
-) -> tuple[list[Ranking], list[dict[str, Any]]]:
-    """The rankings, and every score of every trial in every round."""
-    running: dict[Candidate, Trial] = {}
-    records: list[dict[str, Any]] = []
-
-    def scored(candidate: Candidate, step: int) -> scores.Estimate | None:
-        if candidate not in running:
-            running[candidate] = trials.start(candidate, rounds[-1].step)
-        running[candidate].train_until(step, advance)
-        records.append(candidate._asdict() | {"step": step, "scores": None})
-        if (measured := trials.measure(running[candidate], labelled)) is None:
-            note(f"step {step:,}: {candidate} diverged or collapsed")
-            return None
-        found = scores.label_scores(measured.coordinates, trials.labels[labelled]) if len(labelled) else {}
-        found |= {name: scores.Estimate(value) for name, value in measured.label_free.items()}
-        records[-1]["scores"] = {name: estimate.value for name, estimate in found.items()}
-        note(f"step {step:,}: {candidate}" + (f", {score} {found[score].value:.3f}" if score else ""))
-        return found[score] if score else scores.Estimate(0.0)
-
-    return halving.halve(candidates, rounds, scored), records
+def _for_train(settings: dict[str, Any]) -> dict[str, Any]:
+    """`train` takes no batches, and refuses a sheet that holds nothing else for it."""
+    unused = {"batch_key"}
+    if {"batch_key", "metadata"} <= settings.keys() and not settings.keys() & {"label", "replicates"}:
+        unused |= set() if "label" in map(str.casefold, read_sheet(Path(settings["metadata"]))) else {"metadata"}
+    return {name: value for name, value in settings.items() if name not in unused}

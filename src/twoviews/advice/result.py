@@ -10,7 +10,18 @@ from twoviews.core.summary import SUMMARY, VERSIONS, read_summary
 
 @dataclass(frozen=True, repr=False)
 class Advice:
-    """docs/advice.md describes each field. `method`, `inject` and `command` are None if nothing could be ranked."""
+    """The verdict on a set of images, with all that it rests on. docs/advice.md describes each field.
+
+    `command` is the advice: a `fit` of the frozen encoder `backbone`, or if that is None a `train`. `method` and
+    `inject` are the best way of training in either case, or None if no training was ranked or advised.
+
+    >>> import numpy as np
+    >>> from twoviews.advice import diagnose_images
+    >>> images = np.random.default_rng(0).integers(256, size=(32, 5, 8, 8), dtype=np.uint8)
+    >>> advice = diagnose_images(images)
+    >>> advice.backbone, advice.left_out
+    (None, ['Public encoders were left out: they take grey or RGB, not 5 channels.'])
+    """
 
     verdict: str
     reasons: list[str]
@@ -31,13 +42,17 @@ class Advice:
     device: str
     versions: dict[str, str]
     files: list[str] = field(default_factory=list)  # beside its summary, once it is stored
+    # Format 1 lacks these.
+    backbone: str | None = None
+    comparison: list[dict[str, Any]] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
 
     def __repr__(self) -> str:
-        return "\n".join([self.verdict, *self.reasons, *filter(None, [self.command])])
+        return "\n".join([self.verdict, *self.reasons, *self.left_out, *filter(None, [self.command])])
 
     @classmethod
     def of(cls, summary: dict[str, Any]) -> Self:
-        summary = {"files": [], **summary}
+        summary = {"files": [], "backbone": None, "comparison": [], "left_out": [], **summary}
         return cls(**{each.name: summary[each.name] for each in fields(cls)})
 
     def to_dict(self) -> dict[str, Any]:
@@ -45,7 +60,15 @@ class Advice:
 
 
 def load_advice(folder: str | Path) -> Advice:
-    """Read what `twoviews diagnose IMAGES` wrote."""
+    """Read what `twoviews diagnose IMAGES` wrote.
+
+    >>> import numpy as np
+    >>> from twoviews.advice import diagnose_images
+    >>> images = np.random.default_rng(0).integers(256, size=(32, 8, 8, 3), dtype=np.uint8)
+    >>> advice = diagnose_images(images, "kept-advice", encoders="none")
+    >>> load_advice("kept-advice").command == advice.command
+    True
+    """
     summary = read_summary(Path(folder))
     if summary["kind"] != "advice":
         raise InputError(f"{folder} holds a run, not advice. Open it with twoviews.load.")

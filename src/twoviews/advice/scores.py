@@ -9,6 +9,8 @@ from twoviews.evaluate.representation import lidar, rankme, view_spectrum
 
 # The scores that rank the candidates. benchmarks/advice.py compares them all, and says what to write here.
 WITH_LABELS = "explained"
+WITH_BATCHES = "across_batches"  # in its place, if the labelled images are of several batches
+FINAL = "ridge"
 WITHOUT_LABELS: str | None = None  # None until one has beaten both "never inject" and "always inject at 1"
 
 _DIRECTIONS = 256  # principal directions in which views are compared
@@ -48,35 +50,73 @@ def measurement(sample: np.ndarray, labelled: np.ndarray, views: dict[str, np.nd
 
     Each set of views is items × views × features.
     """
+    mean, directions, whitening = _principal(sample)
+    seen = {name: (features - mean) @ directions for name, features in views.items()}
+    scores = {"rankme": rankme(sample), "lidar": lidar(seen["own"]), "common_lidar": lidar(seen["common"])}
+    scores |= {f"{name}_agreement": _agreement(seen[name]) for name in seen if name != "own"}
+    return Measurement(scores, (labelled - mean) @ whitening[:, : min(_PROBED, len(sample) // 4)])
+
+
+def coordinates(sample: np.ndarray, labelled: np.ndarray, fewest: int) -> np.ndarray:
+    """Those of a `Measurement`. The candidate with the `fewest` images in its sample sets their number for all."""
+    mean, _, whitening = _principal(sample)
+    return (labelled - mean) @ whitening[:, : min(_PROBED, fewest // 4)]
+
+
+def _principal(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mean, the principal directions, and those scaled to give variance 1."""
     mean = sample.mean(0, dtype=np.float64)
     count = min(_DIRECTIONS, sample.shape[1], len(sample) // 2)
     _, singular, directions = randomized_svd(sample - mean, count, n_iter=2, random_state=0)
     # A direction that holds only rounding error must not be blown up.
     live = singular > 1e-5 * np.linalg.norm(sample)
     directions = directions.T * live
-    seen = {name: (features - mean) @ directions for name, features in views.items()}
-    scores = {"rankme": rankme(sample), "lidar": lidar(seen["own"]), "common_lidar": lidar(seen["common"])}
-    scores |= {f"{name}_agreement": _agreement(seen[name]) for name in seen if name != "own"}
-    whitening = directions * np.sqrt(len(sample)) / np.where(live, singular, 1)
-    return Measurement(scores, (labelled - mean) @ whitening[:, : min(_PROBED, len(sample) // 4)])
+    return mean, directions, directions * np.sqrt(len(sample)) / np.where(live, singular, 1)
 
 
 def label_scores(coordinates: np.ndarray, labels: np.ndarray) -> dict[str, Estimate]:
     """How well the coordinates predict the labels. Nothing is tuned on the labels, so none is spent on that."""
+    z, y = _weighted(coordinates), _indicators(labels)
+    return _ridge(z, y) | {"explained": _explained(z, y)}
+
+
+def across_batches(coordinates: np.ndarray, labels: np.ndarray, batches: np.ndarray) -> Estimate:
+    """The R² of a ridge regression that predicts each batch from the others, so that knowing the batch gains nothing.
+
+    Guessing is done from the other batches too. The error is over images, and takes the fits as they are.
+    """
+    z, y = _weighted(coordinates), _indicators(labels)
+    z = z - z.mean(0)
+    m, errors, guessing = _to_residuals(z), np.zeros(len(z)), np.zeros(len(z))
+    for own in batches == np.unique(batches)[:, None]:
+        if not own.all():
+            errors[own] = np.sum(np.linalg.solve(m[np.ix_(own, own)], m[own] @ y) ** 2, 1)
+            guessing[own] = np.sum((y[own] - y[~own].mean(0)) ** 2, 1)
+    gains = (guessing - errors) / max(guessing.mean(), 1e-12)
+    return Estimate(float(gains.mean()), (gains.sum() - gains) / (len(z) - 1))
+
+
+def _indicators(labels: np.ndarray) -> np.ndarray:
+    return (labels[:, None] == np.unique(labels)).astype(float)
+
+
+def _weighted(coordinates: np.ndarray) -> np.ndarray:
     # Later directions hold less of the classes and as much chance. The weights are the same for every candidate.
     z = coordinates / np.sqrt(1 + (np.arange(coordinates.shape[1]) / _HALF_WEIGHT) ** 2)
     lengths = np.linalg.norm(z, axis=1, keepdims=True)
-    z = z * np.sqrt(np.mean(lengths**2)) / lengths.clip(1e-12)  # so that no odd image outweighs the rest
-    y = (labels[:, None] == np.unique(labels)).astype(float)
-    return _ridge(z, y) | {"explained": _explained(z, y)}
+    return z * np.sqrt(np.mean(lengths**2)) / lengths.clip(1e-12)  # so that no odd image outweighs the rest
+
+
+def _to_residuals(z: np.ndarray) -> np.ndarray:
+    """The matrix from targets to the residuals of their ridge regression on centred z."""
+    n = len(z)
+    penalty = max(2 * np.sum(z**2) / n, 1e-12)  # the best one if the features explain a third of the variance
+    return np.eye(n) - 1 / n - z @ np.linalg.solve(z.T @ z + penalty * np.eye(z.shape[1]), z.T)
 
 
 def _ridge(z: np.ndarray, y: np.ndarray) -> dict[str, Estimate]:
     """Leave-one-out R² and accuracy of ridge regression on the classes' indicators, in closed form."""
-    n = len(z)
-    z = z - z.mean(0)
-    penalty = max(2 * np.sum(z**2) / n, 1e-12)  # the best one if the features explain a third of the variance
-    m = np.eye(n) - 1 / n - z @ np.linalg.solve(z.T @ z + penalty * np.eye(z.shape[1]), z.T)  # y to residuals
+    n, m = len(z), _to_residuals(z - z.mean(0))
     residuals, own = m @ y, np.diag(m)
     right = (y - residuals / own[:, None]).argmax(1) == y.argmax(1)
 

@@ -15,10 +15,10 @@ from twoviews.advice.scores import Measurement, measurement
 from twoviews.core.errors import InputError
 from twoviews.core.progress import Advance
 from twoviews.deep.device import free_memory
-from twoviews.deep.sheet import item_numbers, label_numbers
 from twoviews.deep.training import presets
 from twoviews.deep.training.batches import Batches
 from twoviews.deep.training.loop import Trainer
+from twoviews.deep.training.readout_fit import fit_readout, sample_size
 from twoviews.deep.training.session import prepare
 from twoviews.images import View
 from twoviews.images.readers import ImageSource
@@ -60,9 +60,7 @@ class Trials:
             batches.data = read.setdefault(self.about["fingerprint"], batches.data)
         if batches.items < LEAST_ITEMS:
             raise InputError(f"Trials need at least {LEAST_ITEMS} different items, and there are {batches.items}.")
-        self.labels, self.per_epoch, self.seed = batches.labels, batches.per_epoch, config.seed
-        self.classes = label_numbers(batches.described)[1]
-        self._items = item_numbers(batches.described)
+        self.images, self.per_epoch, self.seed = batches.data.images, batches.per_epoch, config.seed
         # Making these refuses an injection that does not suit the images.
         self._drawing = {candidate: self._batches(candidate) for candidate in candidates}
 
@@ -70,11 +68,6 @@ class Trials:
         self._sample = batches.rows(order[:_SAMPLE], "advice", _VIEWS)
         pairs = batches.rows(order, "advice", 2)
         self._replicates = pairs[pairs[:, 0] != pairs[:, 1]][: _SAMPLE // 2]
-
-    def labelled(self, most: int) -> np.ndarray:
-        """Labelled images in a random order. Each item gives one, or its replicates would give its label away."""
-        rows = np.random.default_rng([self.seed, 1]).permutation(np.flatnonzero(self.labels >= 0))
-        return rows[np.sort(np.unique(self._items[rows], return_index=True)[1])][:most]
 
     def start(self, candidate: Candidate, length: int) -> Trial:
         untrained = self.untrained[candidate.method]
@@ -103,6 +96,13 @@ class Trials:
         if len(self._replicates) >= LEAST_ITEMS:
             views["replicates"] = whole(self._replicates)
         return measurement(features[: len(self._sample)], features[len(self._sample) :], views)
+
+    def finish(self, trial: Trial, labelled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """End a trial as `train` ends a run. Returns its features of a sample, and of the labelled images."""
+        own = trial.trainer.batches
+        if trial.trainer.config.readout:
+            own.encoder.readout = fit_readout(own, sample_size(own, trial.length))
+        return own.encoder.features(own.data, self._sample[:, 0]), own.encoder.features(own.data, labelled)
 
     def timings(self, labelled: np.ndarray) -> tuple[float, float]:
         """The seconds that a step takes, on average over the candidates, and those of a measurement."""

@@ -1,10 +1,11 @@
 """From the rounds' rankings to the advice in words."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from twoviews.advice.candidates import Candidate
+from twoviews.advice.candidates import Candidate, Frozen
 from twoviews.advice.halving import Ranking, Round
+from twoviews.advice.scores import Estimate
 from twoviews.core.errors import listing
 
 SETTLED = 30  # steps before which a trial says more about the random weights than about the candidate
@@ -21,8 +22,8 @@ ASK_FOR_LABELS = (
 class Standing:
     """A candidate in the last round that it finished, beside the overall leader in that round."""
 
-    candidate: Candidate
-    step: int
+    candidate: Candidate | Frozen
+    step: int  # 0 for a frozen encoder
     score: float
     behind: float
     error: float | None  # of `behind`
@@ -50,6 +51,22 @@ def standings(rankings: Sequence[Ranking], rounds: Sequence[Round]) -> list[Stan
     return list(found.values())
 
 
+def final_standings(finals: Mapping[Candidate | Frozen, Estimate], step: int) -> list[Standing]:
+    """Best first. A tie goes to the one that was tried first."""
+    order = sorted(finals, key=lambda candidate: -finals[candidate].value)
+    table = []
+    for one in order:
+        estimate, steps = finals[one], step * isinstance(one, Candidate)
+        table.append(Standing(one, steps, estimate.value, *finals[order[0]].lead_over(estimate), estimate.error))
+    return table
+
+
+def by_rule(choice: Candidate | Frozen) -> Verdict:
+    best = "public encoder" if isinstance(choice, Frozen) else "way of training"
+    why = f"Nothing was tried on your images. This is a fixed rule: the {best} to take when no labels can choose."
+    return Verdict(f"No labels can rank the candidates. The usual choice is {choice}.", [why, ASK_FOR_LABELS])
+
+
 def unranked() -> Verdict:
     why = "No label-free score has been shown to choose better than never injecting, or always injecting at strength 1."
     return Verdict("No clear winner: the candidates cannot be ranked without labels.", [why, ASK_FOR_LABELS])
@@ -57,7 +74,7 @@ def unranked() -> Verdict:
 
 def judge(table: Sequence[Standing], score: str, labels: int) -> Verdict:
     leader, *others = table
-    if min(standing.step for standing in table) < SETTLED:
+    if any(0 < standing.step < SETTLED for standing in table):
         reason = f"Trials of under {SETTLED} steps say little about training. Give more --steps, or fewer candidates."
         return Verdict(f"No clear winner: the trials were too short. The best guess is {leader.candidate}.", [reason])
     if not labels:
@@ -86,3 +103,18 @@ def judge(table: Sequence[Standing], score: str, labels: int) -> Verdict:
             else "Injection does not help: every candidate with it is clearly behind."
         )
     return Verdict(f"No clear winner. The best guess is {leader.candidate}.", reasons)
+
+
+def judge_finals(table: Sequence[Standing], score: str, labels: int) -> Verdict:
+    """`judge`, and what the short length of the trials means for it."""
+    said, trained = judge(table, score, labels), [standing for standing in table if standing.step]
+    if not trained:
+        return said
+    if table[0].step:
+        more = f"The command trains for the trial's {table[0].step:,} steps. Without --steps, `train` takes its own "
+        more += "length, and a longer run usually gains."
+    else:
+        behind = "clearly behind" if all(standing.beaten for standing in trained) else "not clearly behind"
+        more = f"Training from scratch was {behind} after {trained[0].step:,} steps. That under-rates a long run, "
+        more += "whereas a frozen encoder is final. More --minutes show whether training catches up."
+    return Verdict(said.text, [*said.reasons, more], said.confident)

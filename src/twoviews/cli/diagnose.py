@@ -12,8 +12,8 @@ from twoviews.core.summary import plain
 from twoviews.jobs.options import EmbeddingOptions, flag
 
 _LEAST_IMAGES = 16  # beside which a Parquet file is their sample sheet, and not the data
-_FOR_BOTH = ("metadata", "label", "replicates", "seed")
-_FOR_TRIALS = ("method", "noise", "minutes", "steps", "max_labels", "device", "overwrite")
+_FOR_BOTH = ("metadata", "label", "replicates", "batch_key", "seed")
+_FOR_TRIALS = ("method", "noise", "encoders", "minutes", "steps", "max_labels", "device", "overwrite")
 _FOR_TRAINING = ("corruption", "backbone", "pretrained", "init", "batch_size", "limit")
 _FOR_IMAGES = (*_FOR_TRIALS, *_FOR_TRAINING, "out", "size", "assignments")
 
@@ -31,16 +31,23 @@ def diagnose(
     noise: Annotated[
         list[str] | None, _images("The noise that you suspect: fog, fog:2 or from:FOLDER.", metavar="NAME,NAME")
     ] = None,
-    method: Annotated[list[str] | None, _images("Those to try: simclr,vicreg by default.", metavar="NAME,NAME")] = None,
-    minutes: Annotated[float | None, _images("The time for all trials together: 10 by default.")] = None,
-    steps: Annotated[int | None, _images("Or their optimiser steps, which makes the result repeatable.")] = None,
+    encoders: Annotated[
+        list[str] | None,
+        _images(
+            "Public ones to try frozen, or none. dinov2-small,resnet18 unless --method, --steps or a network is given.",
+            metavar="NAME,NAME",
+        ),
+    ] = None,
+    method: Annotated[list[str] | None, _images("Those to train, such as simclr,vicreg.", metavar="NAME,NAME")] = None,
+    minutes: Annotated[float | None, _images("The time for all candidates together: 10 by default.")] = None,
+    steps: Annotated[int | None, _images("Or the steps of all training, which makes the result repeatable.")] = None,
     max_labels: Annotated[int | None, _images("Rank with at most so many labels. 0 ignores them.")] = None,
     corruption: Annotated[str | None, _images("For experiments: corrupt each image once, such as fog:5.")] = None,
     backbone: Annotated[str | None, _images("As for train.")] = None,
     pretrained: Annotated[bool, _images("As for train.", "--pretrained")] = False,
     init: Annotated[Path | None, _images("As for train.")] = None,
     batch_size: Annotated[int | None, _images("As for train.")] = None,
-    size: Annotated[str | None, _images("Read the images at this size, such as 96 or 64x128.")] = None,
+    size: Annotated[str | None, _images("Train on the images at this size, such as 96 or 64x128.")] = None,
     limit: Annotated[int | None, _images("Use only so many images.")] = None,
     assignments: Annotated[list[str] | None, _images("Any setting of train.", "--set", metavar="NAME=VALUE")] = None,
     device: Annotated[str | None, _images("auto (the default), cpu, cuda, cuda:N or mps.")] = None,
@@ -48,9 +55,10 @@ def diagnose(
     json: Json = False,
     **for_tables: Any,
 ) -> None:
-    """Say which method suits the data, and why: for a table with how much alignment, for images with which injection.
+    """Say which method suits the data, and why: for a table with how much alignment, for images with which encoder.
 
-    For a table nothing is written. Images get short trial runs, a report and a train command.
+    For a table nothing is written. On images, frozen public encoders and short training runs are compared, and you
+    get a report and the best one's command.
     """
     given = {name: it for name, it in locals().items() if name in _FOR_IMAGES and it is not None and it is not False}
     options = EmbeddingOptions.of(for_tables)

@@ -14,7 +14,7 @@ SUMMARY, MODEL, REPORT, EMBEDDING = "summary.json", "model.safetensors", "report
 CHECKPOINT = "checkpoint.safetensors"
 COPY_SUMMARY = ".twoviews.json"  # of a copy of images. It is hidden, so that the folder shows only images
 # The newest format of each kind.
-VERSIONS = {"table": 2, "deep": 3, "frozen": 3, "advice": 1, "study": 1, "sweep": 1, "copy": 1}
+VERSIONS = {"table": 2, "deep": 3, "frozen": 3, "advice": 2, "study": 1, "sweep": 1, "copy": 1}
 VERSIONS |= {"correction": 1, "calibration": 1, "demo": 1}
 _version = cache(importlib.metadata.version)
 

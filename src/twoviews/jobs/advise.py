@@ -1,4 +1,4 @@
-"""`twoviews diagnose` on images: short trials, then advice with its report."""
+"""`twoviews diagnose` on images: frozen encoders and short trials, then advice with its report."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -15,14 +15,24 @@ from twoviews.core.summary import REPORT
 from twoviews.deep.training.config import parse_assignment, parse_size
 from twoviews.images.readers import ImageSource
 from twoviews.jobs.results import ResultsRun
-from twoviews.report.advice import advice_report, ranking, score_table
+from twoviews.report.advice import advice_report, comparison, ranking, score_table
 
 
 class AdviceRun(ResultsRun):
+    """Advice in its folder.
+
+    >>> import numpy as np
+    >>> images = np.random.default_rng(0).integers(256, size=(32, 8, 8, 3), dtype=np.uint8)
+    >>> advise(images, "advice-run", encoders="none").text().splitlines()[-1]
+    'twoviews train IMAGES --out advised --method simclr'
+    """
+
     def text(self) -> str:
         """The ranking, the verdict and the command, as `diagnose` prints them."""
         advice = Advice.of(self.summary)
-        header, *rows = ranking(advice) if advice.ranking else score_table(advice)
+        if not (advice.comparison or advice.trials):
+            return str(advice)
+        header, *rows = (comparison if advice.comparison else ranking if advice.ranking else score_table)(advice)
         table = pd.DataFrame(rows, columns=header).to_string(index=False, float_format="{:.3f}".format)
         return f"{table}\n\n{advice}"
 
@@ -30,11 +40,14 @@ class AdviceRun(ResultsRun):
 def advise(
     images: ImageSource, out: str | Path | None = None, *, assignments: Sequence[str] | None = None, **options: Any
 ) -> AdviceRun:
-    """Say which method and which injected noise suit these images, and write that to `out`, by default "advice".
+    """Say which encoder suits these images, frozen or trained, and write that to `out`, by default "advice".
 
     `options` are those of `twoviews diagnose`, and any setting of `train`. `assignments` are texts as for --set.
 
-        advise("photos", noise="fog", minutes=10).summary["command"]
+    >>> import numpy as np
+    >>> images = np.random.default_rng(0).integers(256, size=(32, 8, 8, 3), dtype=np.uint8)
+    >>> advise(images, "first-advice", encoders="none").summary["command"]
+    'twoviews train IMAGES --out advised --method simclr'
     """
     settings = {name: value for text in assignments or () for name, value in parse_assignment(text).items()}
     check_settings(settings)
@@ -60,7 +73,14 @@ def diagnose_images(
     report: Callable[[Advice], str] | None = None,
     **options: Any,
 ) -> Advice:
-    """The advice as a plain value. With `out`, the folder gets summary.json, and report.html from `report`."""
+    """The advice as a plain value. With `out`, the folder gets summary.json, and report.html from `report`.
+
+    >>> import numpy as np
+    >>> images = np.random.default_rng(0).integers(256, size=(32, 8, 8, 3), dtype=np.uint8)
+    >>> advice = diagnose_images(images, method="simclr", noise="fog:2", steps=2, batch_size=4)
+    >>> [trial["inject"] for trial in advice.trials], advice.command  # with no labels, they are not ranked
+    ([None, 'fog:2'], None)
+    """
     if out is None:
         return try_candidates(images, **options)
     with RunFolder(out, "advice", overwrite=overwrite, names=[REPORT] if report else []) as folder:

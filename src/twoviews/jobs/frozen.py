@@ -17,9 +17,8 @@ from twoviews.core.storage import save
 from twoviews.core.summary import EMBEDDING, MODEL, REPORT
 from twoviews.deep.device import choose_device
 from twoviews.deep.findings import SHOWN, Findings, thumbnails
-from twoviews.deep.frozen import frozen_encoder
-from twoviews.deep.noise import Injection, seed_of
-from twoviews.deep.sheet import describe, folder_labels, item_numbers
+from twoviews.deep.frozen import dimensions, frozen_encoder, noisy_copy, nuisance_of
+from twoviews.deep.sheet import describe, folder_labels
 from twoviews.diagnosis.confounding import confounding
 from twoviews.evaluate.scores import within_share
 from twoviews.images.readers import ImageSource
@@ -35,7 +34,12 @@ _TAKEN = [*BackboneOptions().config(), *ModelOptions().config(), "metadata", "la
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class FrozenRun(ImageRun):
-    """As it was just fitted, with all that its folder will hold."""
+    """As it was just fitted, with all that its folder will hold.
+
+    >>> images = np.random.default_rng(0).integers(256, size=(24, 8, 8, 3), dtype=np.uint8)
+    >>> list(fit_images(images, None, FitOptions(backbone="small-cnn", components=2)).embedding)
+    ['file', 'z1', 'z2']
+    """
 
     embedding: pd.DataFrame = field()
     findings: Findings
@@ -64,6 +68,11 @@ def fit_images(
     """Fit an embedding to a backbone's features of the training images. `size` is what the backbone is shown.
 
     With `options.inject`, each image and its noisy copy are replicates. Diagnosis and matching are off unless asked.
+
+    >>> images = np.random.default_rng(0).integers(256, size=(24, 8, 8, 3), dtype=np.uint8)
+    >>> run = fit_images(images, None, FitOptions(backbone="small-cnn", inject="fog:2", components=2))
+    >>> run.transform(images).shape
+    (24, 2)
     """
     if others := [name for name in options.given() if name not in _TAKEN]:
         raise InputError(f"{flag(others[0])} is for tables, and has no meaning with --backbone.")
@@ -80,7 +89,12 @@ def fit_images(
 
 
 def fit_frozen(images_path: ImageSource, out: str | Path, *, backbone: str, **options: Any) -> dict[str, Any]:
-    """`fit_images` with keywords for its options, silent and without a report unless asked. Returns the summary."""
+    """`fit_images` with keywords for its options, silent and without a report unless asked. Returns the summary.
+
+    >>> images = np.random.default_rng(0).integers(256, size=(24, 8, 8, 3), dtype=np.uint8)
+    >>> fit_frozen(images, "hardened", backbone="small-cnn", inject="fog:2", k=2)["method"]
+    'joint-embedding'
+    """
     own: dict[str, Any] = {"overwrite": False, "size": None, "report": None, "progress": no_progress}
     own = {name: options.pop(name, default) for name, default in own.items()}
     return fit_images(images_path, out, FitOptions.of(options | {"backbone": backbone}), **own).summary
@@ -94,15 +108,12 @@ def _fit(data: ImageSource, options: FitOptions, size: Any, report: Any, progres
     encoder.to(choose_device(options.device))
     ids = {"replicates": options.replicates, "batch_key": options.batch_key}
     described = describe(images.names, folder_labels(images), options.metadata, options.label, **ids)
-    injection, key = Injection(inject, images), seed_of(options.seed, "copy")
-
-    def noisy(pixels: Any, rows: np.ndarray) -> Any:
-        return injection.on_view(injection.on_image(pixels, key, images.index[rows]), key, images.index[rows])
+    noisy = noisy_copy(images, inject, options.seed)
 
     sample = np.random.default_rng(0).permutation(len(images))[:1024]
     shown, width = images.batch(sample[:SHOWN]), encoder.features(images, sample[:1]).shape[1]
     panels = {"image": shown.numpy()} | ({"noisy copy": noisy(shown, sample[:SHOWN]).numpy()} if inject else {})
-    if (k := options.components or max(1, min(64, width, len(images) // 2))) > width:
+    if (k := options.components or dimensions(width, len(images))) > width:
         raise InputError(f"{backbone} has {width} features, so -k must be from 1 to {width}, not {k}.")
     copies = 2 if inject else 1
     with progress("Computing features", copies * len(images)) as advance:
@@ -110,9 +121,7 @@ def _fit(data: ImageSource, options: FitOptions, size: Any, report: Any, progres
         if inject:
             features = np.concatenate([clean, encoder.features(images, change=noisy, advance=advance)])
 
-    nuisance = {"replicates": np.tile(item_numbers(described), copies)} if inject or options.replicates else {}
-    if options.batch_key:
-        nuisance["batch"] = np.tile(described["batch_key"].to_numpy(str), copies)
+    nuisance = nuisance_of(described, copies)
     if not (nuisance or options.augment) and options.method in ("joint-embedding", "reconstruction"):
         warn(f"With no --inject, --replicates or --batch-key, {options.method} is the same as PCA.")
     options = replace(options, components=k, match=options.match or 0, inject=inject)

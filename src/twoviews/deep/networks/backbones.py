@@ -12,9 +12,10 @@ from twoviews.deep.networks import hub
 from twoviews.deep.networks.cnns import CNNS
 
 _TIMM_NAMES = {"small-vit": "vit_tiny_patch16_224", "vit-b16": "vit_base_patch16_224"} | hub.NETWORKS
+_TIMM_NAMES |= {"dinov2-small": "vit_small_patch14_dinov2.lvd142m"}
 SMALL = (*CNNS, "small-vit")
 RESNETS = ("resnet18", "resnet50")
-NAMES = (*SMALL, *RESNETS, "vit-b16")
+NAMES = (*SMALL, *RESNETS, "vit-b16", "dinov2-small")
 
 
 @dataclass(frozen=True)

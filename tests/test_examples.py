@@ -33,7 +33,6 @@ EXTRAS = {
     "anndata": "anndata",
     "torch": r"torch|twoviews\.(advice|deep|images|jobs\.corrupt|studies)|tv\.(sweep|train)",
 }
-EXEMPT = ("twoviews.advice:", "twoviews.jobs.advise:", "twoviews.report.advice:")
 
 
 @pytest.mark.filterwarnings("error::twoviews.DataWarning")
@@ -68,7 +67,7 @@ def test_every_public_name_says_what_it_does_and_ends_in_an_example_with_a_resul
     for place in public_places():
         module, _, name = place.partition(":")
         value = getattr(importlib.__import__(module, fromlist=[name]), name)
-        if (inspect.isclass(value) or inspect.isfunction(value)) and not place.startswith(EXEMPT):
+        if inspect.isclass(value) or inspect.isfunction(value):
             parts = doctest.DocTestParser().parse(inspect.cleandoc(value.__doc__ or ""))
             shown = any(part.want for part in parts if isinstance(part, doctest.Example))
             if not (parts[0].strip() and shown and not parts[-1].strip()):

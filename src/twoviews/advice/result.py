@@ -63,7 +63,7 @@ def load_advice(folder: str | Path) -> Advice:
     """Read what `twoviews diagnose IMAGES` wrote.
 
     >>> import numpy as np
-    >>> from twoviews.advice import diagnose_images
+    >>> from twoviews.advice import diagnose_images, load_advice
     >>> images = np.random.default_rng(0).integers(256, size=(32, 8, 8, 3), dtype=np.uint8)
     >>> advice = diagnose_images(images, "kept-advice", encoders="none")
     >>> load_advice("kept-advice").command == advice.command

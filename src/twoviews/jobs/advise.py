@@ -22,6 +22,7 @@ class AdviceRun(ResultsRun):
     """Advice in its folder.
 
     >>> import numpy as np
+    >>> from twoviews.jobs.advise import advise
     >>> images = np.random.default_rng(0).integers(256, size=(32, 8, 8, 3), dtype=np.uint8)
     >>> advise(images, "advice-run", encoders="none").text().splitlines()[-1]
     'twoviews train IMAGES --out advised --method simclr'
@@ -45,6 +46,7 @@ def advise(
     `options` are those of `twoviews diagnose`, and any setting of `train`. `assignments` are texts as for --set.
 
     >>> import numpy as np
+    >>> from twoviews.jobs.advise import advise
     >>> images = np.random.default_rng(0).integers(256, size=(32, 8, 8, 3), dtype=np.uint8)
     >>> advise(images, "first-advice", encoders="none").summary["command"]
     'twoviews train IMAGES --out advised --method simclr'
@@ -76,6 +78,7 @@ def diagnose_images(
     """The advice as a plain value. With `out`, the folder gets summary.json, and report.html from `report`.
 
     >>> import numpy as np
+    >>> from twoviews.advice import diagnose_images
     >>> images = np.random.default_rng(0).integers(256, size=(32, 8, 8, 3), dtype=np.uint8)
     >>> advice = diagnose_images(images, method="simclr", noise="fog:2", steps=2, batch_size=4)
     >>> [trial["inject"] for trial in advice.trials], advice.command  # with no labels, they are not ranked

@@ -36,8 +36,10 @@ _TAKEN = [*BackboneOptions().config(), *ModelOptions().config(), "metadata", "la
 class FrozenRun(ImageRun):
     """As it was just fitted, with all that its folder will hold.
 
+    >>> import numpy as np
+    >>> import twoviews as tv
     >>> images = np.random.default_rng(0).integers(256, size=(24, 8, 8, 3), dtype=np.uint8)
-    >>> list(fit_images(images, None, FitOptions(backbone="small-cnn", components=2)).embedding)
+    >>> list(tv.fit(images, backbone="small-cnn", k=2).embedding)
     ['file', 'z1', 'z2']
     """
 
@@ -69,6 +71,9 @@ def fit_images(
 
     With `options.inject`, each image and its noisy copy are replicates. Diagnosis and matching are off unless asked.
 
+    >>> import numpy as np
+    >>> from twoviews.jobs.frozen import fit_images
+    >>> from twoviews.jobs.options import FitOptions
     >>> images = np.random.default_rng(0).integers(256, size=(24, 8, 8, 3), dtype=np.uint8)
     >>> run = fit_images(images, None, FitOptions(backbone="small-cnn", inject="fog:2", components=2))
     >>> run.transform(images).shape
@@ -91,6 +96,8 @@ def fit_images(
 def fit_frozen(images_path: ImageSource, out: str | Path, *, backbone: str, **options: Any) -> dict[str, Any]:
     """`fit_images` with keywords for its options, silent and without a report unless asked. Returns the summary.
 
+    >>> import numpy as np
+    >>> from twoviews.deep.frozen import fit_frozen
     >>> images = np.random.default_rng(0).integers(256, size=(24, 8, 8, 3), dtype=np.uint8)
     >>> fit_frozen(images, "hardened", backbone="small-cnn", inject="fog:2", k=2)["method"]
     'joint-embedding'

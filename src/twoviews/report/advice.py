@@ -42,6 +42,7 @@ def advice_report(advice: Advice) -> str:
 
     >>> import numpy as np
     >>> from twoviews.advice import diagnose_images
+    >>> from twoviews.report.advice import advice_report
     >>> advice = diagnose_images(np.random.default_rng(0).random((32, 8, 8, 3)), encoders="none")
     >>> advice.command in advice_report(advice)
     True
@@ -99,6 +100,7 @@ def ranking(advice: Advice) -> list[list[Any]]:
 
     >>> import numpy as np
     >>> from twoviews.advice import diagnose_images
+    >>> from twoviews.report.advice import ranking
     >>> np.savez("two-classes.npz", x=np.random.default_rng(0).random((32, 8, 8, 3)), y=np.arange(32) % 2)
     >>> advice = diagnose_images("two-classes.npz", method="simclr", noise="fog:2", steps=2, batch_size=4)
     >>> sorted(row[1] for row in ranking(advice)[1:])

@@ -158,8 +158,9 @@ def study(name, corrupted):
         return where | {"rule": name_of_rule, "accuracy": accuracy[choice], "regret": regret, **more}
 
     rows, rounds = [row(rule(one), one) for one in found], halving.plan(len(scratch), 3 * args.steps)
-    keys = [(one, "train") for one in found] + [(one, f"step {step}") for one in scratch for _, step in rounds]
-    points = {(one, key): scores.coordinates(found[one][key], found[one][key], len(y)) for one, key in keys}
+    points = {(one, "train"): scores.coordinates(it["train"], it["train"], len(y)) for one, it in found.items()}
+    for one, key in ((one, f"step {step}") for one in scratch for _, step in rounds):
+        points[one, key] = scores.coordinates(found[one][key], found[one][key], len(y), scores.PROBED)
     for draw in range(args.draws):
         some = np.random.default_rng(draw).permutation(len(y))[: args.labels]
         scored = {at: scores.label_scores(points[at][some], y[some]) for at in points}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from twoviews.advice import halving, verdict
-from twoviews.advice.candidates import Candidate, candidates_for
+from twoviews.advice.candidates import Candidate, Frozen, candidates_for
 from twoviews.advice.scores import Estimate
 from twoviews.core.errors import InputError
 
@@ -66,3 +66,12 @@ def test_a_winner_must_be_clear_of_all_others_in_trials_of_some_length():
     # Each leader is far ahead of its rivals, but at zero or within its own luck of it.
     for guessing in map(judged, ([-0.3, -0.2, 0, -0.2], [-0.1, 0, 0.2, 0])):
         assert (guessing.confident, "better than guessing" in guessing.text) == (False, True)
+
+
+@pytest.mark.parametrize(("lead", "kept"), [(0.02, True), (0.08, False)])
+def test_the_usual_encoder_yields_only_to_a_lead_of_half_a_standard_error(lead, kept):
+    usual, luck = Frozen("dinov2-small"), np.resize([0.01, -0.01], 101)  # an error of 0.1
+    finals = {usual: Estimate(0.5, 0 * luck), CANDIDATES[0]: Estimate(0.5 + lead, luck)}
+    table = verdict.final_standings(finals, 100)
+    assert (table[0].candidate == usual) == kept
+    assert ("stays first" in " ".join(verdict.judge_finals(table, "ridge", 100).reasons)) == kept

@@ -78,7 +78,8 @@ class Contest:
             )
         return unit * min(first, max(verdict.SETTLED, _MOST_EPOCHS * self.trials.per_epoch // shortest[-1].step))
 
-    def race(self, candidates: Sequence[Candidate], steps: int) -> None:
+    def race(self, candidates: Sequence[Candidate], steps: int, beside: str = "") -> None:
+        """`beside` is what a command needs beside --steps to run the same trials."""
         score, rounds = self.score, halving.plan(len(candidates), steps, halving=bool(self.score))
         self.rounds, steps = rounds, halving.total_steps(rounds)
         if not score:
@@ -86,7 +87,7 @@ class Contest:
                 f"There are too few labels to rank by, so the trials will only be scored. {verdict.ASK_FOR_LABELS}"
             )
         stages = ", ".join(f"{entrants} to step {step:,}" for entrants, step in rounds)
-        self.note(f"Training {len(candidates)} candidates for {steps} steps in all: {stages}.")
+        self.note(f"Training {len(candidates)} candidates: {stages}. --steps {steps}{beside} repeats this.")
 
         def scored(candidate: Candidate, step: int) -> scores.Estimate | None:
             if candidate not in self._running:

@@ -86,9 +86,8 @@ def try_candidates(
             if public.names:
                 contest.try_frozen(frozen_for(public.names, noise, columns), described, minutes or MINUTES, place)
             try:
-                contest.race(
-                    candidates, steps or contest.steps_within(minutes or MINUTES, began, len(candidates), _READOUTS)
-                )
+                steps = steps or contest.steps_within(minutes or MINUTES, began, len(candidates), _READOUTS)
+                contest.race(candidates, steps, f" --encoders {','.join(names) or 'none'}")
             except InputError as error:
                 if not contest.finals:
                     raise

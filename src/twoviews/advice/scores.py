@@ -7,14 +7,15 @@ from sklearn.utils.extmath import randomized_svd
 
 from twoviews.evaluate.representation import lidar, rankme, view_spectrum
 
-# The scores that rank the candidates. benchmarks/advice.py compares them all, and says what to write here.
-WITH_LABELS = "explained"
-WITH_BATCHES = "across_batches"  # in its place, if the labelled images are of several batches
-FINAL = "ridge"
+# The scores that rank the candidates. benchmarks/advice.py measures the advice that follows from them.
+WITH_LABELS = "explained"  # among trials, which are networks of one kind
+FINAL = "ridge"  # among frozen and trained encoders, where `explained` over-rates the trained ones
+WITH_BATCHES = "across_batches"  # in place of both, if the labelled images are of several batches
 WITHOUT_LABELS: str | None = None  # None until one has beaten both "never inject" and "always inject at 1"
 
 _DIRECTIONS = 256  # principal directions in which views are compared
-_PROBED = 128  # and those that the labels see
+PROBED = 128  # and those that the labels see
+_SHARED = 64  # or, where kinds of encoder are compared, as many as a frozen one's map has
 _HALF_WEIGHT = 48  # the place of the direction that counts half as much as the first
 _AGREEING = 32
 
@@ -54,13 +55,13 @@ def measurement(sample: np.ndarray, labelled: np.ndarray, views: dict[str, np.nd
     seen = {name: (features - mean) @ directions for name, features in views.items()}
     scores = {"rankme": rankme(sample), "lidar": lidar(seen["own"]), "common_lidar": lidar(seen["common"])}
     scores |= {f"{name}_agreement": _agreement(seen[name]) for name in seen if name != "own"}
-    return Measurement(scores, (labelled - mean) @ whitening[:, : min(_PROBED, len(sample) // 4)])
+    return Measurement(scores, (labelled - mean) @ whitening[:, : min(PROBED, len(sample) // 4)])
 
 
-def coordinates(sample: np.ndarray, labelled: np.ndarray, fewest: int) -> np.ndarray:
-    """Those of a `Measurement`. The candidate with the `fewest` images in its sample sets their number for all."""
+def coordinates(sample: np.ndarray, labelled: np.ndarray, fewest: int, most: int = _SHARED) -> np.ndarray:
+    """As in a `Measurement`, but as many for every candidate: the one with the `fewest` images may limit them."""
     mean, _, whitening = _principal(sample)
-    return (labelled - mean) @ whitening[:, : min(_PROBED, fewest // 4)]
+    return (labelled - mean) @ whitening[:, : min(most, fewest // 4)]
 
 
 def _principal(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

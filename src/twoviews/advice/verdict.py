@@ -11,6 +11,7 @@ from twoviews.core.errors import listing
 SETTLED = 30  # steps before which a trial says more about the random weights than about the candidate
 LEAST_LABELS = 20
 _ERRORS = 2  # standard errors that make a lead clear
+_SLIGHT = 0.5  # and those under which it is ignored
 
 ASK_FOR_LABELS = (
     f"Label about 100 images, and at least {LEAST_LABELS}, with two classes or more and several images of each. Put "
@@ -52,8 +53,14 @@ def standings(rankings: Sequence[Ranking], rounds: Sequence[Round]) -> list[Stan
 
 
 def final_standings(finals: Mapping[Candidate | Frozen, Estimate], step: int) -> list[Standing]:
-    """Best first. A tie goes to the one that was tried first."""
-    order = sorted(finals, key=lambda candidate: -finals[candidate].value)
+    """Best first, save that a plain frozen encoder which was tried first keeps that place against a slight lead.
+
+    The best of many scores is partly luck, and that candidate is both the best fixed rule and the cheapest to use.
+    """
+    order, usual = sorted(finals, key=lambda candidate: -finals[candidate].value), next(iter(finals))
+    lead, error = finals[order[0]].lead_over(finals[usual])
+    if isinstance(usual, Frozen) and lead <= _SLIGHT * (error or 0):
+        order.insert(0, order.pop(order.index(usual)))
     table = []
     for one in order:
         estimate, steps = finals[one], step * isinstance(one, Candidate)
@@ -106,8 +113,11 @@ def judge(table: Sequence[Standing], score: str, labels: int) -> Verdict:
 
 
 def judge_finals(table: Sequence[Standing], score: str, labels: int) -> Verdict:
-    """`judge`, and what the short length of the trials means for it."""
+    """`judge`, and what the shortness of the trials means for it."""
     said, trained = judge(table, score, labels), [standing for standing in table if standing.step]
+    if any(standing.behind < 0 for standing in table):
+        kept = "Another scores higher, but by under half a standard error, so the usual choice stays first."
+        said = Verdict(said.text, [*said.reasons, kept])
     if not trained:
         return said
     if table[0].step:

@@ -41,22 +41,42 @@ def test_a_dim_channel_gets_its_own_range_which_later_images_keep(tmp_path, as_f
         read_images(TWO // 2, **settings)
 
 
-@pytest.mark.parametrize("mark", [None, -9999, -32768, np.finfo(np.float32).min, 0, 9999, -1])
+@pytest.mark.parametrize("mark", [None, -9999, -32768, np.finfo(np.float32).min, np.nan, np.inf, 0, 9999, -1])
 @pytest.mark.parametrize(("low", "high"), [(290, 300), (-0.01, 0.03)])
 def test_the_range_is_that_of_the_real_values(tmp_path, mark, low, high):
     images = (low + (high - low) * NOISE[:, 0]).astype(np.float32)
     if mark is not None:
         images[1:, :10] = mark
-    found = pixels(saved(tmp_path, images))[:, 0, 10:]
+        tifffile.imwrite(tmp_path / "blank.tif", np.full_like(images[0], mark))
+    found = pixels(saved(tmp_path, images))[:6, 0, 10:]
     assert len(np.unique(found)) > 200
     assert np.corrcoef(found.ravel(), NOISE[:, 0, 10:].ravel())[0, 1] > 0.9999
 
 
-def test_a_tile_with_no_data_at_all_is_black_and_spoils_nothing(tmp_path):
-    images = (3000 * NOISE[:, 0]).astype(np.int16)
-    images[0], images[1, :5] = -9999, -9999
+@pytest.mark.parametrize(("mark", "dtype"), [(-9999, np.int16), (np.nan, np.float32)])
+def test_a_tile_with_no_data_at_all_is_black_and_spoils_nothing(tmp_path, mark, dtype):
+    images = (3000 * NOISE[:, 0]).astype(dtype)
+    images[0], images[1, :5] = mark, mark
     found = pixels(saved(tmp_path, images))[:, 0]
-    np.testing.assert_allclose(found, images.clip(0) / 4095 * 255, atol=0.501)
+    np.testing.assert_allclose(found, np.fmax(images, 0) / 4095 * 255, atol=0.501)
+
+
+@pytest.mark.parametrize("dtype", [np.uint32, np.float64])
+def test_small_differences_on_a_large_offset_are_kept(dtype):
+    assert pixels((10**9 + np.arange(256)).astype(dtype).reshape(1, 16, 16)).ravel().tolist() == list(range(256))
+
+
+def test_a_dim_channel_keeps_its_range_when_channels_names_the_last_axis(tmp_path):
+    many = TWO[:, [0] * 15 + [1]]
+    assert np.array_equal(pixels(saved(tmp_path, many.transpose(0, 2, 3, 1)), channels=16), pixels(many))
+
+
+def test_a_thumbnail_before_the_image_is_passed_over(tmp_path):
+    image = (255 * NOISE[0, 0]).astype(np.uint8)
+    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+        file.write(image[::4, ::4], subfiletype=1, metadata=None)
+        file.write(image, metadata=None)
+    assert np.array_equal(pixels(tmp_path)[0, 0], image)
 
 
 def test_hot_pixels_are_left_out_of_the_range_and_small_spots_are_not():

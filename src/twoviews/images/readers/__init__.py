@@ -150,7 +150,7 @@ def read_images(
         rows = np.sort(np.random.RandomState(0).permutation(rows)[:limit])
 
     skipped: dict[str, str] = {}
-    headers, decoded = headers_of(catalogue, rows, skipped, memory, every=isinstance(value_range, str))
+    headers, decoded = headers_of(catalogue, rows, skipped, memory, isinstance(value_range, str), channels)
     if not headers:
         report_skipped(skipped, 0, where)
     form = choose_format(headers, size, max_side, channels, value_range)

@@ -11,6 +11,7 @@ OME-TIFF is its own image.
 
 import struct
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,7 +40,18 @@ class Header(NamedTuple):
     extremes: np.ndarray | None  # None for 8 bits, which need no scaling
 
 
-def header(picture: Picture) -> tuple[Header, np.ndarray | None]:
+def channels_last(shape: Sequence[int], wanted: int | None) -> bool:
+    """Whether what was read as C × H × W must be H × W × C. A TIFF can leave that in doubt."""
+    return shape[0] != wanted == shape[2] > 3
+
+
+def header_of(pixels: np.ndarray, channels: int | None) -> Header:
+    """Of N × C × H × W. The extremes are those of the `channels`, on whichever axis they lie."""
+    turned = np.moveaxis(pixels, 3, 1) if channels_last(pixels.shape[1:], channels) else pixels
+    return Header(pixels.shape[1], pixels.shape[2], pixels.shape[3], extremes(turned))
+
+
+def header(picture: Picture, channels: int | None) -> tuple[Header, np.ndarray | None]:
     """What `decode` would return, and its pixels if they had to be read. Those of an ordinary 8-bit file are not."""
     pixels = _beyond_pillow(picture)
     if pixels is None and isinstance(picture, Path):
@@ -49,7 +61,7 @@ def header(picture: Picture) -> tuple[Header, np.ndarray | None]:
                 width, height = image.size[::-1] if turned else image.size
                 return Header(1 if image.mode in _GREY else 3, height, width, None), None
     pixels = decode(picture) if pixels is None else pixels
-    return Header(pixels.shape[0], pixels.shape[1], pixels.shape[2], extremes(pixels)), pixels
+    return header_of(pixels[None], channels), pixels
 
 
 def decode(picture: Picture, side: int | None = None) -> np.ndarray:
@@ -94,13 +106,14 @@ def _beyond_pillow(picture: Picture) -> np.ndarray | None:
         # Each file of a split OME-TIFF names the others, and would be read as the whole acquisition.
         alone = tiff.is_ome and tiff.series[0].is_multifile
     with tifffile.TiffFile(picture, is_ome=False if alone else None) as tiff:
-        series = tiff.series[0]
+        series = min(tiff.series, key=lambda each: each.keyframe.is_reduced)  # a thumbnail may come first
         page, shape = series.keyframe, dict(zip(series.axes, series.shape, strict=True))
         # Pages written one call at a time are each a series of their own.
         planes = [other for other in tiff.series if (other.shape, other.dtype) == (series.shape, series.dtype)]
         grey = page.photometric == tifffile.PHOTOMETRIC.MINISBLACK
         alpha = tifffile.EXTRASAMPLE.UNASSALPHA in page.extrasamples
         photograph = series.axes in ("YX", "YXS") and len(planes) == 1 and series.dtype in (np.uint8, bool)
+        photograph &= series is tiff.series[0]
         # tifffile marks the last of any four channels as alpha, so in its files the mark means little.
         if photograph and (not grey or series.axes == "YX" or alpha) and not (alpha and tiff.is_shaped):
             return None

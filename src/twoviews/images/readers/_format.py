@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from twoviews.core.errors import InputError
 from twoviews.images._batches import LUMA
-from twoviews.images.readers._decode import Header
+from twoviews.images.readers._decode import Header, channels_last
 from twoviews.images.readers._ranges import Ranges, choose_ranges, to_bytes
 from twoviews.images.views import height_and_width
 
@@ -44,11 +44,6 @@ class Format:
         if channels > self.channels:
             x = (x * torch.tensor(LUMA)[:, None, None]).sum(1, keepdim=True).round_().byte()
         return x.expand(-1, self.channels, -1, -1).contiguous()
-
-
-def channels_last(shape: Sequence[int], wanted: int) -> bool:
-    """Whether what was read as C × H × W must be H × W × C. A TIFF can leave that in doubt."""
-    return shape[0] != wanted == shape[2] > 3
 
 
 def choose_format(

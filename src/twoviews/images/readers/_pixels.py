@@ -13,9 +13,8 @@ from torch import Tensor
 
 from twoviews.core.errors import InputError
 from twoviews.images.readers._catalogue import Catalogue
-from twoviews.images.readers._decode import BROKEN, Header, decode, header
+from twoviews.images.readers._decode import BROKEN, Header, decode, header, header_of
 from twoviews.images.readers._format import Format
-from twoviews.images.readers._ranges import extremes
 
 T = TypeVar("T")
 SAMPLE_BYTES, SAMPLE_IMAGES = 2**29, 64  # a set with more than both has its format chosen from a sample
@@ -51,20 +50,25 @@ def each_readable(
 
 
 def headers_of(
-    catalogue: Catalogue, rows: np.ndarray, skipped: dict[str, str], memory: int, every: bool = False
+    catalogue: Catalogue,
+    rows: np.ndarray,
+    skipped: dict[str, str],
+    memory: int,
+    every: bool = False,
+    channels: int | None = None,
 ) -> tuple[list[Header], dict[int, np.ndarray]]:
     """The headers from which to choose a format, and up to `memory` bytes of the pixels that were decoded for them.
 
     Unless `every` is set, files that must be decoded are sampled, so that none is decoded twice. An array has a header
-    for each run of rows.
+    for each image, or each short run of them.
     """
     if catalogue.arrays:
-        runs = (run for a in catalogue.arrays for run in np.array_split(a, min(len(a), 1 + a.size // 2**22)))
-        return [Header(run.shape[1], run.shape[2], run.shape[3], extremes(run)) for run in runs], {}
+        runs = (run for a in catalogue.arrays for run in np.array_split(a, min(len(a), 128 + a.size // 2**22)))
+        return [header_of(run, channels) for run in runs], {}
     headers, decoded, spent = {}, {}, 0
     scattered = np.random.RandomState(0).permutation(rows)
     for row, (found, pixels) in each_readable(
-        lambda row: header(catalogue.pictures[row]), scattered, catalogue, skipped, 4
+        lambda row: header(catalogue.pictures[row], channels), scattered, catalogue, skipped, 4
     ):
         headers[row] = found
         if pixels is not None and (spent := spent + pixels.nbytes) <= memory:

@@ -2,9 +2,10 @@
 
 White is the first of 1, 255, 1023, 4095, 16383 and 65535 that holds the whole set's values, so 12 bits stored in 16
 fill the scale. A channel that fills under a quarter of that gets the range of its own values. Ranges leave out hot
-pixels, and marks for no data such as −9999, which come out black. Past 512 MiB of pixels, a scattered sample of at
-least 64 files decides them. A run stores its ranges, and a warning says when they clip over 5% of a channel of new
-images. `value_range="shared"` is one range that holds every value, and keeps the colours' balance.
+pixels, and marks for no data such as NaN and −9999, which come out black (white, if they lie above the range). Past
+512 MiB of pixels, a scattered sample of at least 64 files decides them. A run stores its ranges, and a warning says
+when they clip a channel of new images or leave it under 8 levels. `value_range="shared"` is one range that holds every
+value, and keeps the colours' balance.
 """
 
 from collections.abc import Iterable, Sequence
@@ -34,12 +35,12 @@ def extremes(pixels: np.ndarray) -> np.ndarray | None:
 
 
 def _of_channel(x: np.ndarray) -> list[Range]:
-    low, high = whole = _ends(x)
-    if not np.isfinite(whole).all():
-        raise InputError("Some pixels are NaN or infinite. Replace them, for example with numpy.nan_to_num.")
+    if np.isinf(whole := _ends(x)).any():
+        whole = _ends(x := np.where(np.isinf(x), np.nan, x))
+    low, high = whole
     if low in NO_DATA or max(-low, high) > 1e30:
         x = np.where(np.isin(x, NO_DATA) | (abs(x) > 1e30), np.nan, x)
-        low, high = _ends(x, np.fmin, np.fmax)
+        low, high = _ends(x)
     inner = x[(x > low) & (x < high)]
     if inner.size and (span := np.ptp(ends := _ends(inner))):
         # One value far from all others is a mark too, or a background. It stays apart, just outside the range.
@@ -52,8 +53,9 @@ def _of_channel(x: np.ndarray) -> list[Range]:
     return [whole, (low, high), (np.fmax(core_low, low), np.fmin(core_high, high))]
 
 
-def _ends(x: np.ndarray, least: np.ufunc = np.minimum, most: np.ufunc = np.maximum) -> Range:
-    return float(least.reduce(x, axis=None)), float(most.reduce(x, axis=None))
+def _ends(x: np.ndarray) -> Range:
+    """NaN only if every value is."""
+    return float(np.fmin.reduce(x, axis=None)), float(np.fmax.reduce(x, axis=None))
 
 
 def usual_range(low: float, high: float) -> Range:
@@ -71,7 +73,9 @@ def choose_ranges(given: Any, images: Iterable[np.ndarray | None]) -> Ranges | N
         return _checked(given)
     if not found:
         return None
-    whole = usual_range(*_ends(np.concatenate(found)[:, 0]))
+    if np.isnan(ends := _ends(np.concatenate(found)[:, 0])).any():
+        raise InputError("Every pixel is NaN or infinite. Check how the images were saved.")
+    whole = usual_range(*ends)
     if given:
         return whole
     channels = np.bincount([len(each) for each in found]).argmax()
@@ -86,6 +90,9 @@ def _robust(images: np.ndarray) -> Range | None:
     """One channel's real values, as far as half a span beyond the cores of 99 in 100 images."""
     if not len(images := images[np.isfinite(images).all((1, 2))]):
         return None
+    if (varied := images[:, 1, 0] < images[:, 1, 1]).any():  # a blank tile far from the rest is all one mark
+        low, high = _ends(images[varied, 1])
+        images = images[abs(images[:, 1, 0] - images[:, 1, 0].clip(low, high)) <= 8 * (high - low)]
     low, high = _ends(images[:, 1])
     under, over = (
         np.quantile(images[:, 2, 0], 0.01, method="lower"),
@@ -119,6 +126,8 @@ def to_bytes(pixels: np.ndarray, ranges: Ranges | None) -> Tensor:
     if pixels.dtype == np.uint8:
         return torch.from_numpy(np.require(pixels, requirements="W"))
     low, high = for_channels(ranges or usual_range(*_ends(pixels)), pixels.shape[1])[..., None, None]
+    exact = np.result_type(pixels.dtype, np.float32)  # float32 would lose small differences on a large offset
     with np.errstate(over="ignore"):  # a mark for no data may be the largest float
-        scaled = (pixels.astype(np.float32) - low.astype(np.float32)) * (255 / (high - low)).astype(np.float32)
-    return torch.from_numpy(scaled).round_().clamp_(0, 255).byte()
+        above = np.subtract(pixels, low, dtype=exact).astype(np.float32, copy=False)
+        scaled = above * (255 / (high - low)).astype(np.float32)
+    return torch.from_numpy(scaled).nan_to_num_(0).round_().clamp_(0, 255).byte()

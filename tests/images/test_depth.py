@@ -36,9 +36,29 @@ def test_a_dim_channel_gets_its_own_range_which_later_images_keep(tmp_path, as_f
     np.testing.assert_allclose(images.batch(slice(None)), expected, atol=0.501)
     dimmer = np.minimum(TWO[:1], 200)
     assert pixels(dimmer, **settings).max((0, 2, 3)).tolist() == [1, 128]
-    assert len(np.unique(pixels(TWO, value_range="shared")[:, 1])) == 2
+    with pytest.warns(DataWarning, match=r"fewer than 8 of 256 levels in channel 1 \(.*0 to 65535\)\. Rescale"):
+        read_images(TWO // np.uint16([100, 1])[:, None, None], **settings)
+    with pytest.warns(DataWarning, match="levels in channel 2"):
+        assert len(np.unique(pixels(TWO, value_range="shared")[:, 1])) == 2
     with pytest.warns(DataWarning, match="reach 50, .* to black"):
         read_images(TWO // 2, **settings)
+    assert np.array_equal(pixels(TWO, **settings), images.batch(slice(None)))
+
+
+def test_a_speck_that_flattens_a_dim_channel_is_named():
+    images = np.concatenate([TWO, TWO])
+    images[0, 1, 3:5, 3:5] = [[40_000, 41_000], [42_000, 43_000]]
+    with pytest.warns(DataWarning, match=r"in channel 2 \(values of 10\d to 29\d, range 0 to 65535\). Remove"):
+        read_images(images)
+
+
+def test_later_images_with_small_bright_cells_or_of_8_bits_get_a_warning():
+    settings, brighter = read_images(TWO).settings, TWO.copy()
+    brighter[:, 1, 4:8, 4:8] = 2000 + np.arange(16).reshape(4, 4) * 100
+    with pytest.warns(DataWarning, match="reach 3500, .* clips parts of over a tenth of them to white"):
+        read_images(brighter, **settings)
+    with pytest.warns(DataWarning, match="have 8 bits, so they are read as they are"):
+        read_images((TWO >> 8).astype(np.uint8), **settings)
 
 
 @pytest.mark.parametrize("mark", [None, -9999, -32768, np.finfo(np.float32).min, np.nan, np.inf, 0, 9999, -1])

@@ -115,4 +115,6 @@ def _read_frames(source: str, like: ImageSet) -> tuple[ImageSet, Tensor]:
             room = raised * (np.ptp(given, axis=0) - np.ptp(own, axis=0)).clip(0) / 2  # for the frames' hot pixels
             own = np.where(darker, own + np.stack([-room, room]), given)
             settings, gain = settings | {"value_range": own.T.tolist()}, np.ptp(own, axis=0) / np.ptp(given, axis=0)
-    return read_images(source, limit=1024, **settings), torch.from_numpy(gain).float()[:, None, None]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Most images .* keep fewer than", DataWarning)  # as dark frames do
+        return read_images(source, limit=1024, **settings), torch.from_numpy(gain).float()[:, None, None]

@@ -6,7 +6,7 @@ images = train.batch([0, 5, 7])  # uint8, 3 × C × H × W
 foggy = corrupt(images, "fog", 3, seed=0, index=train.index[[0, 5, 7]])
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
@@ -17,10 +17,9 @@ from torch import Tensor
 
 from twoviews.core.errors import InputError, listing, warn
 from twoviews.images.readers._catalogue import SPLITS, Catalogue
-from twoviews.images.readers._decode import Header
 from twoviews.images.readers._format import Format, choose_format
 from twoviews.images.readers._pixels import Pixels, each_readable, headers_of, unskipped
-from twoviews.images.readers._ranges import Ranges, for_channels
+from twoviews.images.readers._scale_warnings import report_scale
 from twoviews.images.readers._sources import ImageSource, catalogue_of
 
 Rows = Sequence[int] | np.ndarray | Tensor | slice
@@ -173,26 +172,6 @@ def read_images(
         sample = images.batch(slice(None, None, -(-len(images) // 16)))
         report_scale(sample, form.value_range, value_range, headers, where)
     return images
-
-
-def report_scale(sample: Tensor, ranges: Ranges, given: object, headers: Iterable[Header], where: str) -> None:
-    """Warn if ranges that were chosen leave a sample of the images black, or if those that were `given` clip it."""
-    levels, span = sample.numpy(), listing(f"{low:g} to {high:g}" for low, high in np.atleast_2d(ranges))
-    if given is None or isinstance(given, str):
-        if np.mean(levels >= 16) < 1e-3:
-            warn(
-                f"The images in {where} come out nearly black, because a few bright pixels set their range to {span}. "
-                "Remove those pixels, or give a narrower value_range."
-            )
-        return
-    real = [each.extremes[:, 1].T for each in headers if each.extremes is not None]
-    for end, (colour, level, outside) in enumerate([("black", 0, np.less), ("white", 255, np.greater)]):
-        beyond = [x for ends in real for x in ends[end, outside(ends[end], for_channels(ranges, ends.shape[1])[end])]]
-        if beyond and (share := np.mean(levels == level, (0, 2, 3)).max()) > 0.05:
-            warn(
-                f"The images in {where} reach {(min, max)[end](beyond):g}, but are read with the range {span}, which "
-                f"clips about {share:.0%} of a channel's values to {colour}. Rescale them, or give a wider value_range."
-            )
 
 
 def report_skipped(skipped: dict[str, str], left: int, where: str) -> None:

@@ -120,6 +120,17 @@ def test_float16_has_the_gradients_of_float32_and_skips_a_step_that_overflows(tr
     assert torch.equal(made.method.backbone[2].weight, before) and made.scaler.get_scale() == 2.0**39
 
 
+@pytest.mark.parametrize("optimizer", ["sgd", "lars", "adamw"])
+def test_an_overflow_in_the_first_step_leaves_the_optimiser_sound(trainer, optimizer, monkeypatch):
+    made = trainer(GREY[:4, :8, :8], precision="float16", optimizer=optimizer)
+    batch, made.scaler = next(made.batches.steps(0, 1)), torch.amp.GradScaler("cpu", 2.0**40)
+    monkeypatch.setattr(torch, "empty_like", lambda x: torch.full_like(x, torch.nan))  # as reused memory may be
+    made.step(batch, 0, 9)
+    made.scaler.update(1.0)
+    made.step(batch, 1, 9)
+    assert all(weight.isfinite().all() for weight in made.method.parameters())
+
+
 @pytest.mark.parametrize("error", [torch.OutOfMemoryError("CUDA"), RuntimeError("MPS backend out of memory")])
 def test_running_out_of_memory_says_what_to_lower(error, tmp_path, monkeypatch):
     def fail(*_):

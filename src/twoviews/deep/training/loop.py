@@ -44,7 +44,7 @@ class Trainer:
     def __init__(self, method: Method, batches: Batches, config: Config) -> None:
         self.device, self.precision = batches.encoder.device, batches.encoder.precision
         self.method, self.batches, self.config = method.to(self.device), batches, config
-        self.optimizers = build_optimizers(method, config, self.precision == "bfloat16")
+        self.optimizers = build_optimizers(method, config, self.precision)
         # Small gradients vanish in float16, so the loss is scaled up, and a step that overflows is skipped.
         self.scaler = torch.amp.GradScaler(self.device.type, 2.0**12, enabled=self.precision == "float16")
         for module in method.modules():

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import torch
@@ -54,7 +55,7 @@ class Muon(Optimizer):
                 weight.mul_(size / (weight.norm() + 1e-12))
 
 
-def build_optimizers(model: nn.Module, config: Config, bfloat16: bool) -> list[Optimizer]:
+def build_optimizers(model: nn.Module, config: Config, precision: str) -> list[Optimizer]:
     """One for the matrices, and one without decay for all else. Each group notes its "peak" rate."""
     matrices: list[Tensor] = []
     others: list[Tensor] = []
@@ -64,13 +65,15 @@ def build_optimizers(model: nn.Module, config: Config, bfloat16: bool) -> list[O
     lr, decay = config.lr, config.weight_decay
     pair: list[Optimizer]
     if config.optimizer == "muon":
-        dtype = torch.bfloat16 if bfloat16 else torch.float32
+        dtype = torch.bfloat16 if precision == "bfloat16" else torch.float32
         pair = [Muon(matrices, lr, dtype), torch.optim.AdamW(others, lr / 10, weight_decay=0, fused=True)]
     elif config.optimizer == "adamw":
         pair = [torch.optim.AdamW(p, lr, weight_decay=d, fused=True) for p, d in [(matrices, decay), (others, 0)]]
     else:
-        first = LARS if config.optimizer == "lars" else _sgd
-        pair = [first(matrices, lr, decay), _sgd(others, lr, 0)]
+        # If the first step overflows in float16, the fused SGD leaves its momentum as uninitialised memory.
+        sgd = partial(torch.optim.SGD, momentum=_MOMENTUM, fused=precision != "float16")
+        first = LARS if config.optimizer == "lars" else sgd
+        pair = [first(matrices, lr, weight_decay=decay), sgd(others, lr)]
     for optimizer in pair:
         optimizer.param_groups[0]["peak"] = optimizer.defaults["lr"]
     return pair
@@ -89,10 +92,6 @@ def rate_share(step: int, steps: int, config: Config) -> float:
     """The share of `config.lr` at a step. Steps add up as a random walk's do, so a long run takes smaller ones."""
     damping = min(1.0, math.sqrt((config.lr_horizon or steps) / steps))
     return damping * rate_factor(step, steps, config.warmup, config.schedule)
-
-
-def _sgd(parameters: list[Tensor], lr: float, weight_decay: float) -> Optimizer:
-    return torch.optim.SGD(parameters, lr, _MOMENTUM, weight_decay=weight_decay, fused=True)
 
 
 def _with_gradients(group: dict[str, Any]) -> list[Any]:

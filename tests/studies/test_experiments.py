@@ -187,3 +187,13 @@ def test_a_mistake_writes_nothing(cli, tmp_path, arguments, message):
     assert run.status == 2
     assert message in run.err
     assert not any(tmp_path.iterdir())
+
+
+def test_public_encoders_take_grey_photos(tmp_path, monkeypatch):
+    labels = np.arange(10) % 2
+    np.savez(tmp_path / "grey.npz", images=np.uint8(200 * labels[:, None, None] + np.zeros((12, 12))), labels=labels)
+    untrained = lambda photos, name, size, _, *rest, make=public.frozen_encoder: make(photos, name, size, False, *rest)  # noqa: E731
+    changes = {"frozen_encoder": untrained, "ENCODERS": {"dino": "small-cnn"}, "CORRUPTIONS": ["pixelate"], "SIZE": 12}
+    for name, value in changes.items():
+        monkeypatch.setattr(public, name, value)
+    assert public.measure(tmp_path / "grey.npz", tmp_path, "cpu").accuracy.tolist() == [1, 1]

@@ -18,7 +18,8 @@ HOLDS, FAILS, UNCLEAR, UNMEASURED = "holds", "does not hold", "unclear", "not me
 RULE = (
     "Accuracies are in percent, and ± is one standard error. A claim holds, or does not, if the difference is over two "
     "standard errors; otherwise it is unclear. A mean's error is from the spread between seeds, pooled over the study, "
-    "and is at least the test set's sampling error."
+    "and is at least the test set's sampling error. In the claims marked Matched or Public encoders, the sampling "
+    "error is instead that of the difference, image by image, and any spread between seeds is added to it."
 )
 NAMES = {"supervised": "Supervised", "simclr": "SimCLR", "byol": "BYOL", "vicreg": "VICReg"}
 NAMES |= {"dino": "DINO", "mae": "MAE", "autoencoder": "Autoencoder"}

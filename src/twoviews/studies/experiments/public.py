@@ -49,7 +49,7 @@ def measure(photos: Path, store: Path, device: str) -> pd.DataFrame:
     @functools.lru_cache(1)
     def encoder(backbone: str) -> Encoder:
         found = frozen_encoder(photos, backbone, (SIZE, SIZE), True, None, 16, 0)[1]
-        found.reading |= {"size": (SIZE, SIZE), "channels": 3}
+        found.reading["size"] = SIZE, SIZE
         return found.to(choose_device(device))
 
     for method, backbone in ENCODERS.items():

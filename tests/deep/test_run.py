@@ -17,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from twoviews.core.errors import DataWarning, InputError
 from twoviews.deep import evaluate, load_run, train
 from twoviews.images import corrupt, read_images
+from twoviews.report.deep import deep_report
 
 
 @pytest.mark.parametrize(
@@ -36,6 +37,22 @@ def test_the_reports_code_gives_the_same_features_without_twoviews(trainer, tmp_
     np.testing.assert_allclose(
         type(encoder).load(tmp_path / "model.safetensors").features(images), features, rtol=1e-5, atol=1e-4
     )
+
+
+def test_the_reports_code_scales_each_channel_of_16_bits_as_the_run_does(tmp_path, monkeypatch):
+    raw = np.uint16(np.random.default_rng(0).uniform([0, 100], [60_000, 300], (4, 8, 8, 2))).transpose(0, 3, 1, 2)
+    train(raw, tmp_path, steps=0)
+    monkeypatch.chdir(tmp_path)
+    exec((run := load_run(tmp_path)).encoder.code(), plain := {})
+    features = plain["features"](plain["scaled"](torch.from_numpy(raw)))
+    np.testing.assert_allclose(features, run.transform(raw), atol=1e-4)
+
+
+def test_a_float_image_has_the_same_features_whatever_else_is_in_its_batch(tmp_path):
+    raw = np.random.default_rng(0).uniform(size=(4, 8, 8)) * np.array([0.9, 1.5, 1.5, 1.5])[:, None, None]
+    train(raw, tmp_path, steps=0)
+    run = load_run(tmp_path)
+    np.testing.assert_allclose(run.transform(raw[:1]), run.transform(raw)[:1], atol=1e-4)
 
 
 def test_weights_come_from_torchvision_and_go_back(trainer, tmp_path):
@@ -194,6 +211,7 @@ def test_evaluate_finds_the_runs_sheet_however_the_path_is_written(photos, tmp_p
         assert evaluate(".", "../set", metadata="later.csv")["classes"] == 3
 
 
+@pytest.mark.filterwarnings("ignore:Most images")
 def test_classes_that_differ_only_in_a_channel_a_hundred_times_dimmer_are_told_apart(tmp_path):
     rng = np.random.default_rng(0)
     for number in range(48):
@@ -215,6 +233,15 @@ def test_train_and_evaluate_agree_on_two_clear_classes_of_eight(tmp_path):
     np.savez(tmp_path / "set.npz", images=images.astype(np.uint8), labels=labels)
     assert train(tmp_path / "set.npz", tmp_path / "run", steps=0)["scores"]["knn"] == 1
     assert evaluate(tmp_path / "run", tmp_path / "set.npz")["scores"]["clean"]["knn"] == 1
+
+
+@pytest.mark.parametrize("fall", [0, 0.2])
+def test_the_report_says_when_training_did_harm(photos, tmp_path, fall):
+    def report(summary, findings):
+        return deep_report(summary | {"scores": {"knn": summary["scores"]["knn"] - fall}}, findings)
+
+    train(photos, tmp_path, steps=0, limit=8, report=report)
+    assert ("training did harm" in (tmp_path / "report.html").read_text(encoding="utf-8")) == bool(fall)
 
 
 def test_init_takes_the_backbone_and_the_size_of_a_run(photos, tmp_path):

@@ -22,6 +22,7 @@ from twoviews.deep.networks.readout import Readout
 from twoviews.deep.noise import Corrupted
 from twoviews.images import ImageSet, normalize, read_images
 from twoviews.images.readers import ImageSource
+from twoviews.images.readers._ranges import for_channels
 
 
 @dataclass
@@ -54,7 +55,7 @@ class Encoder:
         """Images at the size, channels and scale of the training images."""
         ranges = self.reading["value_range"]
         floats = isinstance(source, Tensor | np.ndarray) and "float" in str(source.dtype) and len(source) > 0
-        rescaled = not ranges or np.max(ranges) > 1  # else such floats are raw values
+        rescaled = not (ranges and _raw_within_one(np.min(ranges), np.max(ranges)))
         if floats and rescaled and source.min() >= 0 and source.max() <= 1:  # type: ignore[union-attr]
             ranges = (0, 1)
         choice["value_range"] = ranges or "shared"
@@ -109,13 +110,21 @@ class Encoder:
 
     def code(self) -> str:
         """Python that loads the run's weights without twoviews, and defines `features(images)`."""
-        height, width = self.reading["size"]
+        (height, width), ranges, scaling = self.reading["size"], self.reading["value_range"], ""
+        if ranges:
+            black, white = for_channels(ranges, self.backbone.channels).tolist()
+            scaling = (
+                "def scaled(raw):  # from the values in files of more than 8 bits to what `features` takes\n"
+                f"    black, white = torch.tensor({[black, white]}, dtype=torch.float64)[..., None, None]\n"
+                "    x = ((raw.double() - black) / (white - black)).nan_to_num(0).clamp(0, 1)\n"
+                "    return (255 * x).round().float() / 255\n\n\n"
+            )
         return (
             f"import torch\nfrom safetensors.torch import load_file\n{self.backbone.code()}"
             'weights = load_file("model.safetensors")\n'
             f"{readout.TAKE if self.readout else ''}net.eval().load_state_dict(weights)\n"
             f"{self.readout.definitions() if self.readout else ''}\n\n"
-            "@torch.no_grad()\n"
+            f"{scaling}@torch.no_grad()\n"
             f"def features(images):  # N × {self.backbone.channels} × {height} × {width}, floats in [0, 1]\n"
             f"    mean, std = torch.tensor({[self.mean, self.std]})[..., None, None]\n"
             f"    x = torch.nn.functional.interpolate(images, {self.feature_size}, mode='bilinear', antialias=True)\n"
@@ -142,3 +151,8 @@ class Encoder:
             return cls(net, **fields)
         except (KeyError, TypeError, RuntimeError) as error:
             raise InputError(f"{path} is not the encoder of a twoviews run, or is damaged: {error}") from error
+
+
+def _raw_within_one(black: float, white: float) -> bool:
+    """Whether floats in [0, 1] are likelier to be raw values of this range than values that were rescaled from it."""
+    return white <= 1 or 1 - max(black, 0) >= (white - black) / 4

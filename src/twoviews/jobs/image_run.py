@@ -61,6 +61,7 @@ class ImageRun(Run):
         """images × features, float32. `images` is a path, or an array or tensor: uint8, or floats in [0, 1].
 
         Arrays are N × C × H × W, N × H × W × C or N × H × W, of any size. Other values are scaled as in training.
+        So are floats in [0, 1], if that is a quarter or more of the training images' own range.
         """
         return self._embedding(self.read(images), no_progress, None)
 

@@ -66,6 +66,10 @@ _READOUT = (
     "The scores, curves and spectrum here are of the network's last layer. The neighbours, the map and twoviews embed "
     "use the readout of all its layers, which usually scores higher."
 )
+_WORSE = (
+    "By this score, training did harm. Compare it with a run of --steps 0, and check in the views below that what "
+    "tells your classes apart survives."
+)
 _CODE = "Run this in the run's folder."
 _FROZEN_CODE = (
     f"{_CODE} It gives the backbone's own features, before the fitted projection that twoviews embed applies."
@@ -90,6 +94,8 @@ def _outcome(summary: dict[str, Any], findings: Findings) -> tuple[str, list[str
     if "knn" not in scores:
         reasons.append("There are no labels to score it by. Judge it by the nearest neighbours below.")
         return f"The features' effective rank went from {start['rankme']:.0f} to {scores['rankme']:.0f}.", reasons
+    if scores["knn"] < start["knn"] - 0.05:
+        reasons.insert(0, _WORSE)
     reasons.append("The accuracy is on a sample of the training images. twoviews evaluate gives one on test images.")
     return f"Nearest-neighbour accuracy went from {start['knn']:.0%} to {scores['knn']:.0%}.", reasons
 

@@ -99,6 +99,14 @@ def test_a_thumbnail_before_the_image_is_passed_over(tmp_path):
     assert np.array_equal(pixels(tmp_path)[0, 0], image)
 
 
+def test_pages_of_another_type_are_not_dropped_silently(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+        file.write((60_000 * NOISE[0, 0]).astype(np.uint16))
+        file.write(NOISE[0, 0].astype(np.float32))
+    with pytest.warns(DataWarning, match="pages of several types"):
+        assert pixels(tmp_path).shape[1] == 1
+
+
 def test_hot_pixels_are_left_out_of_the_range_and_small_spots_are_not():
     images = (100 + 900 * NOISE[:, 0]).astype(np.uint16)
     images[:, 3, 3], images[0, 9, 20] = 65535, 40_000

@@ -20,7 +20,7 @@ import numpy as np
 import tifffile
 from PIL import ExifTags, Image, ImageOps
 
-from twoviews.core.errors import InputError
+from twoviews.core.errors import InputError, warn
 from twoviews.images.readers._ranges import extremes
 
 Picture = Path | Image.Image
@@ -110,6 +110,9 @@ def _beyond_pillow(picture: Picture) -> np.ndarray | None:
         page, shape = series.keyframe, dict(zip(series.axes, series.shape, strict=True))
         # Pages written one call at a time are each a series of their own.
         planes = [other for other in tiff.series if (other.shape, other.dtype) == (series.shape, series.dtype)]
+        same_size = [other for other in tiff.series if _sides(other.keyframe) == _sides(page)]
+        if len(same_size) > len(planes):
+            warn("A TIFF has pages of several types, and only those like its first are read. Save all as one type.")
         grey = page.photometric == tifffile.PHOTOMETRIC.MINISBLACK
         alpha = tifffile.EXTRASAMPLE.UNASSALPHA in page.extrasamples
         photograph = series.axes in ("YX", "YXS") and len(planes) == 1 and series.dtype in (np.uint8, bool)
@@ -136,6 +139,10 @@ def _beyond_pillow(picture: Picture) -> np.ndarray | None:
         stack = stack.reshape(-1, shape["Y"], shape["X"])
         opaque = alpha and (stack[-1] == 2**page.bitspersample - 1).all()
         return stack[:-1] if opaque else stack
+
+
+def _sides(page: Any) -> tuple[int, int]:
+    return page.imagelength, page.imagewidth
 
 
 def _colours(page: Any) -> np.ndarray:

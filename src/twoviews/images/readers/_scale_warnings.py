@@ -16,6 +16,7 @@ def report_scale(sample: Tensor, ranges: Ranges, given: object, headers: Sequenc
     """Warn if the ranges leave a channel nearly flat, or if those that were `given` clip it or do not apply."""
     levels, pairs = sample.numpy(), np.atleast_2d(ranges)
     span, chosen = listing(f"{low:g} to {high:g}" for low, high in pairs), given is None or isinstance(given, str)
+    when = "" if chosen else " (for a run, when it is trained)"
     channels = list(_channels(headers, ranges))
     if chosen and np.mean(levels >= 16) < 1e-3:
         warn(
@@ -26,7 +27,7 @@ def report_scale(sample: Tensor, ranges: Ranges, given: object, headers: Sequenc
         remedy = "Remove any bright specks" if given is None else "Rescale them"
         warn(
             f"Most images in {where} keep fewer than {FEWEST_LEVELS} of 256 levels in {listing(flat, 4)}. "
-            f"{remedy}, or give a narrower value_range."
+            f"{remedy}, or give a narrower value_range{when}."
         )
     if (len(pairs) > 1 or pairs[0, 0]) and (plain := sum(each.extremes is None for each in headers)):
         warn(
@@ -44,7 +45,7 @@ def report_scale(sample: Tensor, ranges: Ranges, given: object, headers: Sequenc
             part = f"about {share:.0%} of a channel's values" if share > 0.05 else "parts of over a tenth of them"
             warn(
                 f"The images in {where} reach {(min, max)[end](reach):g}, but are read with the range {span}, which "
-                f"clips {part} to {colour}. Rescale them, or give a wider value_range."
+                f"clips {part} to {colour}. Rescale them, or give a wider value_range{when}."
             )
 
 

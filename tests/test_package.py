@@ -4,6 +4,7 @@ import shlex
 import subprocess
 import sys
 
+import pytest
 import typer.main
 
 import twoviews as tv
@@ -43,3 +44,12 @@ def test_every_public_name_imports_without_an_extra():
     assert "sklearn" in modules
     assert not modules & {"torch", "dask", "anndata"}
     assert set(tv.__all__) <= set(dir(tv))
+
+
+def test_a_missing_extra_is_installed_without_a_checkout(monkeypatch):
+    from twoviews.core.errors import InputError, require
+
+    monkeypatch.setattr("sys.executable", "/my lab/python")
+    with pytest.raises(InputError) as caught:
+        require("no_such_reader", "spectra")
+    assert str(caught.value).endswith("Run: '/my lab/python' -m pip install 'twoviews[spectra]'")

@@ -7,6 +7,8 @@ message shows `--batch-key` as `batch_key`.
 import difflib
 import importlib
 import re
+import shlex
+import sys
 import warnings
 from collections.abc import Iterable
 from contextvars import ContextVar
@@ -86,6 +88,6 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise InputError(
-            f"This needs {error.name}, which is not installed. In the twoviews checkout, run: pip install '.[{extra}]'"
-        ) from error
+        # With this very Python, pip finds twoviews installed, and fetches only what the extra adds.
+        command = shlex.join([sys.executable, "-m", "pip", "install", f"twoviews[{extra}]"])
+        raise InputError(f"This needs {error.name}, which is not installed. Run: {command}") from error

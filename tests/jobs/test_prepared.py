@@ -96,3 +96,19 @@ def test_two_instruments_with_different_grids(data):
     assert run.transform(folder / "Nirscan_nano.CSV").shape == (60, 2)
     with pytest.raises(tv.InputError, match="not extrapolated"):
         run.transform(folder / "Scio.CSV")
+
+
+def test_several_files_without_a_design_name_the_options_that_fit_them(frame):
+    files = [frame[::2], frame[1::2]]
+    for name, part in zip("abc", [*files, files[1].assign(item=files[1]["item"] + "x")], strict=True):
+        part.to_csv(f"{name}.csv", index=False)
+    assert set(files[0]["item"]) & set(files[1]["item"])
+
+    def said(*names, **options):
+        return " ".join(tv.fit([f"{name}.csv" for name in names], **QUICK, **options).summary["reasons"])
+
+    assert "add --batch-key file. If rows with the same item measure one sample, add --replicates item." in said(
+        "a", "b"
+    )
+    assert said("a", "c").endswith("add --batch-key file.")
+    assert "--batch-key file" not in said("a", "b", replicates="item")

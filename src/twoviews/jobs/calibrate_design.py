@@ -10,7 +10,7 @@ from twoviews.core.errors import listing, warn
 from twoviews.core.progress import note
 from twoviews.diagnosis.confounding import PARTLY, share_between_batches
 from twoviews.jobs.calibrate_options import CalibrateOptions
-from twoviews.jobs.design import replicate_columns, sample_names
+from twoviews.jobs.design import files_are_batches, ids_across_files, replicate_columns, sample_names
 from twoviews.tables import Table
 from twoviews.tables.axis import header_values, is_axis
 from twoviews.tables.columns import find_column
@@ -32,16 +32,12 @@ def axis_alone(table: Table, options: CalibrateOptions) -> Table:
 def with_design(table: Table, options: CalibrateOptions, several: bool) -> CalibrateOptions:
     """Files of several rows are batches, and an id that recurs in them names an item, unless the options say more."""
     others, targets = table.others, [find_column(str(name), table.others.columns) for name in options.target]
-    if not several or others[FILE].value_counts().median() < 2:
+    if not several or not files_are_batches(others):
         return options
     if not options.batch_key:
         note(f"Each file is taken for an instrument, as with --batch-key {FILE}.")
         options = replace(options, batch_key=(FILE,))
-    first = next(name for name in others.columns if name not in targets)
-    ids = others.groupby(first)[FILE].nunique()
-    if not replicate_columns(options, others) and ids.max() > 1 and len(ids) >= max(6, len(others) / ids.max() / 10):
-        if others.groupby(first)[targets].nunique().max().max() > 1:
-            return options
+    if not replicate_columns(options, others) and (first := ids_across_files(others, targets)):
         note(f"Rows with the same id in the column {first!r} are taken for one sample, as with --replicates.")
         options = replace(options, replicates=(first,))
     return options

@@ -11,6 +11,7 @@ from twoviews.jobs.options import NuisanceOptions
 from twoviews.tables import Table, group_ids
 from twoviews.tables._numbers import parse
 from twoviews.tables.columns import find_column
+from twoviews.tables.several import FILE
 
 _MOST_GROUPS, _MOST_CODES = 200, 12
 
@@ -83,3 +84,17 @@ def replicate_columns(options: NuisanceOptions, others: pd.DataFrame) -> list[st
     if others.columns.empty:
         raise InputError("--replicates-pattern needs a column of ids. Name it with --replicates.")
     return [others.columns[0]]
+
+
+def files_are_batches(others: pd.DataFrame) -> bool:
+    """Of a table that was read from several files: whether those hold several rows each, and not one spectrum."""
+    return bool(others[FILE].value_counts().median() >= 2)
+
+
+def ids_across_files(others: pd.DataFrame, labels: Collection[str]) -> str | None:
+    """The first column beside the `labels`, if its values recur between files as samples' ids would."""
+    first = next(name for name in others.columns if name not in labels)
+    files = others.groupby(first)[FILE].nunique()
+    if not (files.max() > 1 and len(files) >= max(6, len(others) / files.max() / 10)):
+        return None
+    return None if (others.groupby(first)[list(labels)].nunique() > 1).any(axis=None) else first

@@ -14,7 +14,7 @@ from twoviews.core.progress import note, progress
 from twoviews.core.summary import EMBEDDING, MODEL, REPORT, describe_run
 from twoviews.diagnosis import Diagnosis
 from twoviews.diagnosis.confounding import confounding
-from twoviews.jobs.design import sample_names
+from twoviews.jobs.design import files_are_batches, ids_across_files, sample_names
 from twoviews.jobs.embedded import embedded_frames
 from twoviews.jobs.fitting import Fitted, augmentations, fit_embedding, matches
 from twoviews.jobs.matched import batches_to_match, fit_matched
@@ -24,7 +24,7 @@ from twoviews.jobs.prepared import Prepared, prepare
 from twoviews.jobs.reading import lasting_layout
 from twoviews.jobs.scoring import Sample, compare, score_rows
 from twoviews.jobs.table_run import TableRun, indexed_as
-from twoviews.tables.several import parts_of
+from twoviews.tables.several import FILE, parts_of
 from twoviews.tables.writers import write_frames
 
 
@@ -78,6 +78,11 @@ def fit_table(data: Any, prepared: Prepared, options: EmbeddingOptions, folder: 
     """With a folder the embedding goes straight to its file, so the table can be larger than memory."""
     table, preprocess, nuisance = prepared.table, prepared.preprocess, prepared.nuisance
     fitted = _fitted(prepared, options)
+    if not nuisance and len(parts_of(data)) > 1 and files_are_batches(table.others):
+        ids = ids_across_files(table.others, ())
+        remedy = f"If each file is an instrument or a batch, add --batch-key {FILE}."
+        remedy += f" If rows with the same {ids} measure one sample, add --replicates {ids}." if ids else ""
+        fitted.reasons = [*fitted.reasons, remedy]
     model, layout = fitted.model, lasting_layout(table, options)
     run = TableRun(table.features, preprocess, model, fitted.baseline, layout, table.n_unnamed)
     with progress("Sampling"):

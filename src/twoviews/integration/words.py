@@ -73,7 +73,7 @@ def verdict(check: dict[str, Any]) -> tuple[str, list[str]]:
         name = f"mostly {each['label']}" if each["label"] else f"high in {listing(each['high_in'])}"
         reasons.append(
             f"Only some batches hold one population ({name}): it is in {listing(each['held_by'], 5)}, and hardly or "
-            f"not at all in {listing(each['lacked_by'], 5)}."
+            f"not at all in {listing(each['lacked_by'], 5)}, unless it looks too different there to be recognised."
         )
     if len(check["lone"]) > 4:
         reasons.append(f"The summary lists {len(check['lone']) - 4} more such populations.")

@@ -150,7 +150,10 @@ class CalibrationRun(Run):
             )
         elif unusual.any():
             rows_named = listing(np.flatnonzero(unusual) + 1)
-            warn(f"{unusual.sum():,} of {n:,} rows are unlike the calibration, and marked as unusual: {rows_named}.")
+            warn(
+                f"{unusual.sum():,} of {n:,} rows are unlike the calibration, and marked as unusual: "
+                f"data rows {rows_named}."
+            )
         for each in model.predictors:
             if untested := [model.batches[b] for b in np.unique(known) if each.untested[b]]:
                 warn(f"Some rows are like {listing(untested)}, where the error of {each.name} could not be measured.")

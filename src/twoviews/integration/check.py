@@ -1,7 +1,7 @@
 """What can be said of a correction without labels: what it kept, how well it mixed, and what stayed apart.
 
 *Kept* is the share of a row's 15 nearest in its own batch that are still among its 30 nearest there. *Mixing* is the
-share of its neighbours from other batches, over chance, counting the batches that hold its kind.
+share of its 15 nearest from other batches, over chance, counting the batches that hold its kind.
 """
 
 from dataclasses import dataclass
@@ -22,9 +22,6 @@ NEIGHBOURS = 15
 
 
 class Score(NamedTuple):
-    """`kept` is the share of a row's 15 nearest in its own batch that are still among its 30 nearest there. `mixing`
-    is the share of its 15 nearest that are of other batches, over what chance would give, where they hold its kind."""
-
     kept: float
     mixing: float
 

@@ -94,7 +94,9 @@ class FileOptions(Options):
     """File"""
 
     metadata: Path | None = option(None, "A second table with more columns for each sample, joined by id.", "SHEET")
-    transpose: bool | None = option(None, "Each sample is a column, not a row. By default, told from the file.")
+    transpose: bool | None = option(
+        None, "Each sample is a column, not a row. Tables of MaxQuant, DIA-NN, MZmine and featureCounts are recognised."
+    )
     samples: Names = option((), "With samples in columns: which those are, such as `'S*,QC*'`.", "GLOB,GLOB")
     missing: Names = option((), "More values that mean a missing cell, such as 0,-99.", "MARK,MARK")
     sheet: str | None = option(None, "The Excel sheet, npz array or h5ad layer to read.", "NAME", "--sheet", "--layer")

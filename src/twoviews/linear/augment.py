@@ -51,8 +51,6 @@ class Mask(Storable, BaseEstimator):
 
     Masking favours what several features share, here the last three, over one large feature:
 
-    Masking favours what several features share, here the last three, over one large feature:
-
     >>> import numpy as np
     >>> import twoviews as tv
     >>> rng = np.random.default_rng(0)
@@ -121,8 +119,6 @@ class Sampled(Storable, BaseEstimator):
 
 class Thinning(Storable, BaseEstimator):
     """Keep each counted molecule with probability `keep`: the same cell, sequenced less deeply.
-
-    Only the first gene differs between the cells. The second varies more, but by counting noise alone:
 
     Only the first gene differs between the cells. The second varies more, but by counting noise alone:
 

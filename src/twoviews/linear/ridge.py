@@ -19,7 +19,7 @@ from twoviews.linear.threads import one_pool
 
 
 class AugmentedRidge(MultiOutputMixin, RegressorMixin, ClosedForm):
-    """The V that minimises E‖y − V τ(x)‖² over the views τ(x).
+    """Ridge regression that ignores the nuisance: the V that minimises E‖y − V τ(x)‖² over the views τ(x).
 
     Parameters are as for `JointEmbedding`. "auto" takes α = 1, and the λ with the least such error on held-out items.
     In `fit`, a row whose y is NaN teaches only the nuisance.

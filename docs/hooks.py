@@ -46,7 +46,10 @@ def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
         return LISTED.sub(lambda found: index_line(found[1], pages[found[1]]), markdown)
     if page.file.src_uri == "options.md":
         commands = typer.main.get_command(app).commands
-        return "\n\n".join([markdown, method_options(), *(options(*each) for each in commands.items())])
+        opening, heading, settings = markdown.partition("\n## ")
+        return "\n\n".join(
+            [opening, *(options(*each) for each in commands.items()), heading + settings, method_options()]
+        )
     return markdown
 
 
@@ -152,12 +155,12 @@ def method_options() -> str:
 
 
 def options(name: str, command: Any) -> str:
-    rows = []
+    panels: dict[str | None, list[list[str]]] = {}
     for each in command.params:
         words = each.name.upper()
         if each.param_type_name == "option":
             words = f"{', '.join([*each.opts, *each.secondary_opts])} {each.metavar or ''}".strip()
-        rows.append([f"`{words}`", (each.help or "").replace("<", "&lt;").replace("|", "&#124;")])
-    return "\n\n".join(
-        [f"## `twoviews {name}`", prose(inspect.cleandoc(command.help)), table(["Option", "Meaning"], rows)]
-    )
+        meaning = (each.help or "").replace("<", "&lt;").replace("|", "&#124;")
+        panels.setdefault(each.rich_help_panel, []).append([f"`{words}`", meaning])
+    tables = [table([panel or "Option", "Meaning"], rows) for panel, rows in panels.items()]
+    return "\n\n".join([f"## `twoviews {name}`", prose(inspect.cleandoc(command.help)), *tables])

@@ -50,6 +50,13 @@ def files(tmp_path_factory):
     cells = anndata.AnnData(rng.poisson(3 * rates).astype(np.float32), obs=obs.rename(index=str))
     cells[batch < 2].copy().write_h5ad(folder / "cells.h5ad")
     cells[batch == 2].copy().write_h5ad(folder / "new_cells.h5ad")
+    wheat, assay = twoviews.simulate.spectra(30), twoviews.simulate.assay(2)
+    for name, instrument, step in [("bench", "A", 1), ("handheld", "B", 2)]:
+        spectra = wheat[wheat["instrument"] == instrument].set_index("sample").loc[:, "1100"::step]
+        spectra.to_csv(folder / f"{name}.csv", index_label="")
+    wheat[["sample", "protein"]][::2].to_csv(folder / "references.csv", index=False)
+    peaks = assay.rename(columns={"kind": "type", "order": "time", "sample": "name"})
+    peaks[["batch", "type", "time", "name", *assay.columns[5:25]]].T.to_excel(folder / "peaks.xlsx", header=False)
     (folder / "study.toml").write_text(blocks(ROOT / "docs/sweeps.md", "toml")[0][1])
     return folder
 
@@ -82,6 +89,10 @@ def test_every_flag_that_is_named_exists():
     of_torchrun = {"--nproc-per-node", "--no-python"}
     named = {flag for page in PAGES if page != BENCHMARKS for flag in re.findall(r"--[a-z][a-z-]*", TEXT[page])}
     assert named - ours - of_torchrun == set()
+    known = typer.main.get_command(app).commands
+    for name, *words in (line for page in PAGES for _, code in blocks(page, "console") for line in commands(code)):
+        own = {flag for each in known[name].params for flag in [*each.opts, *each.secondary_opts]}
+        assert {word for word in words if word.startswith("--")} <= own, name
 
 
 def test_the_site_builds_without_a_warning(tmp_path):

@@ -59,7 +59,7 @@ def test_each_command_gives_the_features_that_were_scored(cli, monkeypatch):
     result = cli("diagnose", source, "--images", *flags, "--backbone", "small-cnn", "--batch-size", 4)
     assert result.status == 0, result.err
     advice = load_advice("advice")
-    assert (advice.ranked_by, advice.labels, advice.method) == ("across_batches", 40, "autoencoder")
+    assert (advice.compared_by, advice.labels, advice.method) == ("across_batches", 40, "autoencoder")
     assert advice.command == advice.comparison[0]["command"]
     assert "resnet18 hardened by fog:2 and the replicates and the batches" in result.out
 
@@ -84,6 +84,7 @@ def test_the_side_that_knows_the_classes_wins_and_method_still_names_the_best_tr
         patch.setattr("twoviews.advice.trials.Trials.finish", lambda *_: noise)
         advice = diagnose_images(source, **QUICK)
     assert (advice.backbone, advice.method, advice.command.split()[1]) == ("resnet18", "simclr", "fit")
+    assert advice.ranking[0]["score"] == advice.trials[0]["scores"][advice.ranked_by]
     assert "clearly behind after 1 steps. That under-rates a long run" in str(advice)
     monkeypatch.setattr(encoders.Encoders, "embeddings", lambda _, candidates, *__: [(candidates[0], *noise)])
     advice = diagnose_images(source, **QUICK)
@@ -99,6 +100,10 @@ def test_what_cannot_be_tried_is_named_and_the_rest_goes_on(hub, monkeypatch):
         assert (advice.backbone, advice.method, why in str(advice)) == (None, "simclr", True)
 
     monkeypatch.setattr("twoviews.advice.trials.Trials.timings", lambda *_: (10.0, 1.0))
+    monkeypatch.setattr(Trial, "train_until", lambda trial, step, _: setattr(trial, "done", step))
+    advice = diagnose_images(stripes(), minutes=50, noise="fog:1", encoders="resnet18", **SMALL)
+    assert [(row["method"], row["inject"]) for row in advice.trials] == [("simclr", None), ("autoencoder", None)]
+    assert advice.left_out[-1].startswith("Training with injection was left out")
     advice = diagnose_images(stripes(), minutes=1, noise="none")
     assert (advice.backbone, advice.method, advice.steps) == ("resnet18", None, 0)
     assert advice.left_out[-1].startswith("Training from scratch was left out. 1 minutes are too few")

@@ -8,6 +8,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from twoviews.core.errors import InputError, listing
 from twoviews.core.progress import Progress
 
 _MOST_EPOCHS = 200  # of a finalist, however many minutes there are
+_READOUTS = 200  # the steps that could be taken while the finalists' readouts are fitted
 
 
 @dataclass
@@ -54,6 +56,10 @@ class Contest:
     def final_score(self) -> str:
         return scores.FINAL if self.labels.batches is None else scores.WITH_BATCHES
 
+    @cached_property
+    def _timings(self) -> tuple[float, float]:
+        return self.trials.timings(self.labels.rows)
+
     def try_frozen(
         self, candidates: Sequence[Frozen], described: pd.DataFrame, minutes: float, device: torch.device
     ) -> None:
@@ -63,10 +69,24 @@ class Contest:
             for one, sample, labelled in self.public.embeddings(candidates, described, self._final_rows(), advance):
                 self._enter(one, sample, labelled)
 
+    def try_training(self, candidates: Sequence[Candidate], steps: int | None, minutes: float, began: float) -> None:
+        """Race them, and enter the finalists. If time is short, the kinds of method matter more than the injections."""
+        beside = f" --encoders {','.join(self.public.names) or 'none'}"
+        try:
+            steps = steps or self.steps_within(minutes, began, len(candidates), _READOUTS)
+        except InputError as error:
+            candidates, beside = [one for one in candidates if not one.inject], f"{beside} --noise none"
+            steps = self.steps_within(minutes, began, len(candidates), _READOUTS)
+            self.public.left_out.append(f"Training with injection was left out. {error}")
+        self.race(candidates, steps, beside)
+        for candidate, trial in self._running.items():
+            if trial.done == trial.length and candidate not in self._failed():
+                self._enter(candidate, *self.trials.finish(trial, self._final_rows()))
+
     def steps_within(self, minutes: float, began: float, count: int, spare: int = 0) -> int:
         """Turn minutes into steps, less `spare` ones. After this, nothing depends on the clock."""
         shortest = halving.shortest(count, halving=bool(self.score))
-        a_step, a_measurement = self.trials.timings(self.labels.rows)
+        a_step, a_measurement = self._timings
         fixed = time.monotonic() - began + a_measurement * sum(stage.entrants for stage in shortest) + spare * a_step
         unit = halving.total_steps(shortest)
         first = int((60 * minutes - fixed) / (a_step * unit))
@@ -109,27 +129,22 @@ class Contest:
             row for row in verdict.standings(rankings, rounds) if score and row.candidate not in self._failed()
         ]
 
-    def finish_trials(self) -> None:
-        for candidate, trial in self._running.items():
-            if trial.done == trial.length and candidate not in self._failed():
-                self._enter(candidate, *self.trials.finish(trial, self._final_rows()))
-
     def among_trials(self) -> dict[str, Any]:
         said = verdict.judge(self.table, self.score, len(self.labels)) if self.score else verdict.unranked()
         best = self.table[0].candidate if self.table else None
-        return self._content(said, [best] if best else [], self.score)
+        return self._content(said, [best] if best else [])
 
     def among_all(self) -> dict[str, Any]:
         table = verdict.final_standings(self.finals, self.rounds[-1].step if self.rounds else 0)
         said = verdict.judge_finals(table, self.final_score, len(self._final_rows()))
-        content = self._content(said, [row.candidate for row in table], self.final_score, exact=True)
+        content = self._content(said, [row.candidate for row in table], exact=True)
         for row in table:
             kind = {"backbone": None, "method": None, "columns": ()} | row.candidate._asdict()
             content["comparison"].append(kind | _figures(row) | {"command": self._command(row.candidate, exact=True)})
-        return content | {"labels": len(self._final_rows())}
+        return content | {"compared_by": self.final_score, "labels": len(self._final_rows())}
 
     def by_rule(self, choice: Candidate | Frozen) -> dict[str, Any]:
-        return self._content(verdict.by_rule(choice), [choice], None)
+        return self._content(verdict.by_rule(choice), [choice])
 
     def _final_rows(self) -> np.ndarray:
         """A labelled image costs each encoder a pass, so they are no more than the fitted ones."""
@@ -152,9 +167,7 @@ class Contest:
             self.source, candidate, self.for_train | ({"steps": self.rounds[-1].step} if exact else {})
         )
 
-    def _content(
-        self, said: Verdict, order: Sequence[Candidate | Frozen], score: str | None, exact: bool = False
-    ) -> dict[str, Any]:
+    def _content(self, said: Verdict, order: Sequence[Candidate | Frozen], exact: bool = False) -> dict[str, Any]:
         trained, failed = next((one for one in order if isinstance(one, Candidate)), None), self._failed()
         reasons = [*said.reasons, *filter(None, [self.labels.confounding]), self.labels.census]
         return {
@@ -166,7 +179,8 @@ class Contest:
             "inject": trained.inject if trained else None,
             "command": self._command(order[0], exact) if order else None,
             "left_out": self.public.left_out,
-            "ranked_by": score,
+            "ranked_by": self.score,
+            "compared_by": None,
             "labels": len(self.labels),
             "comparison": [],
             "ranking": [row.candidate._asdict() | _figures(row) for row in self.table],

@@ -27,7 +27,6 @@ from twoviews.tables import read_sheet
 
 MINUTES = 10.0
 MOST_LABELS = 2000
-_READOUTS = 200  # the steps that could be taken while the finalists' readouts are fitted
 _NOT_SETTINGS = {"method": "--method", "inject": "--noise"}
 _NOT_SETTINGS |= dict.fromkeys(("epochs", "steps", "minutes"), "--minutes or --steps")
 _OF_TRAINING = {"backbone", "pretrained", "init", "preset"}  # whoever names one has decided to train
@@ -86,14 +85,11 @@ def try_candidates(
             if public.names:
                 contest.try_frozen(frozen_for(public.names, noise, columns), described, minutes or MINUTES, place)
             try:
-                steps = steps or contest.steps_within(minutes or MINUTES, began, len(candidates), _READOUTS)
-                contest.race(candidates, steps, f" --encoders {','.join(names) or 'none'}")
+                contest.try_training(candidates, steps, minutes or MINUTES, began)
             except InputError as error:
                 if not contest.finals:
                     raise
                 public.left_out.append(f"Training from scratch was left out. {error}")
-            else:
-                contest.finish_trials()
             content = contest.among_all()
 
     content |= {"seconds": time.monotonic() - began, "source": source, "settings": settings}

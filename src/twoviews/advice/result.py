@@ -10,10 +10,14 @@ from twoviews.core.summary import SUMMARY, VERSIONS, read_summary
 
 @dataclass(frozen=True, repr=False)
 class Advice:
-    """The verdict on a set of images, with all that it rests on. docs/advice.md describes each field.
+    """The verdict on a set of images, with all that it rests on.
 
     `command` is the advice: a `fit` of the frozen encoder `backbone`, or if that is None a `train`. `method` and
     `inject` are the best way of training in either case, or None if no training was ranked or advised.
+
+    `comparison` has the frozen encoders and the last two trials, best first by the score `compared_by`, each with its
+    command. `ranking` has the trials alone, by `ranked_by`, and `trials` all their scores in each of the `rounds`.
+    `left_out` says what could not be tried. `confident` is whether the winner leads all others by two standard errors.
 
     >>> import numpy as np
     >>> from twoviews.advice import diagnose_images
@@ -44,6 +48,7 @@ class Advice:
     files: list[str] = field(default_factory=list)  # beside its summary, once it is stored
     # Format 1 lacks these.
     backbone: str | None = None
+    compared_by: str | None = None
     comparison: list[dict[str, Any]] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
 
@@ -52,7 +57,7 @@ class Advice:
 
     @classmethod
     def of(cls, summary: dict[str, Any]) -> Self:
-        summary = {"files": [], "backbone": None, "comparison": [], "left_out": [], **summary}
+        summary = {"files": [], "backbone": None, "compared_by": None, "comparison": [], "left_out": [], **summary}
         return cls(**{each.name: summary[each.name] for each in fields(cls)})
 
     def to_dict(self) -> dict[str, Any]:

@@ -34,7 +34,7 @@ _COMPARISON = (
 _BEHIND = "behind the leader ± 2 errors"
 _BARS = " The bars span two standard errors each way. They cover the choice of labelled images, but not of the seed."
 _COMMAND = "The trials were short, and a full run may rank close candidates otherwise."
-_THEN = "Then `twoviews embed advised IMAGES --out features.csv` gives the features of these images, or of new ones."
+_THEN = "It writes the folder advised, with which twoviews embed gives the features of these images, or of new ones."
 
 
 def advice_report(advice: Advice) -> str:
@@ -53,14 +53,14 @@ def advice_report(advice: Advice) -> str:
         short = advice.ranking and not advice.comparison
         sections.append(Section(title, _COMMAND if short else _THEN, code=[advice.command]))
     if advice.comparison:
-        text, figure = _COMPARISON.format(labels=advice.labels) + _BARS, _gaps(advice.comparison, advice.ranked_by)
+        text, figure = _COMPARISON.format(labels=advice.labels) + _BARS, _gaps(advice.comparison, advice.compared_by)
         others = [f"# {_candidate(row)}\n{row['command']}" for row in advice.comparison[1:]]
         sections.append(Section("Comparison", text, [figure], comparison(advice)))
         sections += [Section("The other commands", "In the same order.", code=["\n".join(others)])] * bool(others)
     if advice.ranking:
         text = _RANKING + _BARS * bool(advice.labels)
         if advice.comparison:
-            text = f"{_RANKING} These scores are of the last layer, and the finalists above have their readout."
+            text = f"{_RANKING} These scores are of the last layer, and only choose the finalists."
         figures = [] if advice.comparison else [_gaps(advice.ranking, advice.ranked_by)]
         sections.append(Section("Training trials" if advice.comparison else "Ranking", text, figures, ranking(advice)))
     if any(row["scores"] for row in advice.trials):
@@ -69,6 +69,7 @@ def advice_report(advice: Advice) -> str:
     if advice.steps:
         tried = ",".join(dict.fromkeys(row["backbone"] for row in advice.comparison if row["backbone"])) or "none"
         repeat = f"--steps {advice.steps}" + f" --encoders {tried}" * bool(advice.comparison)
+        repeat += " --noise none" * (bool(advice.comparison) and not any(row["inject"] for row in advice.trials))
         cost += f" Give {repeat} in place of --minutes to repeat the training trials."
     settings = [["setting", "value"], *([name, str(value)] for name, value in advice.settings.items())]
     sections.append(Section("Settings", cost, table=settings if advice.settings else ()))
@@ -82,14 +83,14 @@ def _scores(advice: Advice) -> list[Section]:
         scores = score_table(advice, labels)
         names = [name.replace(" ", "_") for name in scores[0][3:]]
         meanings += [[name.replace("_", " "), _MEANINGS[name]] for name in names]
-        use = f"Only {advice.ranked_by} ranks" if advice.ranked_by in names else "None of these ranks"
-        sections.append(Section(title, f"Each trial after each round. {use} the candidates.", table=scores))
+        use = f"Only {_title(advice.ranked_by)} ranks" if advice.ranked_by in names else "None of these ranks"
+        sections.append(Section(title, f"Each trial after each round. {use} the trials.", table=scores))
     return [*sections, Section("What the scores mean", "Higher is meant to be better for each.", table=meanings)]
 
 
 def comparison(advice: Advice) -> list[list[Any]]:
     """A header, then the frozen encoders and the finalists of training, best first."""
-    rows: list[list[Any]] = [["candidate", "steps", _title(advice.ranked_by), _BEHIND]]
+    rows: list[list[Any]] = [["candidate", "steps", _title(advice.compared_by), _BEHIND]]
     for place, row in enumerate(advice.comparison):
         rows.append([str(_candidate(row)), f"{row['step']:,}", row["score"], _behind(row) if place else ""])
     return rows

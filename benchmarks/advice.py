@@ -19,7 +19,7 @@ import pandas as pd
 import torch
 
 from twoviews.advice import halving, scores, verdict
-from twoviews.advice.candidates import ENCODERS, KINDS, Candidate, candidates_for, frozen_for
+from twoviews.advice.candidates import ENCODERS, KINDS, Candidate, candidates_for, frozen_for, usual_choice
 from twoviews.advice.encoders import fitted_map
 from twoviews.advice.trials import Trials
 from twoviews.core.files import atomic
@@ -42,7 +42,7 @@ DATASETS = {
     "fashion": Dataset("fashion_mnist", "fog:4", "held out"),
     "flowers": Dataset("flower_photos", "gaussian_noise:3", "held out", 112),
 }
-ADVICE, BY_COLOUR = "the advice", "dinov2-small if in colour, else simclr"
+ADVICE, QUICK = "the advice", "--quick"
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
 parser.add_argument("folder", type=Path)
@@ -148,7 +148,7 @@ def study(name, corrupted):
     public, scratch = frozen_for(ENCODERS, noise, ()), candidates_for(KINDS, noise)
     found = {one: frozen(path, one) for one in public} | {one: trained(path, scratch, one) for one in scratch}
     with np.load(path) as stored:
-        y, y_test, grey = stored["train_y"], stored["test_y"], stored["test_x"].shape[1] == 1
+        y, y_test, shape = stored["train_y"], stored["test_y"], stored["test_x"].shape[1:]
     accuracy = {one: 100 * linear_probe(it["train"], y).score(it["test"], y_test) for one, it in found.items()}
     seconds = sum(float(it.get("cost", it["seconds"])) for it in found.values())
 
@@ -158,7 +158,7 @@ def study(name, corrupted):
         return where | {"rule": name_of_rule, "accuracy": accuracy[choice], "regret": regret, **more}
 
     rows, rounds = [row(rule(one), one) for one in found], halving.plan(len(scratch), 3 * args.steps)
-    rows.append(row(BY_COLOUR, scratch[0] if grey else public[0]))
+    rows.append(row(QUICK, usual_choice(shape, public[0], scratch[0])))
     points = {(one, "train"): scores.coordinates(it["train"], it["train"], len(y)) for one, it in found.items()}
     for one, key in ((one, f"step {step}") for one in scratch for _, step in rounds):
         points[one, key] = scores.coordinates(found[one][key], found[one][key], len(y), scores.PROBED)
@@ -184,7 +184,7 @@ print(
     f"Regret. The advice's is the mean of {args.draws} draws of {args.labels} labels\n{regret.round(1).to_string()}\n"
 )
 ours = results[results["rule"] == ADVICE]
-clear, fixed = ours[ours["clear"].astype(bool)], regret["all"].drop([ADVICE, BY_COLOUR])
+clear, fixed = ours[ours["clear"].astype(bool)], regret["all"].drop([ADVICE, QUICK])
 print(f"The advice: {regret['all'][ADVICE]:.1f}. The best single candidate, {fixed.idxmin()}: {fixed.min():.1f}.")
 print(f"It advises training in {ours['trained'].sum()} of {len(ours)} cases.")
 print(

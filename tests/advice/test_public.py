@@ -124,6 +124,15 @@ def test_without_labels_the_fixed_rule_is_given_at_once(cli, hub, monkeypatch):
     assert "resnet18 was left out" in result.out
 
 
+def test_the_quick_answer_trains_only_on_small_grey_images(cli, monkeypatch):
+    monkeypatch.setattr(Trial, "train_until", None)
+    for channels, side, command in [(3, 12, "fit"), (1, 12, "train"), (1, 48, "fit")]:
+        images = np.random.default_rng(0).integers(256, size=(32, channels, side, side), dtype=np.uint8)
+        assert diagnose_images(images, quick=True).command.split()[1] == command
+    assert "your labels check it" in cli("diagnose", stripes(), "--images", "--quick").out
+    assert "takes no budget" in cli("diagnose", stripes(), "--images", "--quick", "--minutes", 3, "--out", "b").err
+
+
 def test_batches_that_go_with_the_label_are_not_taken_out_nor_rewarded():
     kind = np.arange(64) % 2
     source = stripes(same=kind, plate=np.arange(64) % 8)

@@ -14,6 +14,7 @@ ENCODERS = ("dinov2-small", "resnet18")  # the better guess first
 STRENGTHS = (1, 2, 3)
 GUESSES = ("gaussian_noise:2", "defocus_blur:2", "fog:2")  # grain, blur and haze; they suit any number of channels
 _COLUMNS = {"replicates": "the replicates", "batch_key": "the batches"}
+_TINY = 32  # pixels a side
 
 Names = str | Sequence[str] | None
 
@@ -84,3 +85,8 @@ def _injections(noise: str) -> list[str]:
         return [noise]
     texts = [noise] if ":" in noise else [f"{noise}:{strength}" for strength in STRENGTHS]
     return [str(Corruption.parse(text)) for text in texts]
+
+
+def usual_choice(shape: Sequence[int], frozen: Frozen, trained: Candidate) -> Candidate | Frozen:
+    """The fixed rule, for images of C × H × W. Small grey ones are unlike the photos that public encoders learnt on."""
+    return trained if shape[0] == 1 and max(shape[1:]) <= _TINY else frozen

@@ -144,7 +144,7 @@ class Contest:
         return content | {"compared_by": self.final_score, "labels": len(self._final_rows())}
 
     def by_rule(self, choice: Candidate | Frozen) -> dict[str, Any]:
-        return self._content(verdict.by_rule(choice), [choice])
+        return self._content(verdict.by_rule(choice, bool(self.labels)), [choice])
 
     def _final_rows(self) -> np.ndarray:
         """A labelled image costs each encoder a pass, so they are no more than the fitted ones."""

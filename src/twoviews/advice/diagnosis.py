@@ -10,7 +10,17 @@ from typing import Any
 import torch
 
 from twoviews.advice import halving, verdict
-from twoviews.advice.candidates import KINDS, Frozen, Names, candidates_for, encoders_for, frozen_for, names_in
+from twoviews.advice.candidates import (
+    KINDS,
+    Candidate,
+    Frozen,
+    Names,
+    candidates_for,
+    encoders_for,
+    frozen_for,
+    names_in,
+    usual_choice,
+)
 from twoviews.advice.contest import Contest
 from twoviews.advice.encoders import Encoders
 from twoviews.advice.labels import choose_labels
@@ -39,6 +49,7 @@ def try_candidates(
     noise: Names = None,
     encoders: Names = None,
     batch_key: Names = None,
+    quick: bool = False,
     minutes: float | None = None,
     steps: int | None = None,
     max_labels: int = MOST_LABELS,
@@ -52,12 +63,15 @@ def try_candidates(
     `noise` is what you suspect: "fog" at several strengths, "fog:2" at one, "from:FOLDER", or a list. The budget is
     `minutes` for everything, or `steps` for all trials together. `settings` are those of `train`, for every trial.
     A call that gives `method`, `steps` or a network, and no `encoders`, asks only how to train.
+    `quick` tries nothing and answers by a fixed rule, as is done when no labels could rank the candidates.
     """
     began = time.monotonic()
     settings = {name: value for name, value in flatten(settings).items() if value is not None}
     check_settings(settings)
     _check_budget(minutes, steps, max_labels)
     only_training = not encoders and bool(method or steps or any(map(settings.get, _OF_TRAINING)))
+    if quick and (only_training or steps or minutes):
+        raise InputError("--quick tries nothing, so it takes no budget, method or network. Leave out one or the other.")
     names, place = [] if only_training else encoders_for(encoders), choose_device(device)
     candidates = candidates_for(method or (None if only_training else KINDS), noise, least=1 if names else 2)
     if steps and not only_training:
@@ -76,12 +90,16 @@ def try_candidates(
         usable = ("replicates",) if labels.confounding else ("replicates", "batch_key")
         columns = tuple(name for name in usable if name in described)
         contest = Contest(source, settings, for_train, trials, public, labels, progress, note)
+        usual: Candidate | Frozen = candidates[0]
+        if public.names:
+            usual = usual_choice(public.images.shape, Frozen(public.names[0], None, columns), candidates[0])
         if only_training:
             contest.race(candidates, steps or contest.steps_within(minutes or MINUTES, began, len(candidates)))
             content = contest.among_trials()
-        elif not labels:
-            content = contest.by_rule(Frozen(public.names[0], None, columns) if public.names else candidates[0])
+        elif quick or not labels:
+            content = contest.by_rule(usual)
         else:
+            note(f"The usual choice for such images is {usual}. --quick stops there; the trials now check it.")
             if public.names:
                 contest.try_frozen(frozen_for(public.names, noise, columns), described, minutes or MINUTES, place)
             try:

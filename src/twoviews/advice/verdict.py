@@ -55,7 +55,7 @@ def standings(rankings: Sequence[Ranking], rounds: Sequence[Round]) -> list[Stan
 def final_standings(finals: Mapping[Candidate | Frozen, Estimate], step: int) -> list[Standing]:
     """Best first, save that a plain frozen encoder which was tried first keeps that place against a slight lead.
 
-    The best of many scores is partly luck, and that candidate is both the best fixed rule and the cheapest to use.
+    The best of many scores is partly luck, and that candidate is the best single one, and the cheapest to use.
     """
     order, usual = sorted(finals, key=lambda candidate: -finals[candidate].value), next(iter(finals))
     lead, error = finals[order[0]].lead_over(finals[usual])
@@ -68,9 +68,13 @@ def final_standings(finals: Mapping[Candidate | Frozen, Estimate], step: int) ->
     return table
 
 
-def by_rule(choice: Candidate | Frozen) -> Verdict:
-    best = "public encoder" if isinstance(choice, Frozen) else "way of training"
-    why = f"Nothing was tried on your images. This is a fixed rule: the {best} to take when no labels can choose."
+def by_rule(choice: Candidate | Frozen, labelled: bool) -> Verdict:
+    why = (
+        "Nothing was tried on your images. This is a fixed rule: a frozen public encoder, or training where none can "
+        "be used or the images are small and grey."
+    )
+    if labelled:
+        return Verdict(f"The usual choice is {choice}.", [why, "Without --quick, your labels check it."])
     return Verdict(f"No labels can rank the candidates. The usual choice is {choice}.", [why, ASK_FOR_LABELS])
 
 

@@ -13,7 +13,7 @@ from twoviews.jobs.options import EmbeddingOptions, flag
 
 _LEAST_IMAGES = 16  # beside which a Parquet file is their sample sheet, and not the data
 _FOR_BOTH = ("metadata", "label", "replicates", "batch_key", "seed")
-_FOR_TRIALS = ("method", "noise", "encoders", "minutes", "steps", "max_labels", "device", "overwrite")
+_FOR_TRIALS = ("method", "noise", "encoders", "quick", "minutes", "steps", "max_labels", "device", "overwrite")
 _FOR_TRAINING = ("corruption", "backbone", "pretrained", "init", "batch_size", "limit")
 _FOR_IMAGES = (*_FOR_TRIALS, *_FOR_TRAINING, "out", "size", "assignments")
 
@@ -39,6 +39,7 @@ def diagnose(
         ),
     ] = None,
     method: Annotated[list[str] | None, _images("Those to train, such as simclr,vicreg.", metavar="NAME,NAME")] = None,
+    quick: Annotated[bool, _images("Try nothing, and give the usual choice for such images.", "--quick")] = False,
     minutes: Annotated[float | None, _images("The time for all candidates together: 10 by default.")] = None,
     steps: Annotated[int | None, _images("Or the steps of all training, which makes the result repeatable.")] = None,
     max_labels: Annotated[int | None, _images("Rank with at most so many labels. 0 ignores them.")] = None,

@@ -77,7 +77,10 @@ def kept(name, compute):
 
 
 def noisy(images, noise):
-    """These are `fit --inject`'s copies, so a clean setting's copies and its noisy setting's images share a pass."""
+    """These are `fit --inject`'s copies, so a clean setting's copies and its noisy setting's images share a pass.
+
+    The price is that in a noisy setting, a hardened encoder's copy repeats the draw of noise that its image has.
+    """
     return noisy_copy(images, noise, 0)(images.batch(slice(None)), np.arange(len(images)))
 
 

@@ -74,4 +74,4 @@ def test_the_usual_encoder_yields_only_to_a_lead_of_half_a_standard_error(lead, 
     finals = {usual: Estimate(0.5, 0 * luck), CANDIDATES[0]: Estimate(0.5 + lead, luck)}
     table = verdict.final_standings(finals, 100)
     assert (table[0].candidate == usual) == kept
-    assert ("stays first" in " ".join(verdict.judge_finals(table, "ridge", 100).reasons)) == kept
+    assert ("dinov2-small stays first" in " ".join(verdict.judge_finals(table, "ridge", 100).reasons)) == kept

@@ -11,6 +11,7 @@ import twoviews as tv
 from twoviews.advice import diagnose_images, encoders, load_advice, scores
 from twoviews.advice.trials import Trial
 from twoviews.deep.training import session
+from twoviews.report.advice import advice_report
 
 SMALL = {"backbone": "small-cnn", "batch_size": 4, "precision": "float32", "device": "cpu"}
 QUICK = {"encoders": "resnet18", "method": "simclr", "noise": "none", "steps": 1, **SMALL}
@@ -104,9 +105,14 @@ def test_what_cannot_be_tried_is_named_and_the_rest_goes_on(hub, monkeypatch):
     advice = diagnose_images(stripes(), minutes=50, noise="fog:1", encoders="resnet18", **SMALL)
     assert [(row["method"], row["inject"]) for row in advice.trials] == [("simclr", None), ("autoencoder", None)]
     assert advice.left_out[-1].startswith("Training with injection was left out")
+    assert "The command fits" not in str(advice)
+    monkeypatch.setattr(encoders, "MOST", 40)
     advice = diagnose_images(stripes(), minutes=1, noise="none")
+    assert "The command fits 40 of the 64 images" in str(advice)
     assert (advice.backbone, advice.method, advice.steps) == ("resnet18", None, 0)
-    assert advice.left_out[-1].startswith("Training from scratch was left out. 1 minutes are too few")
+    assert advice.left_out[-1].startswith("Training was left out. 1 minutes are too few")
+    assert (advice.confident, advice.verdict) == (False, "No clear winner: only frozen resnet18 could be scored.")
+    assert "Leave-one-out R²" in advice_report(advice)
 
 
 def test_without_labels_the_fixed_rule_is_given_at_once(cli, hub, monkeypatch):
@@ -133,13 +139,21 @@ def test_the_quick_answer_trains_only_on_small_grey_images(cli, monkeypatch):
     assert "takes no budget" in cli("diagnose", stripes(), "--images", "--quick", "--minutes", 3, "--out", "b").err
 
 
-def test_batches_that_go_with_the_label_are_not_taken_out_nor_rewarded():
+def test_the_quick_answer_loads_no_more_encoders_than_it_needs():
+    assert diagnose_images(stripes(), quick=True, encoders="resnet18,dinov2-small").left_out == []
+    assert diagnose_images(stripes(), quick=True, encoders="dinov2-small,resnet18").backbone == "resnet18"
+
+
+def test_batches_that_go_with_the_label_are_not_taken_out_nor_rewarded(monkeypatch):
+    monkeypatch.setattr("twoviews.advice.verdict.SETTLED", 1)
     kind = np.arange(64) % 2
     source = stripes(same=kind, plate=np.arange(64) % 8)
     partly = diagnose_images(source, metadata="sheet.csv", batch_key="plate", **QUICK)
     assert (partly.ranked_by, "explain 100% of the labels" in str(partly)) == ("across_batches", True)
+    assert partly.verdict.startswith("No clear winner: the labels go with the batches.")
     wholly = diagnose_images(source, metadata="sheet.csv", batch_key="same", **QUICK)
     assert (wholly.ranked_by, "No score can tell the two apart" in str(wholly)) == (None, True)
+    assert "Label about 100" not in str(wholly)
     assert not any("--batch-key" in row["command"] for row in [*partly.comparison, vars(wholly)])
 
 

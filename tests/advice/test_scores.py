@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
-from twoviews.advice import scores
+from twoviews.advice import scores, verdict
+from twoviews.advice.candidates import Frozen
 
 
 def classes(rng, n, signal, d=12):
@@ -100,3 +101,16 @@ def test_features_that_know_only_the_batch_win_the_plain_scores_and_not_that_acr
     cheat, honest = (scores.across_batches(z, labels, batches) for z in (batch, real))
     assert cheat.value < 2 * cheat.error
     assert honest.value > cheat.value
+
+
+def test_the_luck_of_a_few_batches_that_hold_one_class_each_makes_no_clear_winner():
+    rng, batches, clear = np.random.default_rng(0), np.arange(120) % 8, []
+    for _ in range(20):
+        features = rng.normal(size=(2, 120, 30))
+        features[..., :4] += 3 * rng.normal(size=(2, 8, 4))[:, batches]  # neither knows the classes
+        found = [scores.across_batches(scores.coordinates(z, z, 120), batches % 2, batches) for z in features]
+        table = verdict.final_standings(dict(zip(map(Frozen, "ab"), found, strict=True)), 0)
+        clear.append([verdict.judge_finals(table, "", 120, told).confident for told in (False, True)])
+    untold, told = np.sum(clear, 0)
+    assert untold >= 3
+    assert told == 0

@@ -130,21 +130,28 @@ class Contest:
         ]
 
     def among_trials(self) -> dict[str, Any]:
-        said = verdict.judge(self.table, self.score, len(self.labels)) if self.score else verdict.unranked()
+        said = verdict.unranked()
+        if self.score:
+            said = verdict.judge(self.table, self.score, len(self.labels), bool(self.labels.confounding))
         best = self.table[0].candidate if self.table else None
         return self._content(said, [best] if best else [])
 
     def among_all(self) -> dict[str, Any]:
         table = verdict.final_standings(self.finals, self.rounds[-1].step if self.rounds else 0)
-        said = verdict.judge_finals(table, self.final_score, len(self._final_rows()))
+        said = verdict.judge_finals(table, self.final_score, len(self._final_rows()), bool(self.labels.confounding))
         content = self._content(said, [row.candidate for row in table], exact=True)
+        if content["backbone"] and self.public.limit != self.settings.get("limit"):
+            content["reasons"].append(
+                f"The command fits {self.public.limit:,} of the {len(self.public.every):,} images, as was scored. "
+                "`twoviews embed` then gives the features of them all."
+            )
         for row in table:
             kind = {"backbone": None, "method": None, "columns": ()} | row.candidate._asdict()
             content["comparison"].append(kind | _figures(row) | {"command": self._command(row.candidate, exact=True)})
         return content | {"compared_by": self.final_score, "labels": len(self._final_rows())}
 
     def by_rule(self, choice: Candidate | Frozen) -> dict[str, Any]:
-        return self._content(verdict.by_rule(choice, bool(self.labels)), [choice])
+        return self._content(verdict.by_rule(choice, bool(self.labels), bool(self.labels.confounding)), [choice])
 
     def _final_rows(self) -> np.ndarray:
         """A labelled image costs each encoder a pass, so they are no more than the fitted ones."""

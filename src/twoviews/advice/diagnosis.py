@@ -84,7 +84,7 @@ def try_candidates(
         sheet = {name: settings.get(name) for name in ("metadata", "label", "replicates", "batch_key")}
         described = describe(trials.images.names, folder_labels(trials.images), **sheet)
         labels = choose_labels(described, int(max_labels), trials.seed, asked="label" in settings)
-        public = Encoders(images, trials.images, names, settings)
+        public = Encoders(images, trials.images, names, settings, just_one=quick or not labels)
         for sentence in (labels.census, *public.left_out):
             note(sentence)
         usable = ("replicates",) if labels.confounding else ("replicates", "batch_key")
@@ -107,7 +107,7 @@ def try_candidates(
             except InputError as error:
                 if not contest.finals:
                     raise
-                public.left_out.append(f"Training from scratch was left out. {error}")
+                public.left_out.append(f"Training was left out. {error}")
             content = contest.among_all()
 
     content |= {"seconds": time.monotonic() - began, "source": source, "settings": settings}

@@ -32,8 +32,10 @@ def fitted_map(clean: np.ndarray, copies: np.ndarray | None, sheet: pd.DataFrame
 class Encoders:
     """Those that can be loaded and that take these images. `left_out` says why each of the others is not here."""
 
-    def __init__(self, source: ImageSource, every: ImageSet, names: Sequence[str], settings: Mapping[str, Any]) -> None:
-        """`every` holds all the images that the advice is for, at any size."""
+    def __init__(
+        self, source: ImageSource, every: ImageSet, names: Sequence[str], settings: Mapping[str, Any], just_one: bool
+    ) -> None:
+        """`every` holds all the images that the advice is for, at any size. `just_one` spares the other downloads."""
         self.source, self.every, self.seed = source, every, settings.get("seed", 0)
         self.limit: int | None = settings.get("limit")
         self._given_limit = self.limit
@@ -46,6 +48,8 @@ class Encoders:
         elif names:
             self.images = read_fitted(source, None, min(len(every), 16))
             for name in names:
+                if just_one and self._loaded:
+                    break
                 try:
                     self._loaded[name] = self._load(name)
                 except InputError as error:

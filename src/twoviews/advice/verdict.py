@@ -68,13 +68,15 @@ def final_standings(finals: Mapping[Candidate | Frozen, Estimate], step: int) ->
     return table
 
 
-def by_rule(choice: Candidate | Frozen, labelled: bool) -> Verdict:
+def by_rule(choice: Candidate | Frozen, labelled: bool, confounded: bool) -> Verdict:
     why = (
         "Nothing was tried on your images. This is a fixed rule: a frozen public encoder, or training where none can "
         "be used or the images are small and grey."
     )
     if labelled:
         return Verdict(f"The usual choice is {choice}.", [why, "Without --quick, your labels check it."])
+    if confounded:
+        return Verdict(f"The labels cannot be told from the batches. The usual choice is {choice}.", [why])
     return Verdict(f"No labels can rank the candidates. The usual choice is {choice}.", [why, ASK_FOR_LABELS])
 
 
@@ -83,7 +85,8 @@ def unranked() -> Verdict:
     return Verdict("No clear winner: the candidates cannot be ranked without labels.", [why, ASK_FOR_LABELS])
 
 
-def judge(table: Sequence[Standing], score: str, labels: int) -> Verdict:
+def judge(table: Sequence[Standing], score: str, labels: int, confounded: bool = False) -> Verdict:
+    """`confounded` says that the labels go with the batches."""
     leader, *others = table
     if any(0 < standing.step < SETTLED for standing in table):
         reason = f"Trials of under {SETTLED} steps say little about training. Give more --steps, or fewer candidates."
@@ -98,6 +101,14 @@ def judge(table: Sequence[Standing], score: str, labels: int) -> Verdict:
             "The labels may be too few, the trials too short, or the subfolders not classes."
         )
         text = "No clear winner: no trial predicts the labels clearly better than guessing."
+        return Verdict(f"{text} The best guess is {leader.candidate}.", [reason])
+
+    if not others:
+        reason = "It predicts the labels better than guessing, but nothing was left to compare it with."
+        return Verdict(f"No clear winner: only {leader.candidate} could be scored.", [reason])
+    if confounded:  # features that know only the batch would often seem to win clearly
+        reason = "The errors count images and not batches, so they are too small here."
+        text = "No clear winner: the labels go with the batches."
         return Verdict(f"{text} The best guess is {leader.candidate}.", [reason])
 
     close = [standing.candidate for standing in others if not standing.beaten]
@@ -116,11 +127,11 @@ def judge(table: Sequence[Standing], score: str, labels: int) -> Verdict:
     return Verdict(f"No clear winner. The best guess is {leader.candidate}.", reasons)
 
 
-def judge_finals(table: Sequence[Standing], score: str, labels: int) -> Verdict:
+def judge_finals(table: Sequence[Standing], score: str, labels: int, confounded: bool = False) -> Verdict:
     """`judge`, and what the shortness of the trials means for it."""
-    said, trained = judge(table, score, labels), [standing for standing in table if standing.step]
+    said, trained = judge(table, score, labels, confounded), [standing for standing in table if standing.step]
     if any(standing.behind < 0 for standing in table):
-        kept = "Another scores higher, but by under half a standard error, so the usual choice stays first."
+        kept = f"Another scores higher, but by under half a standard error, so {table[0].candidate} stays first."
         said = Verdict(said.text, [*said.reasons, kept])
     if not trained:
         return said
@@ -129,6 +140,6 @@ def judge_finals(table: Sequence[Standing], score: str, labels: int) -> Verdict:
         more += "length, and a longer run usually gains."
     else:
         behind = "clearly behind" if all(standing.beaten for standing in trained) else "not clearly behind"
-        more = f"Training from scratch was {behind} after {trained[0].step:,} steps. That under-rates a long run, "
+        more = f"Training was {behind} after {trained[0].step:,} steps. That under-rates a long run, "
         more += "whereas a frozen encoder is final. More --minutes show whether training catches up."
     return Verdict(said.text, [*said.reasons, more], said.confident)

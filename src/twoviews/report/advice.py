@@ -29,7 +29,7 @@ _RANKING = (
 )
 _COMPARISON = (
     "Each candidate is scored on the features that its command gives, with the same {labels:,} labelled images. "
-    "One whose bar crosses the dashed line may be as good as the leader."
+    "{score}: {meaning} One whose bar crosses the dashed line may be as good as the leader."
 )
 _BEHIND = "behind the leader ± 2 errors"
 _BARS = " The bars span two standard errors each way. They cover the choice of labelled images, but not of the seed."
@@ -53,9 +53,10 @@ def advice_report(advice: Advice) -> str:
         short = advice.ranking and not advice.comparison
         sections.append(Section(title, _COMMAND if short else _THEN, code=[advice.command]))
     if advice.comparison:
-        text, figure = _COMPARISON.format(labels=advice.labels) + _BARS, _gaps(advice.comparison, advice.compared_by)
+        score, figure = str(advice.compared_by), _gaps(advice.comparison, advice.compared_by)
+        text = _COMPARISON.format(labels=advice.labels, score=_title(score).capitalize(), meaning=_MEANINGS[score])
         others = [f"# {_candidate(row)}\n{row['command']}" for row in advice.comparison[1:]]
-        sections.append(Section("Comparison", text, [figure], comparison(advice)))
+        sections.append(Section("Comparison", text + _BARS, [figure], comparison(advice)))
         sections += [Section("The other commands", "In the same order.", code=["\n".join(others)])] * bool(others)
     if advice.ranking:
         text = _RANKING + _BARS * bool(advice.labels)

@@ -76,12 +76,9 @@ def kept(name, compute):
         return dict(stored)
 
 
-def noisy(images, noise):
-    """These are `fit --inject`'s copies, so a clean setting's copies and its noisy setting's images share a pass.
-
-    The price is that in a noisy setting, a hardened encoder's copy repeats the draw of noise that its image has.
-    """
-    return noisy_copy(images, noise, 0)(images.batch(slice(None)), np.arange(len(images)))
+def noisy(images, noise, seed=0):
+    """These are `fit --inject`'s copies, so a clean setting's copies and its noisy setting's images share a pass."""
+    return noisy_copy(images, noise, seed)(images.batch(slice(None)), np.arange(len(images)))
 
 
 def setting_file(name, corrupted):
@@ -103,7 +100,7 @@ def setting_file(name, corrupted):
     return path
 
 
-def frozen(path, candidate):
+def frozen(path, candidate, seed):
     """The embedding of `fit --backbone`, and the seconds of the passes that the advice needs for this one alone."""
 
     def compute():
@@ -114,13 +111,13 @@ def frozen(path, candidate):
             return kept(name, lambda: {"features": encoder.to(DEVICE).features(encoder.read(pixels))})
 
         clean, test = (features(one.batch(slice(None))) for one in (images, encoder.read(path, split="test")))
-        last = features(noisy(images, candidate.inject)) if candidate.inject else clean
+        last = features(noisy(images, candidate.inject, seed)) if candidate.inject else clean
         copies = last["features"] if candidate.inject else None
         model = fitted_map(clean["features"], copies, pd.DataFrame(index=images.names), 0)
         embedded = {"train": model.transform(clean["features"]), "test": model.transform(test["features"])}
         return embedded | {"cost": last["seconds"]}
 
-    return kept(f"frozen-{digest(path.name, candidate)}", compute)
+    return kept(f"frozen-{digest(path.name, candidate, seed)}", compute)
 
 
 def trained(path, candidates, candidate):
@@ -149,7 +146,8 @@ def study(name, corrupted):
     path, dataset = setting_file(name, corrupted), DATASETS[name]
     noise = f"{dataset.noise.partition(':')[0]}:2" if corrupted else dataset.noise
     public, scratch = frozen_for(ENCODERS, noise, ()), candidates_for(KINDS, noise)
-    found = {one: frozen(path, one) for one in public} | {one: trained(path, scratch, one) for one in scratch}
+    seed = int(corrupted)  # or a copy would repeat the draw of noise that its image has
+    found = {one: frozen(path, one, seed) for one in public} | {one: trained(path, scratch, one) for one in scratch}
     with np.load(path) as stored:
         y, y_test, shape = stored["train_y"], stored["test_y"], stored["test_x"].shape[1:]
     accuracy = {one: 100 * linear_probe(it["train"], y).score(it["test"], y_test) for one, it in found.items()}

@@ -130,6 +130,14 @@ def test_without_labels_the_fixed_rule_is_given_at_once(cli, hub, monkeypatch):
     assert "resnet18 was left out" in result.out
 
 
+def test_a_budget_without_labels_still_records_the_trials(cli):
+    options = ("--max-labels", 0, "--encoders", "resnet18", "--noise", "none", "--steps", 2, "--batch-size", 4)
+    assert "fixed rule" in cli("diagnose", stripes(), "--images", *options).out
+    advice = load_advice("advice")
+    assert (advice.backbone, advice.ranking) == ("resnet18", [])
+    assert [trial["scores"]["rankme"] > 1 for trial in advice.trials] == [True, True]
+
+
 def test_the_quick_answer_trains_only_on_small_grey_images(cli, monkeypatch):
     monkeypatch.setattr(Trial, "train_until", None)
     for channels, side, command in [(3, 12, "fit"), (1, 12, "train"), (1, 48, "fit")]:
@@ -137,6 +145,14 @@ def test_the_quick_answer_trains_only_on_small_grey_images(cli, monkeypatch):
         assert diagnose_images(images, quick=True).command.split()[1] == command
     assert "your labels check it" in cli("diagnose", stripes(), "--images", "--quick").out
     assert "takes no budget" in cli("diagnose", stripes(), "--images", "--quick", "--minutes", 3, "--out", "b").err
+
+
+def test_a_budget_without_labels_still_records_the_trials(cli):
+    options = ("--max-labels", 0, "--encoders", "resnet18", "--noise", "none", "--steps", 2, "--batch-size", 4)
+    assert "fixed rule" in cli("diagnose", stripes(), "--images", *options).out
+    advice = load_advice("advice")
+    assert (advice.backbone, advice.ranking) == ("resnet18", [])
+    assert [trial["scores"]["rankme"] > 1 for trial in advice.trials] == [True, True]
 
 
 def test_the_quick_answer_loads_no_more_encoders_than_it_needs():

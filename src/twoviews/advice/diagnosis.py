@@ -97,6 +97,8 @@ def try_candidates(
             contest.race(candidates, steps or contest.steps_within(minutes or MINUTES, began, len(candidates)))
             content = contest.among_trials()
         elif quick or not labels:
+            if steps or minutes:  # the scores that need no labels are recorded, but decide nothing
+                contest.race(candidates, steps or contest.steps_within(minutes or MINUTES, began, len(candidates)))
             content = contest.by_rule(usual)
         else:
             note(f"The usual choice for such images is {usual}. --quick stops there; the trials now check it.")

@@ -70,7 +70,7 @@ def final_standings(finals: Mapping[Candidate | Frozen, Estimate], step: int) ->
 
 def by_rule(choice: Candidate | Frozen, labelled: bool, confounded: bool) -> Verdict:
     why = (
-        "Nothing was tried on your images. This is a fixed rule: a frozen public encoder, or training where none can "
+        "This is a fixed rule, and no result on your images: a frozen public encoder, or training where none can "
         "be used or the images are small and grey."
     )
     if labelled:

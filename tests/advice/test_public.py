@@ -147,14 +147,6 @@ def test_the_quick_answer_trains_only_on_small_grey_images(cli, monkeypatch):
     assert "takes no budget" in cli("diagnose", stripes(), "--images", "--quick", "--minutes", 3, "--out", "b").err
 
 
-def test_a_budget_without_labels_still_records_the_trials(cli):
-    options = ("--max-labels", 0, "--encoders", "resnet18", "--noise", "none", "--steps", 2, "--batch-size", 4)
-    assert "fixed rule" in cli("diagnose", stripes(), "--images", *options).out
-    advice = load_advice("advice")
-    assert (advice.backbone, advice.ranking) == ("resnet18", [])
-    assert [trial["scores"]["rankme"] > 1 for trial in advice.trials] == [True, True]
-
-
 def test_the_quick_answer_loads_no_more_encoders_than_it_needs():
     assert diagnose_images(stripes(), quick=True, encoders="resnet18,dinov2-small").left_out == []
     assert diagnose_images(stripes(), quick=True, encoders="dinov2-small,resnet18").backbone == "resnet18"

@@ -167,7 +167,7 @@ def test_paradigms_probes_public_encoders_once_or_says_that_it_could_not(cli, st
 
 
 def test_stored_scores_of_a_public_encoder_still_open():
-    assert public.read_scores(Path(__file__).parents[1] / "formats/sweep-1/public.json") == {"hits": "1101"}
+    assert public.read_scores(Path(__file__).parents[1] / "formats/public-scores-1.json") == {"hits": "1101"}
 
 
 @pytest.mark.parametrize(

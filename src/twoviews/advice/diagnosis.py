@@ -93,12 +93,11 @@ def try_candidates(
         usual: Candidate | Frozen = candidates[0]
         if public.names:
             usual = usual_choice(public.images.shape, Frozen(public.names[0], None, columns), candidates[0])
-        if only_training:
+        if only_training or (not labels and (steps or minutes)):  # without labels, the scores decide nothing
             contest.race(candidates, steps or contest.steps_within(minutes or MINUTES, began, len(candidates)))
+        if only_training:
             content = contest.among_trials()
         elif quick or not labels:
-            if steps or minutes:  # the scores that need no labels are recorded, but decide nothing
-                contest.race(candidates, steps or contest.steps_within(minutes or MINUTES, began, len(candidates)))
             content = contest.by_rule(usual)
         else:
             note(f"The usual choice for such images is {usual}. --quick stops there; the trials now check it.")

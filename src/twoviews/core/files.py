@@ -62,3 +62,8 @@ def refuse_newer(path: str | Path, version: int, newest: int) -> None:
         raise InputError(
             f"{path} has format version {version}, and this twoviews reads up to {newest}. Upgrade twoviews."
         )
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

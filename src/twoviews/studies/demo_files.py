@@ -1,6 +1,5 @@
 """The demo's folder: simulated files for every job, the report of one fit, and the commands to try next."""
 
-import hashlib
 import shlex
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from PIL import Image
 
 from twoviews import simulate
 from twoviews.core.errors import InputError, listing
+from twoviews.core.files import sha256_of
 from twoviews.core.folder import RunFolder
 from twoviews.core.progress import note
 from twoviews.core.summary import REPORT, describe_run
@@ -28,14 +28,14 @@ def write_examples(path: Path, overwrite: bool = False) -> ResultsRun:
     """An earlier demo is written again without `overwrite`, unless somebody has changed one of its files."""
     with RunFolder(path, "demo", overwrite=overwrite, resume=True, names=[REPORT], flag="--folder") as folder:
         earlier = folder.summary.get("sha256", {})
-        changed = [name for name in sorted(folder.files & earlier.keys()) if _digest(path / name) != earlier[name]]
+        changed = [name for name in sorted(folder.files & earlier.keys()) if sha256_of(path / name) != earlier[name]]
         if changed and not overwrite:
             raise InputError(
                 f"{path} holds your changes to {listing(changed)}. Choose another --folder, or add --overwrite."
             )
         _simulate(folder.new)
         staged = sorted(file for file in folder.new.rglob("*") if file.is_file())
-        digests = {file.relative_to(folder.new).as_posix(): _digest(file) for file in staged}
+        digests = {file.relative_to(folder.new).as_posix(): sha256_of(file) for file in staged}
         commands = [line.format(shlex.quote(path.as_posix())) for line in COMMANDS]
         folder.finish(describe_run("demo", {"commands": commands, "sha256": digests}))
 
@@ -43,7 +43,7 @@ def write_examples(path: Path, overwrite: bool = False) -> ResultsRun:
         note(f"Fitting {path / 'spectra.csv'}.")
         run = fit(path / "spectra.csv", replicates="sample", label="protein", ignore="instrument")
         (folder.new / REPORT).write_text(run.report(), encoding="utf-8")
-        summary = folder.summary | {"sha256": digests | {REPORT: _digest(folder.new / REPORT)}}
+        summary = folder.summary | {"sha256": digests | {REPORT: sha256_of(folder.new / REPORT)}}
         return ResultsRun(folder.finish(summary, keep=digests), path)
 
 
@@ -54,7 +54,3 @@ def _simulate(folder: Path) -> None:
     for number, (pixels, label) in enumerate(zip(*simulate.images(), strict=True)):
         (folder / "images" / label).mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels).save(folder / "images" / label / f"{number:03}.png")
-
-
-def _digest(file: Path) -> str:
-    return hashlib.sha256(file.read_bytes()).hexdigest()

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from twoviews.core.errors import DataWarning, InputError
+from twoviews.core.files import sha256_of
 from twoviews.images import read_images
 from twoviews.images.readers import catalogue_of
 
@@ -56,5 +57,4 @@ def file_digest(name: str, source: str) -> str:
     path = Path(source, "model.safetensors") if name == "init" and Path(source).is_dir() else Path(source)
     if not path.is_file():
         raise InputError(f"{name} names {path}, which is not a file. Paths are relative to the study file.")
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return sha256_of(path)

@@ -1,6 +1,5 @@
 """Train and score one cell, and keep its scores in its folder."""
 
-import hashlib
 import json
 import threading
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 from filelock import FileLock
 
 from twoviews.core.errors import InputError
-from twoviews.core.files import refuse_newer, write_text
+from twoviews.core.files import refuse_newer, sha256_of, write_text
 from twoviews.core.progress import progress
 from twoviews.core.summary import SUMMARY, read_summary
 from twoviews.jobs.image_run import evaluate
@@ -93,4 +92,4 @@ def _score(cell: Cell, device: str) -> Scores:
 
 
 def _run_digest(cell: Cell) -> str:
-    return hashlib.sha256((cell.folder / SUMMARY).read_bytes()).hexdigest()
+    return sha256_of(cell.folder / SUMMARY)

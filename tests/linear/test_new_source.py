@@ -5,7 +5,7 @@ import pytest
 
 import twoviews as tv
 from twoviews.linear import measure
-from twoviews.linear.design import column
+from twoviews.linear.keys import column
 from twoviews.linear.nuisance.source import SOURCES, Between
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from twoviews.linear.design import Design, fold_of
+from twoviews.linear.keys import RowKeys, fold_of
 
 FAULTS = (
     "is far outside the range",
@@ -62,7 +62,7 @@ class Familiar:
 
     @classmethod
     def fit(
-        cls, X: np.ndarray, missing: np.ndarray, design: Design, batch: np.ndarray, spectra: bool, trusted: np.ndarray
+        cls, X: np.ndarray, missing: np.ndarray, design: RowKeys, batch: np.ndarray, spectra: bool, trusted: np.ndarray
     ) -> tuple["Familiar", Judged]:
         """From the trusted rows. All rows are judged, each by components found without its item."""
         scale = np.ones(X.shape[1]) if spectra else _spread(X[trusted] - np.median(X[trusted], axis=0))

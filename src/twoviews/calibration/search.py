@@ -17,7 +17,7 @@ from twoviews.calibration.errors import Errors
 from twoviews.calibration.spaces import Space, spaces
 from twoviews.calibration.stack import OTHER, REPLICATE, RIDGES, Stack
 from twoviews.core.progress import progress
-from twoviews.linear.design import Design
+from twoviews.linear.keys import RowKeys
 from twoviews.tables.preprocess import Preprocess
 
 THIRDS = 3
@@ -30,7 +30,7 @@ class Rows:
     """What is calibrated on."""
 
     X: np.ndarray
-    design: Design
+    design: RowKeys
     batch: np.ndarray  # codes from 0
     n_batches: int
     spectra: bool

@@ -16,7 +16,7 @@ from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 
 from twoviews.calibration.spaces import Space
-from twoviews.linear.design import Design
+from twoviews.linear.keys import RowKeys
 from twoviews.linear.nuisance.batches import Batches
 from twoviews.linear.nuisance.replicates import Replicates
 
@@ -37,7 +37,7 @@ class Stack:
     blocks: list[np.ndarray]  # of items of one shape: items × their rows in the stack
 
     @classmethod
-    def of(cls, design: Design, y: np.ndarray, muted: np.ndarray | None = None) -> "Stack":
+    def of(cls, design: RowKeys, y: np.ndarray, muted: np.ndarray | None = None) -> "Stack":
         """`y` is rows × columns, and NaN for the items that have none. `muted` rows teach nothing."""
         muted = np.zeros(len(y), bool) if muted is None else muted
         item = pd.factorize(design.keys)[0]
@@ -151,7 +151,7 @@ def _matrix(entries: list[list[np.ndarray]], *shape: int) -> Any:
     return sparse.csr_matrix((values, (rows, columns)), shape)
 
 
-def _other_sources(design: Design) -> np.ndarray:
+def _other_sources(design: RowKeys) -> np.ndarray:
     """F with Fᵀ F = L, where Xᵀ L X is their Γ. From L Ω for a random Ω, which is exact up to Ω's rank.
 
     Batches that share an item count as one: their difference is among the replicates, and free of the signal.

@@ -15,8 +15,8 @@ from twoviews.diagnosis.trial import Trial
 from twoviews.diagnosis.verdict import NAMES, Candidate, Evidence
 from twoviews.evaluate.probe import MOST_ROWS, probe_scores
 from twoviews.linear import JointEmbedding
-from twoviews.linear.design import Design, column
 from twoviews.linear.embedders import Embedder
+from twoviews.linear.keys import RowKeys, column
 from twoviews.linear.problem import JOINT, PCA, RECONSTRUCTION, Problem
 from twoviews.linear.stream import Stream, centred_product
 from twoviews.linear.threads import one_pool
@@ -141,7 +141,7 @@ def diagnose(
 
 
 def _probe(
-    models: dict[str, Embedder], y: Any, problem: Problem, stream: Stream, design: Design
+    models: dict[str, Embedder], y: Any, problem: Problem, stream: Stream, design: RowKeys
 ) -> tuple[dict[str, float], str, int]:
     """Each model's linear score on the labels, the score's name, and the number of items that it rests on."""
     if np.ndim(y) == 2 and np.shape(y)[1] > 1:

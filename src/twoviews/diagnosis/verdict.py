@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import stats
 
-from twoviews.linear.design import Design
+from twoviews.linear.keys import RowKeys
 from twoviews.linear.nuisance.source import SOURCES
 from twoviews.linear.problem import JOINT, PCA, RECONSTRUCTION, Problem
 
@@ -46,7 +46,7 @@ class Evidence:
     repeats: int = 0  # rows less items
 
     @classmethod
-    def of(cls, problem: Problem, design: Design) -> "Evidence":
+    def of(cls, problem: Problem, design: RowKeys) -> "Evidence":
         """Items if some are repeated, or else the rows of the source that is measured on most."""
         n, repeats = problem.views.n, problem.views.dof
         counts = {s.units: len(design.number[s.rows(design)]) for s in problem.sources if s.units != "items"}

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from twoviews.core.hashing import mix
-from twoviews.linear.design import hash_ids
+from twoviews.linear.keys import hash_ids
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from twoviews.linear.design import Design, fold_of
+from twoviews.linear.keys import RowKeys, fold_of
 from twoviews.linear.moments import Groups, Moments, Scatter, Within, choose_origin, gram, suits_float32
 from twoviews.linear.stream import check_finite, dense
 
@@ -32,11 +32,11 @@ class Reducer:
     seed: int
 
     @classmethod
-    def starting_with(cls, rows: Any, design: Design, n_folds: int, seed: int) -> "Reducer":
+    def starting_with(cls, rows: Any, design: RowKeys, n_folds: int, seed: int) -> "Reducer":
         y_origin = np.zeros(0) if design.y is None else choose_origin(design.y)
         return cls(choose_origin(dense(rows[:: max(1, rows.shape[0] // 128)])), y_origin, n_folds, seed)
 
-    def __call__(self, rows: Any, views: Iterable[Any], design: Design) -> tuple[Folds, list[Groups]]:
+    def __call__(self, rows: Any, views: Iterable[Any], design: RowKeys) -> tuple[Folds, list[Groups]]:
         x = self._shifted(rows, rows.dtype)
         if x.dtype == np.float32 and not (design.y is None and suits_float32(x)):
             x = self._shifted(rows, np.float64)
@@ -95,7 +95,7 @@ class Reducer:
 
 
 @np.errstate(all="ignore")  # the caller names a value that is not finite
-def _summarise(joint: np.ndarray, d: int, design: Design) -> tuple[Moments, Groups | None]:
+def _summarise(joint: np.ndarray, d: int, design: RowKeys) -> tuple[Moments, Groups | None]:
     """The moments of one fold's rows, whose first d columns are x, and the pieces of their unfinished items."""
     sums = {}
     for source in design.sources:

@@ -16,7 +16,7 @@ from twoviews.core.cluster import is_dask
 from twoviews.core.errors import InputError, listing, warn
 from twoviews.core.storage import Storable
 from twoviews.linear.augment import Plan, check_count, covariance
-from twoviews.linear.design import Design
+from twoviews.linear.keys import RowKeys
 from twoviews.linear.measure import LARGEST_SIDE, Measurer
 from twoviews.linear.nuisance import describe, keywords
 from twoviews.linear.passes import Tally, start
@@ -44,10 +44,10 @@ class ClosedForm(Storable, BaseEstimator):
     def _solve(self, problem: Problem) -> None:
         raise NotImplementedError
 
-    def _wants_folds(self, design: Design) -> bool:
+    def _wants_folds(self, design: RowKeys) -> bool:
         raise NotImplementedError
 
-    def _read(self, X: Any, y: Any, columns: dict[str, Any], n_folds: int = 0) -> tuple[Stream, Design, Measurer]:
+    def _read(self, X: Any, y: Any, columns: dict[str, Any], n_folds: int = 0) -> tuple[Stream, RowKeys, Measurer]:
         """Start afresh, and check the input and the parameters."""
         self._forget()
         self._tally = None
@@ -120,7 +120,7 @@ class ClosedForm(Storable, BaseEstimator):
             if name in vars(self):
                 delattr(self, name)
 
-    def _check_settings(self, design: Design, n_folds: int = 0) -> Measurer:
+    def _check_settings(self, design: RowKeys, n_folds: int = 0) -> Measurer:
         for name in ("alignment", "shrinkage"):
             value = getattr(self, name)
             if not (
@@ -203,7 +203,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClosedForm)
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _check_settings(self, design: Design, n_folds: int = 0) -> Measurer:
+    def _check_settings(self, design: RowKeys, n_folds: int = 0) -> Measurer:
         k, match = check_count("n_components", self.n_components, 1), check_count("match", self.match, 0)
         return replace(super()._check_settings(design, n_folds), match=match, k=k)
 
@@ -223,7 +223,7 @@ def _aligned(X: Any, values: Any) -> Any:
     return values.loc[index]
 
 
-def _given(design: Design) -> str:
+def _given(design: RowKeys) -> str:
     """What all the parts must come with. A source that picks some rows may be absent from a part that has none."""
     given = [source.keywords[0] for source in design.sources if isinstance(source.rows(design), slice)]
     return " and ".join(given + ([] if design.y is None else [f"{design.y.shape[1]} targets"])) or "no ids"

@@ -11,7 +11,7 @@ from twoviews.core.errors import InputError
 from twoviews.core.progress import progress
 from twoviews.linear import solve, tune
 from twoviews.linear.base import Transformer
-from twoviews.linear.design import Design
+from twoviews.linear.keys import RowKeys
 from twoviews.linear.problem import JOINT, PCA, RECONSTRUCTION, Problem
 from twoviews.linear.stream import dense
 
@@ -99,7 +99,7 @@ class Embedder(Transformer):
         both = self._apply(X, distances, 2)
         return both[:, 0], both[:, 1]
 
-    def _wants_folds(self, design: Design) -> bool:
+    def _wants_folds(self, design: RowKeys) -> bool:
         return design.item is not None and "auto" in (self.alignment, self.shrinkage)
 
     def _solve(self, problem: Problem) -> None:

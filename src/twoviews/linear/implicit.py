@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from twoviews.core.errors import InputError
 from twoviews.linear import solve
-from twoviews.linear.design import Design
+from twoviews.linear.keys import RowKeys
 from twoviews.linear.nuisance.known import Known
 from twoviews.linear.nuisance.source import Nuisance
 from twoviews.linear.problem import JOINT, PCA, Embedding, Problem, embed
@@ -54,7 +54,7 @@ class Operators:
     """C and Γ as functions. Both are Xᵀ L X for some L that acts on the rows."""
 
     stream: Stream
-    design: Design
+    design: RowKeys
     mean: np.ndarray
     variances: np.ndarray
     keep: float  # x̄ = keep · x

@@ -7,7 +7,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from twoviews.core.errors import warn
 from twoviews.linear import solve
-from twoviews.linear.design import Design
+from twoviews.linear.keys import RowKeys
 from twoviews.linear.nuisance.known import Matches
 from twoviews.linear.problem import JOINT, Problem
 from twoviews.linear.stream import Stream, centred_product
@@ -16,7 +16,7 @@ ROUNDS = 3  # each finds its matches in the embedding that the last one's gave
 PARTNERS = 8  # each batch is matched with at most twice as many others
 
 
-def matched(problem: Problem, stream: Stream, design: Design, k: int, neighbours: int, seed: int) -> Problem:
+def matched(problem: Problem, stream: Stream, design: RowKeys, k: int, neighbours: int, seed: int) -> Problem:
     """Add to Γ half the mean outer product of the differences between matches, found among a sample of the rows."""
     chosen = design.sample(int(np.clip(2**24 // stream.n_features, 4000, 20_000)), seed)
     rows, batch = stream.prepare(stream.take(chosen)), pd.factorize(design.batch[chosen])[0]

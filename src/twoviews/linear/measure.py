@@ -21,8 +21,8 @@ import numpy as np
 from twoviews.core.errors import InputError
 from twoviews.linear.accumulate import Reducer, batch_means, merge
 from twoviews.linear.augment import Gaussian, Mask, Plan, Sampler
-from twoviews.linear.design import Design
 from twoviews.linear.implicit import ImplicitProblem, Operators, column_moments
+from twoviews.linear.keys import RowKeys
 from twoviews.linear.matching import matched
 from twoviews.linear.moments import Groups, choose_origin
 from twoviews.linear.nuisance.known import Known
@@ -50,7 +50,7 @@ class Measurer:
     k: int = 1
     extensible: bool = True  # whether more rows may follow
 
-    def __call__(self, stream: Stream, design: Design) -> tuple[Problem, Tally | None]:
+    def __call__(self, stream: Stream, design: RowKeys) -> tuple[Problem, Tally | None]:
         """The problem and, if it is only the features' own moments, the tally that more rows can extend."""
         problem, tally = self._cheapest(stream, design)
         if not self.match or design.batch is None:
@@ -69,7 +69,7 @@ class Measurer:
             raise InputError("A Mask before a Sampled needs the mean of all rows. Use `fit`, or put the Mask last.")
         return Sampler(self.plan, [self.seed], column_moments(stream, center=True)[0])
 
-    def _cheapest(self, stream: Stream, design: Design) -> tuple[Problem, Tally | None]:
+    def _cheapest(self, stream: Stream, design: RowKeys) -> tuple[Problem, Tally | None]:
         n, d, plan = stream.n_rows, stream.n_features, self.plan
         known = np.zeros(d) if self.known is None else self.known
         noises = known, plan.after_drawn(np.arange(d, dtype=float))[1]
@@ -100,14 +100,14 @@ class Measurer:
         fixed = () if self.known is None else (Known(self.known),)
         return Recipe(reducer, self.center, self.plan.n_views, self.plan.after_drawn, fixed, len(reducer.origin))
 
-    def _from_rows(self, stream: Stream, design: Design) -> Problem:
+    def _from_rows(self, stream: Stream, design: RowKeys) -> Problem:
         rows = stack([dense(stream.prepare(raw)) for _, raw in stream.chunks()])
         check_finite(rows, design.number)
         recipe = self._recipe(Reducer.starting_with(rows, design, self.n_folds, self.seed))
         means = rows.mean(axis=0, dtype=np.float64) * self.center, self._y_mean(design)
         return RowsProblem([], recipe, len(rows), *means, rows.dtype, rows=rows, design=design)
 
-    def _in_span(self, stream: Stream, design: Design, moments: Any = None) -> Problem:
+    def _in_span(self, stream: Stream, design: RowKeys, moments: Any = None) -> Problem:
         """Moments of the coordinates of the design's rows in their own span, and their views'."""
         raw = stream.take(design.number)
         rows, n, plan = stream.prepare(raw), len(design.number), self.plan
@@ -128,11 +128,11 @@ class Measurer:
         recipe = Recipe(reducer, self.center, plan.n_views, lambda _: (keep, noise), fixed, stream.n_features)
         return Problem(folds, recipe, stream.n_rows, mean, self._y_mean(design), rows.dtype, span)
 
-    def _implicit(self, stream: Stream, design: Design, known: np.ndarray) -> Problem:
+    def _implicit(self, stream: Stream, design: RowKeys, known: np.ndarray) -> Problem:
         mean, variances = column_moments(stream, self.center)
         sample = self._in_span(stream, design[design.sample(SAMPLE_ROWS, self.seed)], (mean, variances))
         operators = Operators(stream, design, mean, variances, *self.plan.after_drawn(variances), known, design.sources)
         return ImplicitProblem(**vars(replace(sample, y_mean=self._y_mean(design))), operators=operators)
 
-    def _y_mean(self, design: Design) -> np.ndarray:
+    def _y_mean(self, design: RowKeys) -> np.ndarray:
         return np.zeros(0) if design.y is None else design.y.mean(axis=0) * self.center

@@ -12,7 +12,7 @@ import numpy as np
 from twoviews.core.errors import InputError
 from twoviews.linear.accumulate import Folds, Reducer, Spill, batch_means, by_item, merge
 from twoviews.linear.augment import Sampler
-from twoviews.linear.design import Design, fold_of
+from twoviews.linear.keys import RowKeys, fold_of
 from twoviews.linear.moments import Groups, Moments, suits_float32
 from twoviews.linear.stream import InMemory, Partitioned, Stream
 
@@ -31,7 +31,7 @@ class Tally:
     settled: np.ndarray | None = None  # items of which no further row can be taken
     pieces: list[Groups] = field(default_factory=list)
 
-    def extend(self, stream: Stream, design: Design) -> None:
+    def extend(self, stream: Stream, design: RowKeys) -> None:
         """Take further rows, and keep a sum for each of their items. Nothing changes if a row is refused."""
         if self.settled is not None and design.item is not None and np.isin(design.item, self.settled).any():
             raise InputError(
@@ -51,7 +51,7 @@ class Tally:
         return merge(self.folds, self.reducer.settle(Groups.join(self.pieces), batch_means(self.folds)))
 
 
-def start(stream: Stream, design: Design, sampler: Sampler, n_folds: int, seed: int) -> tuple[Tally, Stream]:
+def start(stream: Stream, design: RowKeys, sampler: Sampler, n_folds: int, seed: int) -> tuple[Tally, Stream]:
     """An empty tally with an origin near the first rows, and the stream to go on with, which is not reopened."""
     chunks = stream.chunks()
     first = next(chunks)
@@ -62,7 +62,7 @@ def start(stream: Stream, design: Design, sampler: Sampler, n_folds: int, seed: 
     return Tally(reducer, sampler, [Moments()] * n_folds, 0, rows.dtype), stream
 
 
-def whole_pass(stream: Stream, design: Design, sampler: Sampler, n_folds: int, seed: int) -> Tally:
+def whole_pass(stream: Stream, design: RowKeys, sampler: Sampler, n_folds: int, seed: int) -> Tally:
     tally, stream = start(stream, design, sampler, n_folds, seed)
     tally.n_rows, tally.settled = stream.n_rows, design.item
     if isinstance(stream, Partitioned):
@@ -78,7 +78,7 @@ def whole_pass(stream: Stream, design: Design, sampler: Sampler, n_folds: int, s
     return tally
 
 
-def _local(reducer: Reducer, sampler: Sampler, stream: Stream, design: Design) -> Iterator[Reduced]:
+def _local(reducer: Reducer, sampler: Sampler, stream: Stream, design: RowKeys) -> Iterator[Reduced]:
     chunks: Iterator[tuple[Any, Any]] = stream.chunks()
     if isinstance(stream, InMemory) and not sampler.plan.drawn and (design.item is not None or reducer.n_folds > 1):
         # Read by fold and item, most chunks hold whole items of one fold.
@@ -91,7 +91,7 @@ def _local(reducer: Reducer, sampler: Sampler, stream: Stream, design: Design) -
         yield reducer(stream.prepare(raw), map(stream.prepare, sampler(raw)), design[place])
 
 
-def _in_place(X: Any, reducer: Reducer, design: Design) -> bool:
+def _in_place(X: Any, reducer: Reducer, design: RowKeys) -> bool:
     """Whether chunks are multiplied where they lie, so that larger ones cost no memory."""
     bare = not design.columns and not reducer.origin.any()
     return bare and isinstance(X, np.ndarray) and (X.dtype == np.float64 or suits_float32(X))
@@ -105,7 +105,7 @@ def _combine(first: Reduced, parts: Iterator[Reduced]) -> Reduced:
 
 
 def _partition(
-    raw: Any, design: Design, reducer: Reducer, sampler: Sampler, features: Callable[[Any], Any] | None
+    raw: Any, design: RowKeys, reducer: Reducer, sampler: Sampler, features: Callable[[Any], Any] | None
 ) -> Reduced:
     """A worker's task. Its random views depend on where it starts, so a task that is run again gives the same."""
     stream = Stream(lambda: [raw], raw.shape[0], len(reducer.origin), features)
@@ -113,7 +113,7 @@ def _partition(
     return _combine(([Moments()] * reducer.n_folds, []), _local(reducer, own, stream, design))
 
 
-def _remote(reducer: Reducer, sampler: Sampler, stream: Stream, design: Design) -> Iterator[Reduced]:
+def _remote(reducer: Reducer, sampler: Sampler, stream: Stream, design: RowKeys) -> Iterator[Reduced]:
     """Send chunks read here to the cluster, a few at a time. A task holds its rows, so it outlives a lost worker."""
     running: deque[Any] = deque()
     most = 2 * max(1, sum(stream.client.nthreads().values()))
@@ -127,7 +127,7 @@ def _remote(reducer: Reducer, sampler: Sampler, stream: Stream, design: Design) 
         yield running.popleft().result()
 
 
-def _tree(reducer: Reducer, sampler: Sampler, stream: Partitioned, design: Design) -> Folds:
+def _tree(reducer: Reducer, sampler: Sampler, stream: Partitioned, design: RowKeys) -> Folds:
     """Reduce a Dask array where its blocks lie. Pieces are shuffled by item, so no worker holds them all."""
     from dask import delayed
 

@@ -10,7 +10,7 @@ import numpy as np
 from twoviews.core.errors import InputError
 from twoviews.linear import solve
 from twoviews.linear.accumulate import Folds
-from twoviews.linear.design import Design, fold_of
+from twoviews.linear.keys import RowKeys, fold_of
 from twoviews.linear.moments import Groups, Moments
 from twoviews.linear.nuisance.known import Known
 from twoviews.linear.nuisance.source import SOURCES, Nuisance
@@ -102,7 +102,7 @@ class RowsProblem(Problem):
     """The rows themselves, where they take less room than the folds' moments. Moments are made when they are needed."""
 
     rows: np.ndarray
-    design: Design
+    design: RowKeys
 
     @cached_property
     def views(self) -> Views:

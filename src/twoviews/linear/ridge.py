@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from twoviews.core.errors import InputError
 from twoviews.linear import tune
 from twoviews.linear.base import ClosedForm
-from twoviews.linear.design import Design
+from twoviews.linear.keys import RowKeys
 from twoviews.linear.measure import LARGEST_SIDE
 from twoviews.linear.problem import Problem
 from twoviews.linear.stream import Stream
@@ -100,7 +100,7 @@ class AugmentedRidge(MultiOutputMixin, RegressorMixin, ClosedForm):
         self._one_target = y.ndim == 1
         return y
 
-    def _wants_folds(self, design: Design) -> bool:
+    def _wants_folds(self, design: RowKeys) -> bool:
         return self.shrinkage == "auto"
 
     def _solve(self, problem: Problem) -> None:

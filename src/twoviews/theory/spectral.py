@@ -21,7 +21,7 @@ from twoviews.core.errors import InputError, warn
 from twoviews.linear import solve, tune
 from twoviews.linear.augment import Plan, add, check_count
 from twoviews.linear.base import N_FOLDS, Transformer
-from twoviews.linear.design import Design
+from twoviews.linear.keys import RowKeys
 from twoviews.linear.measure import Measurer
 from twoviews.linear.problem import JOINT, Problem
 from twoviews.linear.stream import Stream, as_stream, centred_product, check_finite
@@ -160,9 +160,9 @@ class SpectralContrastive(Transformer):
     def _linear_steps(
         self,
         stream: Stream,
-        design: Design,
+        design: RowKeys,
         raw: Any,
-        sample: Design,
+        sample: RowKeys,
         fold: np.ndarray,
         measurer: Measurer,
         alpha: float,
@@ -190,7 +190,7 @@ class SpectralContrastive(Transformer):
         self,
         stream: Stream,
         raw: Any,
-        sample: Design,
+        sample: RowKeys,
         mean: np.ndarray,
         projections: list[np.ndarray],
         measurer: Measurer,
@@ -230,10 +230,10 @@ class SpectralContrastive(Transformer):
         views = np.split(np.stack([project(plan) if augmented else plain for _ in range(draws)]), edges, axis=2)
         return [own + rng.standard_normal(own.shape) @ _root(noise) for own, noise in zip(views, noises, strict=True)]
 
-    def _wants_folds(self, design: Design) -> bool:
+    def _wants_folds(self, design: RowKeys) -> bool:
         return design.item is not None
 
-    def _check_settings(self, design: Design, n_folds: int = 0) -> Measurer:
+    def _check_settings(self, design: RowKeys, n_folds: int = 0) -> Measurer:
         measurer = super()._check_settings(design, n_folds)
         check_count("n_linear", self.n_linear, 1)
         if not self.n_components <= check_count("n_landmarks", self.n_landmarks, 1) <= MOST_LANDMARKS:
@@ -264,7 +264,7 @@ def _warn_if_arbitrary(spread: _kernel.Spread, k: int) -> None:
     )
 
 
-def _folds(design: Design, seed: int) -> np.ndarray:
+def _folds(design: RowKeys, seed: int) -> np.ndarray:
     """Each row's fold. Items are dealt out in order of size, so that few replicates still reach every fold."""
     _, item, sizes = np.unique(design.keys, return_inverse=True, return_counts=True)
     if len(sizes) < 4:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from twoviews.core.errors import InputError
-from twoviews.linear.design import Design, column
+from twoviews.linear.keys import RowKeys, column
 from twoviews.linear.nuisance.source import Pooled
 
 
@@ -25,5 +25,5 @@ class Background(Pooled):
             raise InputError(f"{name} marks {int(mask.sum())} rows. Their covariance needs at least 2.")
         return {name: mask.to_numpy(dtype=bool)}
 
-    def rows(self, design: Design) -> np.ndarray:
+    def rows(self, design: RowKeys) -> np.ndarray:
         return design.columns[self.keywords[0]]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from twoviews.core.errors import InputError, warn
-from twoviews.linear.design import Design, hash_ids
+from twoviews.linear.keys import RowKeys, hash_ids
 from twoviews.linear.nuisance.protection import explained_beyond, joined, protected_keys
 from twoviews.linear.nuisance.source import Between
 
@@ -26,11 +26,11 @@ class Batches(Between):
             warn("All rows are of one batch, so there is no batch effect to measure.")
         return {"batch": batch} | protected_keys(given, len(number), complete)
 
-    def keys(self, design: Design) -> np.ndarray:
+    def keys(self, design: RowKeys) -> np.ndarray:
         batch = design.columns["batch"]
         return joined(batch, design.columns["protect"]) if "protect" in design.columns else batch
 
-    def contrast(self, M: np.ndarray, size: np.ndarray, design: Design) -> np.ndarray:
+    def contrast(self, M: np.ndarray, size: np.ndarray, design: RowKeys) -> np.ndarray:
         if "protect" in design.columns:
             members = np.equal.outer(design.batch, np.unique(design.batch)).astype(float)
             return explained_beyond(M, size, design.columns["protect"], members) / size.sum()

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from twoviews.core.errors import InputError
-from twoviews.linear.design import Design, column
+from twoviews.linear.keys import RowKeys, column
 from twoviews.linear.nuisance.background import Background
 from twoviews.linear.nuisance.protection import explained_beyond, joined, kinds, protected_keys
 from twoviews.linear.nuisance.source import Between
@@ -31,11 +31,11 @@ class Drift(Between):
             order = steps[np.searchsorted(steps, order, "right") - 1]
         return {"order": order} | protected_keys(given, len(number), complete)
 
-    def keys(self, design: Design) -> np.ndarray:
+    def keys(self, design: RowKeys) -> np.ndarray:
         keys = joined(design.columns["order"], kinds(design))
         return keys if design.batch is None else joined(keys, design.batch)
 
-    def contrast(self, M: np.ndarray, size: np.ndarray, design: Design) -> np.ndarray:
+    def contrast(self, M: np.ndarray, size: np.ndarray, design: RowKeys) -> np.ndarray:
         batch = np.zeros(len(M)) if design.batch is None else design.batch
         found, kind = np.zeros_like(M), kinds(design)
         for rows in pd.Series(batch).groupby(batch).indices.values():

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from twoviews.linear.design import Design
+from twoviews.linear.keys import RowKeys
 from twoviews.linear.nuisance.source import Nuisance
 
 
@@ -28,8 +28,8 @@ class Matches(Known):
         self.chosen, self.L = chosen, L
         super().__init__(x.T @ (L @ x))
 
-    def rows(self, design: Design) -> np.ndarray:
+    def rows(self, design: RowKeys) -> np.ndarray:
         return self.chosen
 
-    def weigh(self, Z: np.ndarray, design: Design) -> np.ndarray:
+    def weigh(self, Z: np.ndarray, design: RowKeys) -> np.ndarray:
         return self.L @ Z

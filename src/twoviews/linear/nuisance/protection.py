@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twoviews.linear.design import Design, column, hash_ids
+from twoviews.linear.keys import RowKeys, column, hash_ids
 
 _CLASSES = 6  # into which a quantity is cut
 
@@ -27,7 +27,7 @@ def joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return pd.util.hash_array(first) * np.uint64(3) + pd.util.hash_array(second)
 
 
-def kinds(design: Design) -> np.ndarray:
+def kinds(design: RowKeys) -> np.ndarray:
     """Rows of one kind are alike but for nuisance: they share their protected values, and are QCs or are not."""
     keys = design.columns.get("protect", np.zeros(len(design.number), np.uint64))
     return joined(keys, design.columns["qc"].astype(np.uint64)) if "qc" in design.columns else keys

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from twoviews.core.errors import warn
-from twoviews.linear.design import Design, hash_ids, own_item
+from twoviews.linear.keys import RowKeys, hash_ids, own_item
 from twoviews.linear.nuisance.source import Pooled, about_means
 
 
@@ -28,13 +28,13 @@ class Replicates(Pooled):
                 warn("No two rows have the same id in replicates, so they say nothing.")
         return {"replicates": item, "size": size}
 
-    def keys(self, design: Design) -> np.ndarray:
+    def keys(self, design: RowKeys) -> np.ndarray:
         return design.keys
 
-    def gather(self, x: np.ndarray, design: Design) -> None:
+    def gather(self, x: np.ndarray, design: RowKeys) -> None:
         """Nothing here: items also make the folds and may span chunks, so the reducer pools them along with C."""
 
-    def weigh(self, Z: np.ndarray, design: Design) -> np.ndarray:
+    def weigh(self, Z: np.ndarray, design: RowKeys) -> np.ndarray:
         if design.batch is None:
             return super().weigh(Z, design)
         return about_means(super().weigh(about_means(Z, design.batch), design), design.batch)

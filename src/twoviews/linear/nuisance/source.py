@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from twoviews.linear.design import Design
+from twoviews.linear.keys import RowKeys
 from twoviews.linear.moments import Groups, Scatter
 
 SOURCES: dict[str, "Nuisance"] = {}  # those that `fit` takes columns for, by their first keyword
@@ -30,21 +30,21 @@ class Nuisance:
             SOURCES[cls.keywords[0]] = cls()
 
     def read(self, given: dict[str, Any], number: np.ndarray, complete: bool) -> dict[str, np.ndarray]:
-        """Check what `fit` was given for the rows of these numbers, and return arrays for `Design.columns`."""
+        """Check what `fit` was given for the rows of these numbers, and return arrays for `RowKeys.columns`."""
         raise NotImplementedError
 
-    def rows(self, design: Design) -> Any:
+    def rows(self, design: RowKeys) -> Any:
         """The rows that it is measured on."""
         return slice(None)
 
-    def gather(self, x: np.ndarray, design: Design) -> Any:
+    def gather(self, x: np.ndarray, design: RowKeys) -> Any:
         """What it keeps of a chunk of those rows. Two such values merge by `+`."""
 
     def matrix(self, gathered: Any) -> np.ndarray:
         """Γ."""
         raise NotImplementedError
 
-    def weigh(self, Z: np.ndarray, design: Design) -> np.ndarray:
+    def weigh(self, Z: np.ndarray, design: RowKeys) -> np.ndarray:
         """L Z, for all of those rows."""
         return np.zeros_like(Z)
 
@@ -54,10 +54,10 @@ class Means:
     """Groups of rows in the order of their keys, each with the design of one of its rows."""
 
     groups: Groups
-    design: Design
+    design: RowKeys
 
     @classmethod
-    def of(cls, groups: Groups, design: Design) -> "Means":
+    def of(cls, groups: Groups, design: RowKeys) -> "Means":
         pooled, union = groups.pool()
         return cls(pooled, design[np.unique(union, return_index=True)[1]])
 
@@ -68,15 +68,15 @@ class Means:
 class Between(Nuisance):
     """Γ = Mᵀ K M, where M holds the mean of each group of rows. The means are kept, so they must fit in memory."""
 
-    def keys(self, design: Design) -> np.ndarray:
+    def keys(self, design: RowKeys) -> np.ndarray:
         """Each row's group, as unsigned integers."""
         raise NotImplementedError
 
-    def contrast(self, M: np.ndarray, size: np.ndarray, design: Design) -> np.ndarray:
+    def contrast(self, M: np.ndarray, size: np.ndarray, design: RowKeys) -> np.ndarray:
         """K M, for a symmetric K with no negative eigenvalue, which takes equal means to 0."""
         raise NotImplementedError
 
-    def gather(self, x: np.ndarray, design: Design) -> Means:
+    def gather(self, x: np.ndarray, design: RowKeys) -> Means:
         return Means.of(Groups.of(x.astype(np.float64, copy=False), self.keys(design)), design)
 
     def matrix(self, gathered: Means) -> np.ndarray:
@@ -84,7 +84,7 @@ class Between(Nuisance):
         M = M - size @ M / size.sum() if len(M) > 1 else 0 * M
         return M.T @ self.contrast(M, size, gathered.design)
 
-    def weigh(self, Z: np.ndarray, design: Design) -> np.ndarray:
+    def weigh(self, Z: np.ndarray, design: RowKeys) -> np.ndarray:
         means = self.gather(Z, design)
         each = self.contrast(means.groups.mean, means.groups.size, means.design) / means.groups.size[:, None]
         return each[np.searchsorted(means.groups.item, self.keys(design))]
@@ -93,16 +93,16 @@ class Between(Nuisance):
 class Pooled(Nuisance):
     """Γ is the pooled covariance within groups of rows. All the rows are one group, unless `keys` says otherwise."""
 
-    def keys(self, design: Design) -> np.ndarray:
+    def keys(self, design: RowKeys) -> np.ndarray:
         return np.zeros(len(design.number), np.uint64)
 
-    def gather(self, x: np.ndarray, design: Design) -> Any:
+    def gather(self, x: np.ndarray, design: RowKeys) -> Any:
         return Scatter.of(x)
 
     def matrix(self, gathered: Any) -> np.ndarray:
         return gathered.squares / max(gathered.dof, 1)
 
-    def weigh(self, Z: np.ndarray, design: Design) -> np.ndarray:
+    def weigh(self, Z: np.ndarray, design: RowKeys) -> np.ndarray:
         keys = self.keys(design)
         return about_means(Z, keys) / max(len(Z) - len(np.unique(keys)), 1)
 

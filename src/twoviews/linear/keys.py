@@ -16,7 +16,7 @@ from twoviews.core.hashing import GOLDEN, mix
 
 
 @dataclass(frozen=True)
-class Design:
+class RowKeys:
     """Arrays with one value a row, and the sources of nuisance that they were given for."""
 
     number: np.ndarray  # the row's position among all rows
@@ -27,19 +27,19 @@ class Design:
     batch = property(lambda self: self.columns.get("batch"))
     y = property(lambda self: self.columns.get("y"))
 
-    def __getitem__(self, rows: Any) -> "Design":
-        return Design(self.number[rows], {name: values[rows] for name, values in self.columns.items()}, self.sources)
+    def __getitem__(self, rows: Any) -> "RowKeys":
+        return RowKeys(self.number[rows], {name: values[rows] for name, values in self.columns.items()}, self.sources)
 
-    def __add__(self, other: "Design") -> "Design":
+    def __add__(self, other: "RowKeys") -> "RowKeys":
         both = {name: np.r_[self.columns[name], other.columns[name]] for name in self.columns.keys() & other.columns}
-        return Design(np.r_[self.number, other.number], both, self.sources)
+        return RowKeys(np.r_[self.number, other.number], both, self.sources)
 
-    def renumbered(self) -> "Design":
+    def renumbered(self) -> "RowKeys":
         return replace(self, number=np.arange(len(self.number)))
 
-    def without_items(self) -> "Design":
+    def without_items(self) -> "RowKeys":
         columns = {name: values for name, values in self.columns.items() if name != "replicates"}
-        return Design(self.number, columns, tuple(source for source in self.sources if source.units != "items"))
+        return RowKeys(self.number, columns, tuple(source for source in self.sources if source.units != "items"))
 
     @property
     def keys(self) -> np.ndarray:

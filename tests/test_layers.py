@@ -17,8 +17,10 @@ LAYERS = [
     "deep",
     "images",
     "diagnosis correction calibration integration",
+    "dataset",
     "theory evaluate tables simulate",
     "linear",
+    "design",
     "errors",
     "core",
 ]

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from twoviews.jobs.options import EmbeddingOptions, NuisanceOptions
+from twoviews.dataset.options import NuisanceOptions
+from twoviews.jobs.options import EmbeddingOptions
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON, for programs.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier output of the same name.")]

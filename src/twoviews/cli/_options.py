@@ -10,7 +10,7 @@ from typing import Annotated, Any, get_args
 import typer
 
 from twoviews.core.errors import InputError
-from twoviews.jobs.options import Options, flag
+from twoviews.core.options import Options, flag
 
 Command = Callable[..., None]
 # The order of the panels in a command's help. Any other comes first.

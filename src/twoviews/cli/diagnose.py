@@ -8,8 +8,9 @@ import typer
 from twoviews.cli._console import Json, print_json, print_verdict
 from twoviews.cli._options import one_or_several, takes
 from twoviews.core.errors import InputError
+from twoviews.core.options import flag
 from twoviews.core.summary import plain
-from twoviews.jobs.options import EmbeddingOptions, flag
+from twoviews.jobs.options import EmbeddingOptions
 
 _LEAST_IMAGES = 16  # beside which a Parquet file is their sample sheet, and not the data
 _FOR_BOTH = ("metadata", "label", "replicates", "batch_key", "seed")

@@ -5,7 +5,7 @@ import typer
 
 from twoviews.cli._console import Json, print_json, print_table
 from twoviews.cli._options import one_or_several, takes
-from twoviews.jobs.options import FileOptions
+from twoviews.dataset.options import FileOptions
 
 
 @takes(FileOptions, "metadata")

@@ -5,7 +5,7 @@ import typer
 
 from twoviews.cli._console import Overwrite
 from twoviews.cli._options import one_or_several, takes
-from twoviews.jobs.options import FileOptions
+from twoviews.dataset.options import FileOptions
 
 
 @takes(FileOptions)

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from twoviews.core.errors import InputError
-from twoviews.jobs.options import Names, TableOptions, option
+from twoviews.core.options import Names, option
+from twoviews.jobs.options import TableOptions
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,8 +14,9 @@ from twoviews.calibration.targets import Target
 from twoviews.core import storage
 from twoviews.core.errors import InputError, listing, warn
 from twoviews.core.files import write_text
+from twoviews.core.options import flag
 from twoviews.core.summary import MODEL, REPORT, plain
-from twoviews.jobs.options import FileOptions, flag
+from twoviews.dataset.options import FileOptions
 from twoviews.jobs.prepared import labels_of
 from twoviews.jobs.reading import is_data, open_new, with_progress
 from twoviews.jobs.run import Run

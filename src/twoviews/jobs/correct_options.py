@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from twoviews.core.errors import InputError
-from twoviews.jobs.options import ColumnOptions, FileOptions, NuisanceOptions, option
+from twoviews.core.options import option
+from twoviews.dataset.options import ColumnOptions, FileOptions, NuisanceOptions
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from twoviews.core.errors import InputError, listing, warn
+from twoviews.core.options import flag
 from twoviews.core.progress import note
 from twoviews.core.summary import plain
 from twoviews.jobs.correct_input import dense_chunks
 from twoviews.jobs.correct_options import CorrectOptions
-from twoviews.jobs.options import flag
 from twoviews.jobs.reading import open_table
 from twoviews.tables import Columns, Table, rows_where
 from twoviews.tables.axis import axis_of

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from twoviews.core.errors import InputError
-from twoviews.jobs.options import NuisanceOptions
+from twoviews.dataset.options import NuisanceOptions
 from twoviews.tables import Table, group_ids
 from twoviews.tables._numbers import parse
 from twoviews.tables.columns import find_column

@@ -10,6 +10,7 @@ import pandas as pd
 
 from twoviews.core.errors import InputError
 from twoviews.core.folder import RunFolder
+from twoviews.core.options import flag
 from twoviews.core.progress import note, progress
 from twoviews.core.summary import EMBEDDING, MODEL, REPORT, describe_run
 from twoviews.diagnosis import Diagnosis
@@ -18,7 +19,7 @@ from twoviews.jobs.design import files_are_batches, ids_across_files, sample_nam
 from twoviews.jobs.embedded import embedded_frames
 from twoviews.jobs.fitting import Fitted, augmentations, fit_embedding, matches
 from twoviews.jobs.matched import batches_to_match, fit_matched
-from twoviews.jobs.options import BackboneOptions, EmbeddingOptions, FitOptions, flag
+from twoviews.jobs.options import BackboneOptions, EmbeddingOptions, FitOptions
 from twoviews.jobs.placing import CELLS, keeping_reference, stored
 from twoviews.jobs.prepared import Prepared, prepare
 from twoviews.jobs.reading import lasting_layout

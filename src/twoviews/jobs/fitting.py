@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from twoviews.core.errors import InputError
+from twoviews.core.options import amount
 from twoviews.diagnosis import Diagnosis, diagnose
 from twoviews.integration.genes import Effects
 from twoviews.integration.offsets import Offsets
-from twoviews.jobs.options import NEIGHBOURS, ModelOptions, amount
+from twoviews.jobs.options import NEIGHBOURS, ModelOptions
 from twoviews.linear import Gaussian, JointEmbedding, Mask, Reconstruction, Thinning
 
 _AUGMENTATIONS = {"mask": Mask, "gaussian": Gaussian, "thin": Thinning, "thinning": Thinning}

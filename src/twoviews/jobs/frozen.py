@@ -12,6 +12,7 @@ import pandas as pd
 from twoviews.core import progress as console
 from twoviews.core.errors import InputError, warn
 from twoviews.core.folder import RunFolder
+from twoviews.core.options import flag
 from twoviews.core.progress import Progress, no_progress
 from twoviews.core.storage import save
 from twoviews.core.summary import EMBEDDING, MODEL, REPORT
@@ -24,7 +25,7 @@ from twoviews.evaluate.scores import within_share
 from twoviews.images.readers import ImageSource
 from twoviews.jobs.fitting import fit_embedding
 from twoviews.jobs.image_run import PROJECTION, ImageRun, describe_images_run, embedding_frame
-from twoviews.jobs.options import BackboneOptions, FitOptions, ModelOptions, flag
+from twoviews.jobs.options import BackboneOptions, FitOptions, ModelOptions
 from twoviews.linear import JointEmbedding
 from twoviews.report.deep import deep_report
 from twoviews.tables import write_table

@@ -11,6 +11,7 @@ import pandas as pd
 
 from twoviews.core import progress as console
 from twoviews.core.errors import InputError
+from twoviews.core.options import flag
 from twoviews.core.progress import Progress, no_progress
 from twoviews.core.storage import load_objects, read_header
 from twoviews.core.summary import EMBEDDING, MODEL, describe_run, read_summary
@@ -19,7 +20,6 @@ from twoviews.deep.encoder import Encoder
 from twoviews.deep.evaluation import accuracies
 from twoviews.images import ImageSet
 from twoviews.images.readers import ImageSource
-from twoviews.jobs.options import flag
 from twoviews.jobs.run import Run
 from twoviews.tables import read_table
 from twoviews.theory import spectral  # noqa: F401  (importing a class lets storage restore it)

@@ -1,108 +1,14 @@
-"""The options of the jobs on tables. Each is declared once, for Python and for the command line, under one name.
+"""The options of `fit` and `embed`. Nothing heavy is imported here."""
 
-A job's options are a dataclass that inherits the groups it takes. Nothing heavy is imported here.
-"""
-
-import shlex
-import sys
-from dataclasses import dataclass, field, fields
-from numbers import Integral, Real
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
 
 from twoviews.core.errors import InputError, near_misses
-from twoviews.core.summary import plain
+from twoviews.core.options import Names, Options, amount, flag, option
+from twoviews.dataset.options import ColumnOptions, FileOptions, NuisanceOptions
 
 METHODS = ("auto", "joint-embedding", "reconstruction", "pca", "spectral")
 NEIGHBOURS = 15  # matched across batches
-Names = tuple[str, ...]  # given as a list, or as one text with commas
-_FRAME = "a frame"  # stands for one in a summary
-_ALIASES = {"k": "components", "n_components": "components", "layer": "sheet"}
-
-
-def option(default: Any, text: str, metavar: str | None = None, *flags: str, least: int | None = None) -> Any:
-    """A field with its help. `flags` replace the one that its name gives, and `least` makes it a whole number."""
-    return field(default=default, metadata={"help": text, "metavar": metavar, "flags": flags, "least": least})
-
-
-def flag(name: str) -> str:
-    return {"components": "-k", "assignments": "--set"}.get(name, f"--{name.replace('_', '-')}")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    @classmethod
-    def of(cls, given: dict[str, Any]) -> Self:
-        """From a job's keyword arguments. None stands for the default, and a column's number for its name."""
-        declared, values = {each.name: each for each in fields(cls)}, {}
-        for name, value in given.items():
-            name = _ALIASES.get(name, name)
-            if name not in declared:
-                raise InputError(f"There is no option {name!r} here. {near_misses(name, declared)}")
-            if value is None:
-                continue
-            if getattr(value, "ndim", 0) and name != "metadata" and not _holds_names(value, declared[name].default):
-                raise InputError(f"{flag(name)} names a column. Put these values in the table, and give their name.")
-            least, metavar = declared[name].metadata["least"], declared[name].metadata["metavar"]
-            if metavar in ("COL", "FIRST:LAST"):
-                if not isinstance(value, str | Real):
-                    raise InputError(f"{flag(name)} takes one text, {metavar}, not a {type(value).__name__}.")
-                value = str(value)
-            whole = isinstance(value, Integral) and not isinstance(value, bool)
-            if least is not None and not (whole and value >= least):
-                raise InputError(f"{flag(name)} must be at least {least} and whole, not {value!r}.")
-            if declared[name].default == ():
-                parts = filter(None, map(str.strip, value.split(","))) if isinstance(value, str) else value
-                parts = parts if hasattr(parts, "__iter__") else [parts]
-                value = tuple(str(part) if isinstance(part, Real) else part for part in parts)
-            values[name] = value
-        return cls(**values)
-
-    def __post_init__(self) -> None:
-        """Each group checks its own options, and calls this."""
-
-    def given(self, group: type["Options"] | None = None) -> dict[str, Any]:
-        """The options that are not at their defaults, of all or of one group."""
-        pairs = [(each, getattr(self, each.name)) for each in fields(group or self)]
-        return {each.name: value for each, value in pairs if hasattr(value, "iloc") or value != each.default}
-
-    def config(self) -> dict[str, Any]:
-        """All of them in JSON's types. An object, such as an augmentation, is its repr."""
-        lists = {name: list(map(str, value)) for name, value in vars(self).items() if isinstance(value, tuple)}
-        return plain(vars(self) | lists | {name: _FRAME for name, it in vars(self).items() if hasattr(it, "iloc")})
-
-    def repeat(self, job: str, data: Any) -> list[str]:
-        """The command and the Python that run the job again."""
-        paths = data if isinstance(data, list | tuple) else [data]
-        stored = all(isinstance(path, str | Path) for path in paths)
-        given = {name: value for name, value in self.config().items() if name in self.given()}
-        words = ["twoviews", job, *(map(str, paths) if stored else ())]
-        for name, value in given.items():
-            if isinstance(value, bool):
-                words.append(flag(name if value else f"no_{name}"))
-            else:
-                words += [flag(name), ",".join(map(str, value)) if isinstance(value, list) else str(value)]
-        first = repr(plain(paths if len(paths) > 1 else paths[0])) if stored else "data"
-        arguments = [first, *(f"{name}={name if value == _FRAME else repr(value)}" for name, value in given.items())]
-        python = f"import twoviews as tv\n\nrun = tv.{job}({', '.join(arguments)})"
-        in_shell = stored and _FRAME not in given.values()
-        return [shlex.join([*words, "--out", "again"]), python] if in_shell else [python]
-
-
-@dataclass(frozen=True, kw_only=True)
-class FileOptions(Options):
-    """File"""
-
-    metadata: Path | None = option(None, "A second table with more columns for each sample, joined by id.", "SHEET")
-    transpose: bool | None = option(
-        None, "Each sample is a column, not a row. Tables of MaxQuant, DIA-NN, MZmine and featureCounts are recognised."
-    )
-    samples: Names = option((), "With samples in columns: which those are, such as `'S*,QC*'`.", "GLOB,GLOB")
-    missing: Names = option((), "More values that mean a missing cell, such as 0,-99.", "MARK,MARK")
-    sheet: str | None = option(None, "The Excel sheet, npz array or h5ad layer to read.", "NAME", "--sheet", "--layer")
-    header_row: int | None = option(None, "The row of column names, counted from 1; 0 if there is none.", "N", least=0)
-    decimal: str | None = option(None, "The decimal mark, where the file leaves it in doubt.", ".|,")
-    encoding: str = option("utf-8-sig", "The encoding of a text file that is not UTF-8, such as cp1252.", "NAME")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,56 +28,6 @@ class EmbedOptions(FileOptions):
         None, "Predict this column, such as a cell type, from the nearest fitted rows, and flag new types.", "COL"
     )
     device: str = option("auto", "For images: auto, cpu, cuda, cuda:N or mps.", "NAME")
-
-
-@dataclass(frozen=True, kw_only=True)
-class ColumnOptions(Options):
-    """Columns"""
-
-    label: str | None = option(
-        None, "A known class or quantity, to score and colour the result. It is not fitted.", "COL"
-    )
-    ignore: Names = option((), "Numeric columns that are not measurements, such as `'id,time*'`.", "GLOB,GLOB")
-    features: str | None = option(
-        None,
-        "The first and last column of measurements, such as 1100:2500. By default, all numeric ones.",
-        "FIRST:LAST",
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
-class NuisanceOptions(Options):
-    """Nuisance"""
-
-    replicates: Names = option((), "The sample's id: rows with the same one measure the same thing.", "COL,COL")
-    replicates_pattern: str | None = option(
-        None, "The part of that id which replicates share: `'^(.+)_'` for mouse3_1 and mouse3_2.", "REGEX"
-    )
-    batch_key: Names = option((), "The column of the batch, plate, day or instrument.", "COL,COL")
-    order: str | None = option(
-        None, "The column of the run order, to remove drift: injection numbers, or times.", "COL"
-    )
-    qc: str | None = option(None, "The rows of a pooled quality control, such as kind=qc.", "COL=VALUE")
-    background: str | None = option(
-        None, "The rows of blanks, which hold only nuisance, such as kind=blank.", "COL=VALUE"
-    )
-    protect: Names = option((), "Columns whose effect must stay, such as the treatment.", "COL,COL")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        for name, condition in self.conditions().items():
-            if "=" not in str(condition):
-                raise InputError(f"{flag(name)} takes COL=VALUE, such as type={name}, not {condition!r}.")
-
-    def conditions(self) -> dict[str, str]:
-        """The options that pick rows."""
-        names = [each.name for each in fields(self) if each.metadata["metavar"] == "COL=VALUE"]
-        return {name: value for name in names if (value := getattr(self, name)) is not None}
-
-    def design_columns(self) -> list[str]:
-        named = [*self.replicates, *self.batch_key, self.order or "", *self.protect]
-        named += [condition.partition("=")[0] for condition in self.conditions().values()]
-        return [str(name).strip() for name in named if name != ""]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -294,17 +150,3 @@ class EmbeddingOptions(TableOptions, ModelOptions):
 @dataclass(frozen=True, kw_only=True)
 class FitOptions(BackboneOptions, EmbeddingOptions):
     """Those of `fit`, for a table or for images."""
-
-
-def _holds_names(array: Any, default: Any) -> bool:
-    """Whether it can be a list of names, as `frame.columns[:3]` is, and not a value for each row."""
-    return default == () and not hasattr(array, "iloc") and array.ndim == 1 and len(set(array)) == len(array)
-
-
-def amount(text: Any, usage: str, most: float = sys.float_info.max) -> float:
-    try:
-        if 0 <= (value := float(text)) <= most:
-            return value
-    except (TypeError, ValueError):
-        pass
-    raise InputError(usage)

@@ -13,9 +13,10 @@ from scipy import sparse
 from twoviews.core.cluster import connect
 from twoviews.core.errors import InputError, listing, warn
 from twoviews.core.progress import note, progress
+from twoviews.dataset.options import NuisanceOptions
 from twoviews.diagnosis.confounding import PARTLY, share_between_batches
 from twoviews.jobs.design import order_of, protected_of, replicate_columns
-from twoviews.jobs.options import NuisanceOptions, TableOptions
+from twoviews.jobs.options import TableOptions
 from twoviews.jobs.reading import open_table, with_progress
 from twoviews.linear import Stream
 from twoviews.linear.stream import dense

@@ -9,8 +9,9 @@ from typing import Any
 import pandas as pd
 
 from twoviews.core.errors import InputError
+from twoviews.core.options import flag
 from twoviews.core.progress import note, progress
-from twoviews.jobs.options import FileOptions, flag
+from twoviews.dataset.options import FileOptions
 from twoviews.tables import Columns, Layout, Table, open_tables
 from twoviews.tables._source import Chunk, Read
 from twoviews.tables.columns import match_columns

@@ -11,9 +11,9 @@ from typing import Any
 from twoviews.core.errors import InputError
 from twoviews.core.files import refuse_existing
 from twoviews.core.folder import RunFolder, files_of
+from twoviews.core.options import flag
 from twoviews.core.storage import read_header
 from twoviews.core.summary import REPORT, SUMMARY, read_summary
-from twoviews.jobs.options import flag
 
 
 class Run:

@@ -11,12 +11,14 @@ import pandas as pd
 from twoviews.core import storage
 from twoviews.core.errors import InputError
 from twoviews.core.files import write_text
+from twoviews.core.options import flag
 from twoviews.core.summary import EMBEDDING, MODEL, REPORT
+from twoviews.dataset.options import FileOptions, NuisanceOptions
 from twoviews.integration.genes import Effects
 from twoviews.integration.offsets import Offsets
 from twoviews.integration.reference import Reference
 from twoviews.jobs.embedded import embedded_frames, value_names
-from twoviews.jobs.options import EmbedOptions, FileOptions, NuisanceOptions, flag
+from twoviews.jobs.options import EmbedOptions
 from twoviews.jobs.placing import Placement, planned, representation, stored
 from twoviews.jobs.prepared import labels_of, replicate_columns
 from twoviews.jobs.reading import is_data, open_new

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from twoviews.core.errors import InputError
-from twoviews.jobs.options import Names, Options, option
+from twoviews.core.options import Names, Options, option
 
 CLOSED_FORM, SWEEPS = ("linear", "spectral"), ("sensitivity", "injection", "paradigms")
 MOST_DRAWS = 1000

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from twoviews.core.errors import InputError, near_misses
 from twoviews.core.folder import RunFolder
+from twoviews.core.options import flag
 from twoviews.core.progress import note, progress
 from twoviews.core.summary import REPORT
-from twoviews.jobs.options import flag
 from twoviews.studies import linear, spectral
 from twoviews.studies.options import CLOSED_FORM, SWEEPS, DrawOptions, ReproduceOptions, TrainingOptions
 from twoviews.studies.result import StudyRun

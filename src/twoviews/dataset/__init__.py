@@ -1,0 +1,1 @@
+"""A table, understood once: files become a `Plan` and a `Dataset`, which every job on tables takes."""

@@ -1,0 +1,73 @@
+"""The options that say how to read a table, and what its columns are. Nothing heavy is imported here."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from twoviews.core.errors import InputError
+from twoviews.core.options import Names, Options, flag, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileOptions(Options):
+    """File"""
+
+    metadata: Path | None = option(None, "A second table with more columns for each sample, joined by id.", "SHEET")
+    transpose: bool | None = option(
+        None, "Each sample is a column, not a row. Tables of MaxQuant, DIA-NN, MZmine and featureCounts are recognised."
+    )
+    samples: Names = option((), "With samples in columns: which those are, such as `'S*,QC*'`.", "GLOB,GLOB")
+    missing: Names = option((), "More values that mean a missing cell, such as 0,-99.", "MARK,MARK")
+    sheet: str | None = option(None, "The Excel sheet, npz array or h5ad layer to read.", "NAME", "--sheet", "--layer")
+    header_row: int | None = option(None, "The row of column names, counted from 1; 0 if there is none.", "N", least=0)
+    decimal: str | None = option(None, "The decimal mark, where the file leaves it in doubt.", ".|,")
+    encoding: str = option("utf-8-sig", "The encoding of a text file that is not UTF-8, such as cp1252.", "NAME")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnOptions(Options):
+    """Columns"""
+
+    label: str | None = option(
+        None, "A known class or quantity, to score and colour the result. It is not fitted.", "COL"
+    )
+    ignore: Names = option((), "Numeric columns that are not measurements, such as `'id,time*'`.", "GLOB,GLOB")
+    features: str | None = option(
+        None,
+        "The first and last column of measurements, such as 1100:2500. By default, all numeric ones.",
+        "FIRST:LAST",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class NuisanceOptions(Options):
+    """Nuisance"""
+
+    replicates: Names = option((), "The sample's id: rows with the same one measure the same thing.", "COL,COL")
+    replicates_pattern: str | None = option(
+        None, "The part of that id which replicates share: `'^(.+)_'` for mouse3_1 and mouse3_2.", "REGEX"
+    )
+    batch_key: Names = option((), "The column of the batch, plate, day or instrument.", "COL,COL")
+    order: str | None = option(
+        None, "The column of the run order, to remove drift: injection numbers, or times.", "COL"
+    )
+    qc: str | None = option(None, "The rows of a pooled quality control, such as kind=qc.", "COL=VALUE")
+    background: str | None = option(
+        None, "The rows of blanks, which hold only nuisance, such as kind=blank.", "COL=VALUE"
+    )
+    protect: Names = option((), "Columns whose effect must stay, such as the treatment.", "COL,COL")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, condition in self.conditions().items():
+            if "=" not in str(condition):
+                raise InputError(f"{flag(name)} takes COL=VALUE, such as type={name}, not {condition!r}.")
+
+    def conditions(self) -> dict[str, str]:
+        """The options that pick rows."""
+        names = [each.name for each in fields(self) if each.metadata["metavar"] == "COL=VALUE"]
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+    def design_columns(self) -> list[str]:
+        named = [*self.replicates, *self.batch_key, self.order or "", *self.protect]
+        named += [condition.partition("=")[0] for condition in self.conditions().values()]
+        return [str(name).strip() for name in named if name != ""]

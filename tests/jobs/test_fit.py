@@ -71,9 +71,9 @@ def test_a_model_replaces_a_file_of_the_users_only_if_asked(frame):
 
 def test_evaluate_takes_the_option_that_its_message_asks_for(frame, cli):
     run = tv.fit(frame, "run", label="y", k=3)
-    frame.assign(operator="Zoë").to_csv("new.csv", index=False, encoding="cp1252")
+    frame.assign(operator="森、林").to_csv("new.csv", index=False, encoding="shift-jis")
     assert "--encoding" in cli("evaluate", "run", "new.csv").err
-    scores = json.loads(cli("evaluate", "run", "new.csv", "--encoding", "cp1252", "--json").out)["scores"]
+    scores = json.loads(cli("evaluate", "run", "new.csv", "--encoding", "shift-jis", "--json").out)["scores"]
     assert scores["model"] == pytest.approx(run.evaluate(frame)["scores"]["model"])
 
 

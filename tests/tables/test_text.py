@@ -68,6 +68,18 @@ def test_a_variant_reads_as_the_clean_file(read, variant):
     assert_clean(read(VARIANTS[variant]))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+@pytest.mark.parametrize("word", ["5 µg", "°C ±", "Zoë", "“Öl” – 3 €"])
+def test_the_encodings_of_excel_need_no_option(read, encoding, word):
+    assert read(f"id,{word}\na,1.5\nb,2.5\n".encode(encoding)).features == [word]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_letter_far_down_the_file_tells_its_encoding(read, encoding):
+    text = "id,x\n" + f"{'a' * 1000},1.5\n" * 1200 + "Zoë,2.5\n"
+    assert read(text.encode(encoding)).others["id"].iloc[-1] == "Zoë"
+
+
 def test_gzip_encodings_and_transposition(read):
     assert_clean(read(gzip.compress(CLEAN.encode()), "table.CSV.gz"))
     assert_clean(read(CLEAN.encode("utf-16"), encoding="utf-16"))
@@ -113,8 +125,7 @@ def test_a_word_like_total_is_data_where_the_data_use_it(read):
         ('a,b\n"1,234",1\n"2,500",2\n', "could mean 1234 or 1.234"),
         ("a;b\n1.234;1\n2.500;2\n", "could mean 1.234 or 1234"),
         ("a,b\nx,y\nz,w\n", "no numeric columns"),
-        (CLEAN.replace(",a\n", ",é\n").encode("cp1252"), "`encoding`"),
-        (CLEAN.encode("utf-16"), "`encoding`"),
+        (CLEAN.replace(",a\n", ",、\n").encode("shift-jis"), "`encoding`"),
     ],
 )
 def test_a_fault_is_named(read, text, message):

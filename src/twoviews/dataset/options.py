@@ -20,7 +20,7 @@ class FileOptions(Options):
     sheet: str | None = option(None, "The Excel sheet, npz array or h5ad layer to read.", "NAME", "--sheet", "--layer")
     header_row: int | None = option(None, "The row of column names, counted from 1; 0 if there is none.", "N", least=0)
     decimal: str | None = option(None, "The decimal mark, where the file leaves it in doubt.", ".|,")
-    encoding: str = option("utf-8-sig", "The encoding of a text file that is not UTF-8, such as cp1252.", "NAME")
+    encoding: str | None = option(None, "The encoding of a text file that is not UTF-8, UTF-16 or cp1252.", "NAME")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,6 +30,14 @@ class Convention:
             expression = re.compile(pattern.replace(" ", "[ ._]"), re.IGNORECASE)
             yield [found[1] if (found := expression.fullmatch(name)) else None for name in headings]
 
+    def quantity(self, headings: list[str]) -> str | None:
+        """The words that the samples' headings share, such as LFQ intensity."""
+        for ids in self.sample_ids(headings):
+            for heading, name in zip(headings, ids, strict=True):
+                if name:
+                    return heading.replace(name, "").strip(" ._") if len(self.samples) > 1 else None
+        return None
+
 
 def key(heading: object) -> str:
     """The same once R or a person has saved the file again, as Protein.IDs for Protein IDs."""

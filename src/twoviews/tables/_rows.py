@@ -10,6 +10,8 @@ from pathlib import Path
 from statistics import median_low
 from typing import Any
 
+import charset_normalizer
+
 from twoviews.core.errors import InputError
 from twoviews.tables._source import Layout, parsing
 
@@ -18,23 +20,44 @@ Row = tuple[int, list[str]]  # the number that an editor or a spreadsheet shows,
 MAX_LINE = 50_000_000
 NUMBER = r"\s*[-+−]?[.,]?\d[\d.,\s]*([eE][-+]?\d+)?\s*"
 _NUMBER = re.compile(NUMBER)
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # those that Excel saves. Left free, the library reads 5 µg as Chinese.
 
 
 def looks_numeric(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
+def open_file(path: Path, mode: str, **how: Any) -> Any:
+    """`open`, through gzip if the name ends in .gz."""
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, mode, **how)
+
+
+def text_encoding(path: Path) -> str:
+    """UTF-8, UTF-16 or cp1252, judged by the first lines that are not plain ASCII."""
+    with parsing(path, "text"), open_file(path, "rb") as file:
+        blocks = iter(lambda: file.read(2**20) + file.readline(MAX_LINE), b"")
+        block = next((block for block in blocks if not block.isascii()), b"")
+    if len(block) % 2:
+        block = block.removesuffix(b"\n")  # which is half a character in UTF-16
+    # No limit on "mess": by the library's measure, a header of units and symbols is full of it.
+    matches = charset_normalizer.from_bytes(block, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
+    possible = {name for match in matches for name in match.could_be_from_charset}
+    return next((name for name in _ENCODINGS if name in possible), "utf_8").replace("_", "-")
+
+
 def delimited_rows(path: Path, layout: Layout) -> tuple[Iterator[Row], str]:
     """The rows, and the separator between their cells."""
     csv.field_size_limit(MAX_LINE)
-    with closing(_lines(path, layout.encoding)) as lines:
+    encoding = layout.encoding or text_encoding(path)
+    with closing(_lines(path, encoding)) as lines:
         head = list(islice(lines, 60))
     declared = re.fullmatch(r'"?sep=(.)"?\s*', head[0]) if head else None
     with parsing(path, "CSV"):
         separator = declared[1] if declared else _separator(head)
 
     def rows() -> Iterator[Row]:
-        reader = csv.reader(_lines(path, layout.encoding), delimiter=separator, skipinitialspace=True, strict=True)
+        reader = csv.reader(_lines(path, encoding), delimiter=separator, skipinitialspace=True, strict=True)
         number = 1 if declared else 0
         try:
             for cells in islice(reader, number, None):
@@ -50,18 +73,17 @@ def delimited_rows(path: Path, layout: Layout) -> tuple[Iterator[Row], str]:
 
 
 def _lines(path: Path, encoding: str) -> Any:
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     with parsing(path, "text"):
         try:
-            with opener(path, "rt", encoding=encoding, newline="") as file:
+            with open_file(path, "rt", encoding=encoding, newline="") as file:
                 while line := file.readline(MAX_LINE):
                     if len(line) == MAX_LINE:
                         raise InputError(f"{path} has a line of over {MAX_LINE:,} characters, which is the limit.")
-                    yield line
+                    yield line.removeprefix("\ufeff")
         except (UnicodeError, LookupError) as error:
             raise InputError(
                 f"{path} is not text in the encoding {encoding.removesuffix('-sig')}. Save it as 'CSV UTF-8', or name "
-                "its encoding, as in --encoding cp1252 or --encoding utf-16."
+                "its encoding, as in --encoding cp1251 or --encoding shift-jis."
             ) from error
 
 

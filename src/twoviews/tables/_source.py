@@ -44,7 +44,7 @@ class Layout:
     sheet: str | None = None  # a workbook's sheet, an npz file's array or an h5ad file's layer
     header_row: int | None = None  # counted from 1; 0 if there is no header
     decimal: str | None = None
-    encoding: str = "utf-8-sig"
+    encoding: str | None = None
     samples: Sequence[str] = ()  # patterns for the columns that are samples, which implies `transpose`
     missing: Sequence[str] = ()  # more values that mark a missing cell: numbers, words, or patterns with *
     beside: Sequence[str] = ()  # columns that are no samples, though they may look it

@@ -7,9 +7,9 @@ or class. Among numbers, an empty cell, `NA`, `N/A`, `#N/A`, `NaN`, `null`, `non
 
 A row of units, last rows such as Total or Mean, and columns such as `12 mg` or of whole numbers and `QC` are left out
 with a warning. A stray cell such as `#DIV/0!`, a row of the wrong length and a formula with no saved value are errors.
-So are a file whose only numbers are like `1,234`, numbers for column names, and text that is not UTF-8: the message
-asks for `--decimal`, `--header-row` or `--encoding`. `2.619` is a fraction, with a warning if the points may group
-thousands.
+So are a file whose only numbers are like `1,234`, and numbers for column names: the message asks for `--decimal` or
+`--header-row`. `2.619` is a fraction, with a warning if the points may group thousands. Text is read as UTF-8, UTF-16
+or cp1252, and any other encoding needs `--encoding`.
 """
 
 import re
@@ -52,6 +52,7 @@ class TextReader:
         """`wanted` are the features of a run."""
         found = find_table(path, rows, layout, ragged=separator is None)
         names, body, self.turned = found.names, found.body, None
+        self.program = found.convention.program if found.convention else None
         if found.convention:
             if found.convention.ragged and separator:
                 found.body = _whole_to_the_end(path, found.body)

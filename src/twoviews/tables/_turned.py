@@ -51,6 +51,7 @@ class Turned:
 
     def __init__(self, path: Path, found: Found, layout: Layout, wanted: set[str]) -> None:
         self._path, self._convention, self._layout = path, found.convention, layout
+        self.quantity: str | None = None
         self._numbers, rows = [], []
         for row, cells in chain(found.above, [(found.number, found.names)], found.body):
             self._numbers.append(row)
@@ -109,6 +110,7 @@ class Turned:
             if (chosen & ~numeric & used).any():
                 warn(f"These columns hold mostly text, and are no samples: {listing(names[chosen & ~numeric & used])}.")
             chosen &= numeric
+            self.quantity = self._convention.quantity(self.headings)
         else:
             chosen = numeric & allowed & [not _ANNOTATION.fullmatch(name) for name in names]
             chosen &= np.maximum.accumulate(chosen & used) & (used | (names != ""))

@@ -46,6 +46,13 @@ class Table:
     nondetects: bool = False  # some marks of missing cells mean "too low to detect"; those cells are UNDETECTED
     layout: Layout = field(default_factory=Layout)  # as it was read, with what a program's convention adds
     origin: Origin | None = None
+    program: str | None = None  # that wrote it, if it was recognised by its columns
+    quantity: str | None = None  # which was taken, of several that the file has for each sample
+
+    @property
+    def transposed(self) -> bool:
+        """Whether the file has its samples in the columns."""
+        return bool(self.layout.transpose)
 
     @property
     def suffix(self) -> str:
@@ -167,6 +174,7 @@ def read_table(
     elif text:
         table.n_unnamed, table.decimal = len(reader.columns) if layout.header_row == 0 else None, text.decimal
         origin.unnamed, origin.separator, origin.decimal = tuple(text.unnamed), text.separator, text.decimal
+        table.program, table.quantity = text.program, turned.quantity if turned else None
     return table
 
 

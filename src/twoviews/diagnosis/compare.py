@@ -15,6 +15,7 @@ from twoviews.diagnosis.trial import Trial
 from twoviews.diagnosis.verdict import NAMES, Candidate, Evidence
 from twoviews.evaluate.probe import MOST_ROWS, probe_scores
 from twoviews.linear import JointEmbedding
+from twoviews.linear.base import PerRow
 from twoviews.linear.embedders import Embedder
 from twoviews.linear.keys import RowKeys, column
 from twoviews.linear.problem import JOINT, PCA, RECONSTRUCTION, Problem
@@ -89,11 +90,16 @@ def diagnose(
     alignment: float | str = "auto",
     match: int = 0,
     method: str = "auto",
-    **columns: Any,
+    replicates: PerRow = None,
+    batch: PerRow = None,
+    order: PerRow = None,
+    qc: PerRow = None,
+    background: PerRow = None,
+    protect: PerRow = None,
 ) -> Diagnosis:
     """Compare joint embedding, reconstruction and PCA on `cv` folds of held-out items, and fit the best.
 
-    The other arguments are as for `JointEmbedding`, and `columns` (`replicates`, `batch`, `background`) as for its
+    The other arguments are as for `JointEmbedding`, and those from `replicates` onwards as for its
     `fit`. Given labels `y`, a linear probe on them chooses the method instead, and the verdict says so. Given a
     `method`, that one is fitted whatever the advice.
 
@@ -108,6 +114,14 @@ def diagnose(
         raise InputError(f"method is {method!r}. It must be auto, {', '.join(NAMES)}.")
     asked = JointEmbedding(n_components, augment=augment, nuisance=nuisance, match=match, random_state=random_state)
     asked.set_params(alignment=alignment, shrinkage=shrinkage)
+    columns = {
+        "replicates": replicates,
+        "batch": batch,
+        "order": order,
+        "qc": qc,
+        "background": background,
+        "protect": protect,
+    }
     testable = any(source is not None for source in (nuisance, *columns.values()))
     stream, design, measurer = asked._read(X, None, columns, int(cv) if testable else 1)
     problem = replace(measurer, extensible=False)(stream, design)[0]

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state
@@ -25,6 +26,7 @@ from twoviews.linear.stream import Partitioned, Stream, as_stream, centred_produ
 from twoviews.linear.threads import one_pool
 
 N_FOLDS = 5
+PerRow = ArrayLike | None  # one value for each row of X: a list, an array, a column, or for ids several columns
 
 
 class ClosedForm(Storable, BaseEstimator):
@@ -193,6 +195,58 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClosedForm)
 
     n_components: int
     match: int
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        replicates: PerRow = None,
+        batch: PerRow = None,
+        order: PerRow = None,
+        qc: PerRow = None,
+        background: PerRow = None,
+        protect: PerRow = None,
+    ) -> Self:
+        """Learn the embedding of X: an array, a frame, a sparse matrix, a Dask collection or a `Stream`.
+
+        `y` is ignored. The other arguments have one value for each row, and say what the nuisance is.
+
+        Parameters
+        ----------
+        replicates : the id, of any type, of the item that the row measures.
+        batch : the id of its batch.
+        order : its place in the run, for drift.
+        qc : whether it is a pooled QC.
+        background : whether it holds nuisance only, as a blank does.
+        protect : its group or quantity, whose effect the batches and the drift must spare.
+        """
+        columns = {
+            "replicates": replicates,
+            "batch": batch,
+            "order": order,
+            "qc": qc,
+            "background": background,
+            "protect": protect,
+        }
+        self._fit(X, None, columns)
+        return self
+
+    def fit_transform(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        replicates: PerRow = None,
+        batch: PerRow = None,
+        order: PerRow = None,
+        qc: PerRow = None,
+        background: PerRow = None,
+        protect: PerRow = None,
+    ) -> Any:
+        """`fit`, and then the embedding of the same rows."""
+        self.fit(X, replicates=replicates, batch=batch, order=order, qc=qc, background=background, protect=protect)
+        return self.transform(X)
 
     @property
     def _n_features_out(self) -> int:

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from twoviews.core.errors import InputError
 from twoviews.core.progress import progress
 from twoviews.linear import solve, tune
-from twoviews.linear.base import Transformer
+from twoviews.linear.base import PerRow, Transformer
 from twoviews.linear.keys import RowKeys
 from twoviews.linear.problem import JOINT, PCA, RECONSTRUCTION, Problem
 from twoviews.linear.stream import dense
@@ -55,20 +55,29 @@ class Embedder(Transformer):
         self.match = match
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, **columns: Any) -> Self:
-        """Fit on an array, a frame, a sparse matrix, a Dask collection or a `Stream`. `y` is ignored.
-
-        `columns` have one value a row, and say what the nuisance is. `replicates` gives each row's item and `batch` its
-        batch, as ids of any type. `background` is a mask of the rows that hold nuisance only, and `qc` one
-        of the pooled QCs. `order` gives the run order, for drift. Batches and drift spare the groups in `protect`.
-        """
-        self._fit(X, None, columns)
-        return self
-
-    def partial_fit(self, X: Any, y: Any = None, **columns: Any) -> Self:
-        """Add rows. However the rows are split, the result is that of `fit` on all of them."""
-        if self.match and columns.get("batch") is not None:
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        replicates: PerRow = None,
+        batch: PerRow = None,
+        order: PerRow = None,
+        qc: PerRow = None,
+        background: PerRow = None,
+        protect: PerRow = None,
+    ) -> Self:
+        """Add rows, with the arguments of `fit`. However the rows are split, the result is that of `fit` on all."""
+        if self.match and batch is not None:
             raise InputError("Matching batches needs all the rows at once. Use `fit`, with a Stream if they are many.")
+        columns = {
+            "replicates": replicates,
+            "batch": batch,
+            "order": order,
+            "qc": qc,
+            "background": background,
+            "protect": protect,
+        }
         self._extend(X, None, columns)
         return self
 

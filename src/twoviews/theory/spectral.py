@@ -8,7 +8,7 @@ far above them mean overfitting. There is no `partial_fit`.
 
 from dataclasses import replace
 from numbers import Real
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.metrics.pairwise import rbf_kernel
@@ -108,8 +108,7 @@ class SpectralContrastive(Transformer):
         self.random_state = random_state
 
     @one_pool()
-    def fit(self, X: Any, y: Any = None, **columns: Any) -> Self:
-        """Fit on whatever `JointEmbedding.fit` takes. `y` is ignored."""
+    def _fit(self, X: Any, y: Any, columns: dict[str, Any]) -> None:
         stream, design, measurer = self._read(X, None, columns)
         if design.item is not None and design.columns["size"].max() == 1:
             design, measurer = design.without_items(), replace(measurer, n_folds=1)
@@ -144,7 +143,6 @@ class SpectralContrastive(Transformer):
         self.landmarks_, self.gamma_ = features.components_, float(features.gamma)
         self.intercept_ = np.r_[constant, -W @ spread.mean]
         self.dual_coef_ = np.pad(W @ features.normalization_, ((len(constant), 0), (0, 0)))
-        return self
 
     def transform(self, X: Any) -> Any:
         """Embed any rows, seen or new."""

@@ -1,4 +1,4 @@
-"""Sources of nuisance, one class each. A module listed here gives every estimator its keywords.
+"""Sources of nuisance, one class each. Each reads its own keywords of the estimators' `fit`.
 
 Each gives a covariance Γ, and they add up:
 

@@ -16,7 +16,7 @@ SOURCES: dict[str, "Nuisance"] = {}  # those that `fit` takes columns for, by th
 
 
 class Nuisance:
-    """Defining a subclass with `keywords` is enough for every estimator, and the diagnosis, to take those columns."""
+    """A subclass with `keywords` reads those arguments of `fit`, for every estimator and for the diagnosis."""
 
     keywords: ClassVar[tuple[str, ...]] = ()
     remedy = ""  # how the verdict asks for this source, when it has none

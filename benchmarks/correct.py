@@ -19,8 +19,8 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import twoviews as tv
-from twoviews.correction.design import HELD, QC, STUDY, Design
 from twoviews.correction.pipeline import correct_values
+from twoviews.design import HELD, QC, STUDY, Design
 
 
 def ours(X, s, cases=None):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from twoviews.correction.design import QC, STUDY, Design
+from twoviews.design import QC, STUDY, Design
 
 
 @pytest.fixture(scope="session")

@@ -8,9 +8,9 @@ import twoviews as tv
 from twoviews.correction import checks
 from twoviews.correction.arrays import discoveries
 from twoviews.correction.confounding import confounding
-from twoviews.correction.design import HELD, STUDY
 from twoviews.correction.pipeline import correct_values
 from twoviews.correction.smoother import Curve, Smoother, Solution, evidence
+from twoviews.design import HELD, STUDY
 
 
 def corrected(X, design):
@@ -187,4 +187,5 @@ def test_confounding_is_measured_and_refused(simulated):
     for values, cause in (((made.batch < 2).astype(str), "batches"), (made.design.order % 30, "drift")):
         with pytest.raises(tv.InputError, match=f"cannot be told apart from the {cause}"):
             confounding(replace(made.design, protected={"x": values}))
-        assert confounding(replace(simulated().design, protected={"x": values}))[0].by_qcs_alone
+        [found] = confounding(replace(simulated().design, protected={"x": values}))
+        assert found.lost_in_batches or found.lost_in_run

@@ -1,7 +1,7 @@
 import pytest
 
 from twoviews.core.errors import DataWarning, InputError
-from twoviews.deep.sheet import describe, item_numbers
+from twoviews.deep.sheet import describe, design_of
 
 NAMES = ["day1/007.png", "day1/é.tif", "day2/1.png"]
 
@@ -30,7 +30,7 @@ def test_items_may_span_columns_and_images_without_a_row_are_told(tmp_path):
     text = "file,plate,well\na.png,1,x\nb.png,2,x\nc.png,1,x\n"
     with pytest.warns(DataWarning, match="2 of the 5 images have no row.*d.png, e.png"):
         frame = described(tmp_path, text, [f"{name}.png" for name in "abcde"], None, replicates="plate,well")
-    assert item_numbers(frame).tolist() == [0, 1, 0, 2, 3]
+    assert design_of(frame).items.tolist() == [0, 1, 0, 2, 3]
     assert set(frame["label"]) == {"folder"}
 
 

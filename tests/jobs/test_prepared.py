@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import twoviews as tv
-from twoviews.diagnosis.confounding import share_between_batches
+from twoviews.design.confounding import share_explained
 
 QUICK = {"k": 2, "diagnose": False}
 Z = ["z1", "z2"]
@@ -85,8 +85,8 @@ def test_the_confounded_share_is_an_adjusted_r2_and_small_batches_do_not_inflate
     batch = np.repeat(np.arange(100), 2)
     y = rng.normal(size=100)[batch] + rng.normal(size=200)
     residual = np.linalg.lstsq(np.eye(100)[batch], y)[1][0]
-    assert share_between_batches(y, batch) == pytest.approx(1 - residual / 100 / y.var(ddof=1))
-    assert share_between_batches(rng.integers(2, size=200), batch) < 0.2
+    assert share_explained(y, batch) == pytest.approx(1 - residual / 100 / y.var(ddof=1))
+    assert share_explained(rng.integers(2, size=200), batch) < 0.2
 
 
 def test_two_instruments_with_different_grids(data):

@@ -8,8 +8,8 @@ import pandas as pd
 
 from twoviews.advice import scores, verdict
 from twoviews.core.errors import InputError, listing
-from twoviews.deep.sheet import item_numbers, label_numbers
-from twoviews.diagnosis.confounding import PARTLY, share_between_batches
+from twoviews.deep.sheet import design_of, label_numbers
+from twoviews.design.confounding import PARTLY, share_explained
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Labels:
 def one_of_each_item(described: pd.DataFrame, most: int, seed: int) -> np.ndarray:
     """Labelled images in a random order. Each item gives one, or its replicates would give its label away."""
     rows = np.random.default_rng([seed, 1]).permutation(np.flatnonzero(described["label"] != ""))
-    return rows[np.sort(np.unique(item_numbers(described)[rows], return_index=True)[1])][:most]
+    return rows[np.sort(np.unique(design_of(described).items[rows], return_index=True)[1])][:most]
 
 
 def choose_labels(described: pd.DataFrame, most: int, seed: int, asked: bool) -> Labels:
@@ -49,11 +49,11 @@ def choose_labels(described: pd.DataFrame, most: int, seed: int, asked: bool) ->
             found = f"{len(rows):,} labelled items in {len(counts):,} classes"
             raise InputError(f"--label gives {found}, which cannot rank the candidates. {verdict.ASK_FOR_LABELS}")
         return Labels(rows[:0], classes[:0], None, census)
-    batches = pd.factorize(described["batch_key"].iloc[rows])[0] if "batch_key" in described else 0 * rows
+    batches = pd.factorize(design_of(described).finest[rows])[0]
     if not batches.any():
         return Labels(rows, classes, None, census)
 
-    share = share_between_batches(classes, batches)
+    share = share_explained([f"class {each}" for each in classes], batches)
     said = f"The batches explain {share:.0%} of the labels, and taking them out could take out the classes too."
     if not _enough(classes, batches):
         said += " No score can tell the two apart: label images of each class in several batches."

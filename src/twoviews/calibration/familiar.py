@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from twoviews.linear.keys import RowKeys, fold_of
+from twoviews.design.folds import fold_of
+from twoviews.linear.keys import RowKeys
 
 FAULTS = (
     "is far outside the range",

@@ -8,10 +8,11 @@ import pandas as pd
 
 from twoviews.core.errors import InputError, warn
 from twoviews.correction.arrays import by_blocks, mean_of, ratio, whitener, within
-from twoviews.correction.design import Design, encode
 from twoviews.correction.loading import Loading
 from twoviews.correction.pipeline import Learned
 from twoviews.correction.shared import SharedNoise
+from twoviews.design import Design
+from twoviews.design.coding import encode
 
 _FEWEST_ROWS, _FEW_ROWS = 3, 20
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy import sparse, special
 
-from twoviews.correction.design import indicators
+from twoviews.design.coding import indicators
 
 _CELLS = 200_000  # in one block of features: it stays in the processor's cache
 

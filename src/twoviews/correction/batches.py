@@ -4,7 +4,8 @@ import numpy as np
 from scipy import sparse, special
 
 from twoviews.correction.arrays import blocks, discoveries, f_test, filled, ratio, spaced, squares, whitener, within
-from twoviews.correction.design import Design, indicators
+from twoviews.design import Design
+from twoviews.design.coding import indicators
 
 _CHANCE = 0.002  # of taking a term for real in a table that lacks it
 

@@ -10,7 +10,8 @@ import numpy as np
 from scipy import special
 
 from twoviews.correction.arrays import discoveries, filled, mean_of, middle, ratio, spread_within
-from twoviews.correction.design import Design, codes
+from twoviews.design import Design
+from twoviews.design.coding import as_text, codes
 
 Correct = Callable[[np.ndarray, Design], np.ndarray]
 _FEWEST_HELD, _FEWEST_IN_A_TEST, _MOST_PLANTED = 3, 8, 10
@@ -57,7 +58,7 @@ def gains(
     X: np.ndarray, Y: np.ndarray, design: Design, validate: np.ndarray, correct: Correct, raw: bool
 ) -> list[Gain]:
     """On the validation rows of Y, the corrected X, and on QCs or replicates that are held out of one more fit."""
-    item = np.full(len(X), "") if design.item is None else design.item
+    item = np.full(len(X), "") if design.item is None else as_text(design.item)
 
     def gain(of: str, after: np.ndarray, rows: np.ndarray, item: np.ndarray) -> Gain:
         spreads = (middle(precision(table[rows], codes(item[rows]), raw)) for table in (X, after))

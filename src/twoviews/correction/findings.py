@@ -9,8 +9,7 @@ import pandas as pd
 from twoviews.core.errors import listing
 from twoviews.correction.arrays import middle
 from twoviews.correction.checks import Gain, Planted
-from twoviews.correction.confounding import Confounding
-from twoviews.correction.design import Design
+from twoviews.design import Confounding, Design
 
 SHARED_NOISE = "noise that the features share"
 _WORSE, _BETTER = 1.05, 0.95  # ratios of the spreads
@@ -173,7 +172,7 @@ def _change(gain: Gain) -> float:
 def _confounded(each: Confounding) -> str:
     said = f"{each.column} is protected. The batches explain {each.batches:.0%} of it"
     said += "." if each.order is None else f", and the run order {each.order:.0%} of the rest."
-    if each.by_qcs_alone:
+    if each.lost_in_batches or each.lost_in_run:
         return f"{said} Only the QCs tell it from the nuisance, so any fault of theirs passes for an effect."
     if max(each.batches, each.order or 0) > _CONFOUNDED:
         return f"{said} A test on the corrected table alone is then too confident: keep the batches in your model."

@@ -17,8 +17,8 @@ from twoviews.correction.arrays import (
     squares,
     within,
 )
-from twoviews.correction.design import Design
 from twoviews.correction.shared import clear_effects
+from twoviews.design import Design
 
 _FEWEST_FEATURES = 30
 

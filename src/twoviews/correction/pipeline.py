@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from twoviews.core.progress import Advance
-from twoviews.correction.design import Design
 from twoviews.correction.loading import Loading, technical_loading
 from twoviews.correction.references import follow_qcs, follow_replicates
 from twoviews.correction.shared import FEWEST_REPEATS, SharedNoise, remove_shared_noise
 from twoviews.correction.trends import remove_trends
+from twoviews.design import Design
 
 
 @dataclass

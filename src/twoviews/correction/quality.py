@@ -18,7 +18,8 @@ from twoviews.correction.arrays import (
     within,
 )
 from twoviews.correction.checks import precision
-from twoviews.correction.design import Design, codes, indicators
+from twoviews.design import Design
+from twoviews.design.coding import codes, indicators
 
 MOST_RSD, MOST_D_RATIO, MOST_BATCH_R2, MOST_MISSING = 0.3, 0.5, 0.1, 0.5
 _SUSPECT = 6.0  # robust standard deviations

@@ -8,9 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from twoviews.correction.arrays import blocks, filled, medians, ratio, squares, whitener, within
-from twoviews.correction.design import Design, indicators
 from twoviews.correction.smoother import NONE, Curve, Smoother, Solution, evidence
 from twoviews.correction.trends import recentred
+from twoviews.design import Design
+from twoviews.design.coding import indicators
 
 _CLEAR = 4.0  # the log likelihood ratio at which a disagreement is believed
 _WILD = 3.0  # times the median deviation within items

@@ -25,8 +25,9 @@ from twoviews.correction.arrays import (
     whitener,
     within,
 )
-from twoviews.correction.design import Design, codes
 from twoviews.correction.modules import blind_to_modules, principal
+from twoviews.design import Design
+from twoviews.design.coding import codes
 
 SHRINKAGE, _BIOLOGY = 0.4, 0.3  # λ and c
 _ALIGNMENTS = (1.0, 1 / 2), (1 / 4, 1 / 16)  # α², which multiplies Γ

@@ -13,8 +13,9 @@ from scipy import sparse
 from twoviews.core.progress import Advance
 from twoviews.correction.arrays import blocks, filled, mean_of, ratio, whitener
 from twoviews.correction.batches import segmenting_term, term_variances
-from twoviews.correction.design import Design, indicators
 from twoviews.correction.smoother import NONE, WIDE, Curve, Smoother, Solution, evidence
+from twoviews.design import Design
+from twoviews.design.coding import indicators
 
 _DRIFTS = np.r_[NONE, 0.05 * 4.0 ** np.arange(7)]  # the walk's variance over one segment, in units of the noise
 _OUTLIER = 2.5  # standard deviations, beyond which a cell loses weight

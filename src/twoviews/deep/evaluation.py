@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import GroupKFold
 
 from twoviews.core.errors import InputError, warn
 from twoviews.core.progress import Progress
@@ -14,7 +13,7 @@ from twoviews.core.progress import progress as bar
 from twoviews.deep.device import choose_precision
 from twoviews.deep.encoder import Encoder
 from twoviews.deep.noise import Corrupted
-from twoviews.deep.sheet import describe, folder_labels, item_numbers, label_numbers
+from twoviews.deep.sheet import describe, design_of, folder_labels, label_numbers
 from twoviews.evaluate.representation import knn_predict, linear_probe, voters
 from twoviews.images.readers import ImageSource
 from twoviews.tables import read_sheet
@@ -131,12 +130,12 @@ def _columns(config: dict[str, Any], metadata: str | Path | None, **given: str |
 
 
 def _folds(described: pd.DataFrame, known: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    rows, items = np.flatnonzero(known), item_numbers(described)[known]
-    if (count := len(set(items))) < 4:
+    design = design_of(described[known])
+    if (count := design.items.max(initial=-1) + 1) < 4:
         raise InputError(f"Without a test split, scoring needs at least 4 labelled items, and there are {count}.")
-    splits = GroupKFold(min(_FOLDS, count), shuffle=True, random_state=0).split(rows, groups=items)
-    masks = [np.isin(np.arange(len(known)), rows[test]) for _, test in splits]
-    return [(known & ~mask, mask) for mask in masks]
+    fold = np.full(len(known), -1)
+    fold[known] = design.folds(_FOLDS)
+    return [(known & (fold != each), fold == each) for each in np.unique(fold[known])]
 
 
 def _scores(

@@ -13,7 +13,7 @@ from twoviews.core.names import offered
 from twoviews.deep.encoder import Encoder
 from twoviews.deep.networks.backbones import Backbone
 from twoviews.deep.noise import Corrupted, Injection, seed_of
-from twoviews.deep.sheet import item_numbers
+from twoviews.deep.sheet import design_of
 from twoviews.deep.training.presets import enlarged
 from twoviews.deep.weights import new_encoder
 from twoviews.images import ImageSet, read_images
@@ -62,7 +62,7 @@ def nuisance_of(described: pd.DataFrame, copies: int) -> dict[str, np.ndarray]:
     """The keywords of an estimator's `fit`, for the features of these images and then of any noisy copies."""
     nuisance = {}
     if copies > 1 or "replicates" in described:
-        nuisance["replicates"] = np.tile(item_numbers(described), copies)
+        nuisance["replicates"] = np.tile(design_of(described).items, copies)
     if "batch_key" in described:
         nuisance["batch"] = np.tile(described["batch_key"].to_numpy(str), copies)
     return nuisance

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from twoviews.core.errors import InputError, listing, warn
+from twoviews.design import STUDY, Design
 from twoviews.images import ImageSet
 from twoviews.tables import read_sheet
 from twoviews.tables.columns import find_column
@@ -61,10 +62,10 @@ def label_numbers(described: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
     return pd.Index(classes).get_indexer(described["label"]).astype(np.int64), classes
 
 
-def item_numbers(described: pd.DataFrame) -> np.ndarray:
-    """The same number for replicates of one item, counting from 0. An image with no item is one of its own."""
-    ids = described.get("replicates", [""] * len(described))
-    return pd.factorize(np.array([item or row for row, item in enumerate(ids)], object))[0]
+def design_of(described: pd.DataFrame) -> Design:
+    """The images' items and batches."""
+    batches = {"batch_key": described["batch_key"]} if "batch_key" in described else {}
+    return Design(np.full(len(described), STUDY), batches, item=described.get("replicates"))
 
 
 def _rows_for(names: Sequence[str], sheet: pd.DataFrame, where: object) -> np.ndarray:

@@ -7,26 +7,18 @@ import pandas as pd
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.model_selection import GroupKFold
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from twoviews.design.folds import item_keys, turns
+from twoviews.design.kinds import as_quantity
 from twoviews.evaluate.representation import linear_probe
 
 MOST_ROWS = 10_000
 MOST_CLASSES = 200
 NEIGHBOURS = 15
-
-
-def as_quantity(labels: Any) -> np.ndarray | None:
-    """The labels as floats if they measure something, or None if they name classes, as up to 20 whole numbers do."""
-    labels = pd.Series(np.asarray(labels, dtype=object))
-    numbers = pd.to_numeric(labels, errors="coerce").astype(float)
-    known = numbers[labels.notna() & (labels != "")]
-    if not np.isfinite(known).all() or known.nunique() <= (20 if (known % 1 == 0).all() else 2):
-        return None
-    return numbers.to_numpy()
+FOLDS = 5
 
 
 def _linear(Z: np.ndarray, y: np.ndarray, quantity: bool) -> Any:
@@ -49,14 +41,14 @@ def probe_scores(Z: Any, labels: Any, groups: Any = None) -> dict[str, float]:
     Z, numbers = np.asarray(Z)[rows], as_quantity(labels.iloc[rows])
     quantity = numbers is not None
     y = pd.factorize(labels.iloc[rows].astype(str))[0] if numbers is None else numbers
-    group = rows if groups is None else pd.factorize(pd.Series(groups).iloc[rows])[0]
-    group = np.where(group < 0, -1 - rows, group)
-    n_folds = min(5, len(np.unique(group)))
+    turn = turns(item_keys(groups, len(labels))[rows], seed=0)
+    n_folds = min(FOLDS, len(np.unique(turn)))
     if n_folds < 2 or not (quantity or 0 < y.max() < MOST_CLASSES):
         return {}
 
     predicted = {"linear": np.empty_like(y), "neighbours": np.empty_like(y)}
-    for train, test in GroupKFold(n_folds, shuffle=True, random_state=0).split(Z, groups=group):
+    for fold in range(n_folds):
+        test, train = np.flatnonzero(turn % n_folds == fold), np.flatnonzero(turn % n_folds != fold)
         nearest = (KNeighborsRegressor if quantity else KNeighborsClassifier)(min(NEIGHBOURS, 1 + len(train) // 10))
         predicted["linear"][test] = _linear(Z[train], y[train], quantity).predict(Z[test])
         predicted["neighbours"][test] = nearest.fit(Z[train], y[train]).predict(Z[test])

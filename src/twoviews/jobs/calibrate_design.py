@@ -8,7 +8,7 @@ import pandas as pd
 from twoviews.calibration.targets import FEWEST_ITEMS, Target
 from twoviews.core.errors import listing, warn
 from twoviews.core.progress import note
-from twoviews.diagnosis.confounding import PARTLY, share_between_batches
+from twoviews.design.confounding import PARTLY, share_explained
 from twoviews.jobs.calibrate_options import CalibrateOptions
 from twoviews.jobs.design import files_are_batches, ids_across_files, replicate_columns, sample_names
 from twoviews.tables import Table
@@ -88,7 +88,7 @@ def confounded(targets: list[Target], batch: np.ndarray) -> list[str]:
     found = []
     for target in targets if batch.any() else ():
         y = target.y[target.known]
-        share = share_between_batches(y.argmax(axis=1) if target.classes else y[:, 0], batch[target.known])
+        share = share_explained(y.argmax(axis=1) if target.classes else y[:, 0], batch[target.known])
         if share >= PARTLY:
             found.append(
                 f"The batches explain {share:.0%} of {target.name}, so the model may rest on their differences, and "

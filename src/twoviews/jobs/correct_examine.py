@@ -9,12 +9,12 @@ from twoviews.core.progress import progress
 from twoviews.correction import checks
 from twoviews.correction.anchor import Anchor
 from twoviews.correction.arrays import spaced
-from twoviews.correction.confounding import Confounding
-from twoviews.correction.design import Design, codes, combined
 from twoviews.correction.findings import SHARED_NOISE, Findings, View
 from twoviews.correction.pipeline import Corrected, correct_values
 from twoviews.correction.quality import explained, feature_quality, suspects
 from twoviews.correction.shared import SHRINKAGE
+from twoviews.design import Confounding, Design
+from twoviews.design.coding import codes, combined
 from twoviews.jobs.correct_input import Logs
 from twoviews.jobs.correct_options import CorrectOptions
 from twoviews.jobs.design import numbers_in

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from twoviews.core.errors import InputError, warn
 from twoviews.correction.arrays import spaced
-from twoviews.correction.design import HELD, QC, STUDY, Design
+from twoviews.design import HELD, QC, STUDY, Design
 from twoviews.jobs.correct_options import CorrectOptions
 from twoviews.jobs.design import order_of, protected_of, replicate_columns
 from twoviews.tables import Table, group_ids, rows_where

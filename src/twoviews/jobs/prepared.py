@@ -14,7 +14,7 @@ from twoviews.core.cluster import connect
 from twoviews.core.errors import InputError, listing, warn
 from twoviews.core.progress import note, progress
 from twoviews.dataset.options import NuisanceOptions
-from twoviews.diagnosis.confounding import PARTLY, share_between_batches
+from twoviews.design.confounding import PARTLY, share_explained
 from twoviews.jobs.design import order_of, protected_of, replicate_columns
 from twoviews.jobs.options import TableOptions
 from twoviews.jobs.reading import open_table, with_progress
@@ -159,7 +159,7 @@ def _along_the_run(table: Table, options: NuisanceOptions, batch: pd.Series | No
 
 
 def _tell_apart(values: pd.Series, name: object, groups: Any, cause: str, other_evidence: bool) -> None:
-    share = share_between_batches(values, groups)
+    share = share_explained(values, groups)
     if share > 0.99 and not other_evidence:
         raise InputError(f"{name} cannot be told apart from the {cause}. Give --qc, or leave out --protect.")
     said = f"{name} is protected, and {share:.0%} of it goes with the {cause}."

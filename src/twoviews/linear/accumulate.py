@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from twoviews.linear.keys import RowKeys, fold_of
+from twoviews.design.folds import fold_of
+from twoviews.linear.keys import RowKeys
 from twoviews.linear.moments import Groups, Moments, Scatter, Within, choose_origin, gram, suits_float32
 from twoviews.linear.stream import check_finite, dense
 

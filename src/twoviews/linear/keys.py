@@ -1,4 +1,4 @@
-"""What is known of each row beside its values: its item, its fold, and the columns of the sources of nuisance.
+"""The design as the estimators stream it: each row's item, and the columns of the sources of nuisance.
 
 Ids become 64-bit hashes of their text. So 7, 7.0 and "7" are one item, and an item falls in the same fold whichever
 chunk, file or machine it arrives in.
@@ -12,7 +12,7 @@ import pandas as pd
 
 from twoviews.core.cluster import is_dask
 from twoviews.core.errors import InputError
-from twoviews.core.hashing import GOLDEN, mix
+from twoviews.design import folds
 
 
 @dataclass(frozen=True)
@@ -44,26 +44,16 @@ class RowKeys:
     @property
     def keys(self) -> np.ndarray:
         """The rows' items. Without replicates each row is one."""
-        return own_item(self.number) if self.item is None else self.item
+        return folds.own_item(self.number) if self.item is None else self.item
 
     def sample(self, most: int, seed: int) -> np.ndarray:
         """Ascending positions of at most `most` rows, in whole items as far as that allows."""
-        return np.sort(np.argsort(_mix(self.keys, seed + 1), kind="stable")[:most])
+        return np.sort(np.argsort(folds.shuffled(self.keys, seed + 1), kind="stable")[:most])
 
 
 def hash_ids(ids: Any, name: str, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """A key for each row, and the mask of rows that have no id."""
-    codes, distinct = pd.factorize(column(ids, name, n_rows))
-    keys = np.zeros(len(distinct) + 1, np.uint64)  # the code of a missing id is −1
-    for first in range(0, len(distinct), 100_000):
-        text = str if distinct.dtype.kind in "iu" else _text
-        texts = np.array(list(map(text, distinct[first : first + 100_000].tolist())), dtype=object)
-        keys[first : first + len(texts)] = pd.util.hash_array(texts, categorize=False)
-    return keys[codes], (codes < 0) | np.isin(keys, pd.util.hash_array(np.array([""], dtype=object)))[codes]
-
-
-def fold_of(keys: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
-    return (_mix(keys, seed) % np.uint64(n_folds)).astype(np.int32)
+    """For the argument `name` of an estimator's `fit`: a key for each row, and the mask of rows that have no id."""
+    return folds.hash_ids(column(ids, name, n_rows))
 
 
 def column(values: Any, name: str, n_rows: int) -> pd.Series:
@@ -82,17 +72,3 @@ def column(values: Any, name: str, n_rows: int) -> pd.Series:
 def check_length(values: Any, name: str, n_rows: int) -> None:
     if len(values) != n_rows:
         raise InputError(f"{name} has {len(values):,} values, but X has {n_rows:,} rows. Give one value for each row.")
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, tuple):
-        return repr([_text(part) for part in value])
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
-def own_item(number: np.ndarray) -> np.ndarray:
-    return _mix(number.astype(np.uint64), 2**40)
-
-
-def _mix(keys: np.ndarray, seed: int) -> np.ndarray:
-    return mix(keys + np.uint64((seed + 1) * GOLDEN % 2**64))

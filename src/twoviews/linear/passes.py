@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from twoviews.core.errors import InputError
+from twoviews.design.folds import fold_of
 from twoviews.linear.accumulate import Folds, Reducer, Spill, batch_means, by_item, merge
 from twoviews.linear.augment import Sampler
-from twoviews.linear.keys import RowKeys, fold_of
+from twoviews.linear.keys import RowKeys
 from twoviews.linear.moments import Groups, Moments, suits_float32
 from twoviews.linear.stream import InMemory, Partitioned, Stream
 

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from twoviews.core.errors import InputError
+from twoviews.design.folds import fold_of
 from twoviews.linear import solve
 from twoviews.linear.accumulate import Folds
-from twoviews.linear.keys import RowKeys, fold_of
+from twoviews.linear.keys import RowKeys
 from twoviews.linear.moments import Groups, Moments
 from twoviews.linear.nuisance.known import Known
 from twoviews.linear.nuisance.source import SOURCES, Nuisance

@@ -8,6 +8,7 @@ from matplotlib.ticker import PercentFormatter
 
 from twoviews.correction.arrays import filled, mean_of, ratio, spread_within
 from twoviews.correction.findings import Findings, View
+from twoviews.design.coding import as_text
 from twoviews.report.hover import name_points
 from twoviews.report.page import panel
 from twoviews.report.style import GREY, PALETTE, literal
@@ -112,7 +113,8 @@ def _injections(ax: Axes, view: View, x: np.ndarray, y: np.ndarray) -> None:
 def _legend(ax: Axes, view: View) -> None:
     design = view.design
     first = np.unique(design.finest, return_index=True)[1]
-    names = [literal(" / ".join(values[row] for values in design.batches.values()) or "sample", 16) for row in first]
+    columns = [as_text(values)[first] for values in design.batches.values()] or [["sample"]]
+    names = [literal(" / ".join(parts), 16) for parts in zip(*columns, strict=True)]
     entries = [(name, "o", colour) for name, colour in zip(names, _COLOURS, strict=False)]
     entries = entries if len(names) <= len(_COLOURS) else [(f"{len(names)} batches,\nin colours", "o", _COLOURS[0])]
     entries += [("QC", "o", "black")] * bool(design.qc.any()) + [("validation", "D", "white")] * bool(

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from twoviews.core.errors import InputError
+from twoviews.design.kinds import as_quantity
 from twoviews.diagnosis import Diagnosis
 from twoviews.diagnosis.verdict import NAMES, rounded
-from twoviews.evaluate.probe import as_quantity
 from twoviews.linear.embedders import Embedder, JointEmbedding
 from twoviews.linear.problem import JOINT, PCA, RECONSTRUCTION
 from twoviews.report.hover import name_points

@@ -18,6 +18,7 @@ from sklearn.utils.extmath import svd_flip
 from sklearn.utils.validation import check_is_fitted
 
 from twoviews.core.errors import InputError, warn
+from twoviews.design.folds import turns
 from twoviews.linear import solve, tune
 from twoviews.linear.augment import Plan, add, check_count
 from twoviews.linear.base import N_FOLDS, Transformer
@@ -263,16 +264,14 @@ def _warn_if_arbitrary(spread: _kernel.Spread, k: int) -> None:
 
 
 def _folds(design: RowKeys, seed: int) -> np.ndarray:
-    """Each row's fold. Items are dealt out in order of size, so that few replicates still reach every fold."""
-    _, item, sizes = np.unique(design.keys, return_inverse=True, return_counts=True)
-    if len(sizes) < 4:
+    """Each row's fold, with at least two items in each."""
+    n_items = len(np.unique(design.keys))
+    if n_items < 4:
         raise InputError(
-            f"Eigenvalues are measured on held-out items, which takes at least 4 items, but there are {len(sizes)} "
-            f"(n_samples={len(item)}). Give more rows, or replicate ids that name samples and not classes."
+            f"Eigenvalues are measured on held-out items, which takes at least 4 items, but there are {n_items} "
+            f"(n_samples={len(design.keys)}). Give more rows, or replicate ids that name samples and not classes."
         )
-    n_folds = min(N_FOLDS, len(sizes) // 2)
-    turn = np.argsort(np.lexsort((np.random.default_rng(seed).random(len(sizes)), sizes)))
-    return turn[item] % n_folds
+    return turns(design.keys, seed) % min(N_FOLDS, n_items // 2)
 
 
 def _root(covariance: np.ndarray) -> np.ndarray:

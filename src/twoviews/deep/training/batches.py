@@ -19,7 +19,7 @@ from twoviews.deep.distributed import rank, world_size
 from twoviews.deep.encoder import Encoder
 from twoviews.deep.methods import Batch, find_method
 from twoviews.deep.noise import Corrupted, Injection, seed_of
-from twoviews.deep.sheet import item_numbers, label_numbers
+from twoviews.deep.sheet import design_of, label_numbers
 from twoviews.deep.training.config import Config
 from twoviews.images._batches import to_device
 from twoviews.images.views import View, augment, preset_views
@@ -40,7 +40,7 @@ class Batches:
 
     def __init__(self, data: Corrupted, described: pd.DataFrame, encoder: Encoder, config: Config) -> None:
         self.data, self.described, self.encoder, self.seed = data, described, encoder, config.seed
-        self.labels, items = label_numbers(described)[0], item_numbers(described)
+        self.labels, items = label_numbers(described)[0], design_of(described).items
         self.views = views_of(config)
         self.injection = Injection(config.inject, data.images)
         rows = np.flatnonzero(self.labels >= 0) if find_method(config.method).needs_labels else np.arange(len(data))

@@ -14,7 +14,7 @@ from twoviews.deep.distributed import world_size
 from twoviews.deep.methods import Setting, find_method
 from twoviews.deep.networks.backbones import Backbone
 from twoviews.deep.noise import Corrupted, seed_of
-from twoviews.deep.sheet import describe, folder_labels, item_numbers, label_numbers
+from twoviews.deep.sheet import describe, design_of, folder_labels, label_numbers
 from twoviews.deep.training import presets
 from twoviews.deep.training.batches import Batches
 from twoviews.deep.training.config import Config
@@ -37,7 +37,7 @@ def prepare(
     described = describe(
         images.names, folder_labels(images), config.metadata, config.label, replicates=config.replicates
     )
-    (labels, classes), items = label_numbers(described), item_numbers(described)
+    (labels, classes), items = label_numbers(described), design_of(described).items
     kind = find_method(config.method)
     if kind.needs_labels and len(classes) < 2:
         raise InputError(f"{config.method} needs labels of two classes or more: subfolders, or --metadata and --label.")

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from twoviews.design.kinds import Kind, kind_of
 from twoviews.linear.keys import RowKeys, column, hash_ids
 
 _CLASSES = 6  # into which a quantity is cut
@@ -17,7 +18,7 @@ def protected_keys(given: dict[str, Any], n_rows: int, complete: bool) -> dict[s
     columns = [each for _, each in pd.DataFrame(values).items()] if getattr(values, "ndim", 1) == 2 else [values]
     keys = np.zeros(n_rows, np.uint64)
     for each in (column(each, "protect", n_rows) for each in columns):
-        if complete and each.dtype.kind == "f" and each.nunique() > 2 * _CLASSES:
+        if complete and each.dtype.kind == "f" and each.nunique() > _CLASSES and kind_of(each) is Kind.QUANTITY:
             each = pd.qcut(each, _CLASSES, labels=False, duplicates="drop")
         keys = joined(keys, hash_ids(each, "protect", n_rows)[0])
     return {"protect": keys}

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from twoviews.core.errors import warn
-from twoviews.linear.keys import RowKeys, hash_ids, own_item
+from twoviews.design.folds import own_item
+from twoviews.linear.keys import RowKeys, hash_ids
 from twoviews.linear.nuisance.source import Pooled, about_means
 
 

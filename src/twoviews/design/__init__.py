@@ -1,0 +1,11 @@
+"""What is known of each row beside its values, for tables, cells and images alike.
+
+`Design` holds the items, batches, run order, QCs, blanks and groups. The questions that every job asks of those have
+one answer each: `kinds` says whether a column holds classes or a quantity, `folds` holds out whole items, and
+`confounding` measures how far a column goes with the batches and the run.
+"""
+
+from twoviews.design.confounding import Confounding
+from twoviews.design.rows import HELD, QC, STUDY, Design
+
+__all__ = ["HELD", "QC", "STUDY", "Confounding", "Design"]

@@ -1,0 +1,46 @@
+"""Columns of ids and of quantities as the codes and the matrices that a regression takes."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+
+def codes(values: Any) -> np.ndarray:
+    """Each value's place among the sorted distinct values, and −1 for a missing one."""
+    column = values if isinstance(values, pd.Series) else np.asarray(values)
+    return pd.factorize(column, sort=True)[0]
+
+
+def combined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """A code for each pair of codes that occurs."""
+    return codes(first * (second.max() + 1) + second)
+
+
+def indicators(level: np.ndarray) -> sparse.csr_array:
+    """Rows × levels, with a one at each row's level."""
+    return sparse.csr_array((np.ones(len(level)), level, np.arange(len(level) + 1)))
+
+
+def as_text(values: Any) -> np.ndarray:
+    """Ids as an array of text, in which a missing id is empty and 7.0 is "7"."""
+    column = pd.Series(values)
+    if column.dtype.kind == "f" and (column.dropna() % 1 == 0).all():
+        column = column.astype("Int64")
+    return column.astype("string").fillna("").to_numpy(str)
+
+
+def coding(values: np.ndarray) -> list:
+    """What `encode` needs: the names of the groups, or a quantity's mean and spread."""
+    if values.dtype.kind == "f":
+        return [float(values.mean()), float(values.std()) or 1.0]
+    return np.unique(values).tolist()
+
+
+def encode(values: np.ndarray, code: list) -> np.ndarray:
+    """Columns for a regression: a quantity standardised, or an indicator of each group but the first."""
+    if values.dtype.kind == "f":
+        mean, spread = code
+        return (np.nan_to_num(values[:, None], nan=mean) - mean) / spread
+    return (values[:, None] == np.array(code[1:], dtype=str)).astype(float)

@@ -137,6 +137,8 @@ def test_a_run_replaces_only_an_earlier_runs_files(line, cli, inputs, earlier, t
     run, own, out = runner(cli, line), tmp_path / "own", tmp_path / "out"
     assert (first := run(inputs, own)).status == 0, first.err
     written = set(contents(own))
+    shared = {name: content for name, content in contents(own).items() if not name.endswith("checkpoint.safetensors")}
+    assert [name for name, content in shared.items() if bytes(inputs.parent) in content] == [], "absolute paths"
 
     def check(start, planted, case, source=inputs):
         """Whether --overwrite replaced the run. Either way the folder holds the user's files and one whole run."""

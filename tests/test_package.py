@@ -46,10 +46,24 @@ def test_every_public_name_imports_without_an_extra():
     assert set(tv.__all__) <= set(dir(tv))
 
 
-def test_a_missing_extra_is_installed_without_a_checkout(monkeypatch):
+@pytest.mark.parametrize(
+    ("platform", "python", "has_pip", "start"),
+    [
+        ("linux", "/my lab/python", True, "Run: '/my lab/python' -m pip install 'anndata>="),
+        ("linux", "/lab/python", False, "Run: uv pip install -p /lab/python 'anndata>="),
+        ("win32", r"C:\lab\python.exe", True, r'Run: C:\lab\python.exe -m pip install "anndata>='),
+        ("win32", r"C:\my lab\python.exe", True, r'after an &): "C:\my lab\python.exe" -m pip install "anndata>='),
+        ("win32", r"C:\my lab\python.exe", False, r'Run: uv pip install -p "C:\my lab\python.exe" "anndata>='),
+    ],
+)
+def test_a_missing_extra_gives_a_command_for_this_python_and_shell(platform, python, has_pip, start, monkeypatch):
     from twoviews.core.errors import InputError, require
 
-    monkeypatch.setattr("sys.executable", "/my lab/python")
-    with pytest.raises(InputError) as caught:
-        require("no_such_reader", "spectra")
-    assert str(caught.value).endswith("Run: '/my lab/python' -m pip install 'twoviews[spectra]'")
+    with monkeypatch.context() as patch, pytest.raises(InputError) as caught:
+        patch.setattr("sys.executable", python)
+        patch.setattr("sys.platform", platform)
+        patch.setattr("importlib.util.find_spec", lambda name: has_pip)
+        require("no_such_reader", "cells")
+    message = str(caught.value)
+    assert start in message
+    assert ("scanpy" in message, "torch" in message, "twoviews" in message) == (True, False, False)

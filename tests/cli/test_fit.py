@@ -20,6 +20,7 @@ from sklearn.preprocessing import StandardScaler
 
 import twoviews as tv
 from twoviews.cli import main
+from twoviews.core.summary import VERSIONS
 from twoviews.tables import _matrices
 
 FEATURES = [f"f{j}" for j in range(12)]
@@ -83,7 +84,11 @@ def test_a_run_keeps_the_sample_and_drops_the_nuisance(run):
     frame, summary = read(run / "embedding.csv"), json.loads((run / "summary.json").read_text())
     assert frame.drop(columns=Z).equals(assays()[0].drop(columns=FEATURES))
     assert Ridge(1e-6).fit(frame[Z], frame["y"]).score(frame[Z], frame["y"]) > 0.99
-    assert (summary["kind"], summary["format_version"], summary["data"]["features"]) == ("table", 1, FEATURES)
+    assert (summary["kind"], summary["format_version"], summary["data"]["features"]) == (
+        "table",
+        VERSIONS["table"],
+        FEATURES,
+    )
     assert summary["scores"]["pca"]["linear R²"] < 0.5 < 0.99 < summary["scores"]["model"]["linear R²"]
     assert "data:image/png" in (run / "report.html").read_text(encoding="utf-8")
     np.testing.assert_allclose(repeated(run), frame[Z], atol=1e-8)

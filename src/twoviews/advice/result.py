@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from twoviews.core.errors import InputError
+from twoviews.core.private import without_paths
 from twoviews.core.summary import SUMMARY, VERSIONS, read_summary
 
 
@@ -59,6 +60,12 @@ class Advice:
     def of(cls, summary: dict[str, Any]) -> Self:
         summary = {"files": [], "backbone": None, "compared_by": None, "comparison": [], "left_out": [], **summary}
         return cls(**{each.name: summary[each.name] for each in fields(cls)})
+
+    def shareable(self) -> Self:
+        """As it is stored: absolute paths are cut to their names, in the commands too."""
+        paths = [self.source, self.settings.get("metadata"), self.settings.get("init")]
+        paths += [str(trial["inject"]).partition("from:")[2] for trial in self.trials]
+        return self.of(without_paths(self.to_dict(), [path for path in paths if path]))
 
     def to_dict(self) -> dict[str, Any]:
         return {"format_version": VERSIONS["advice"], "kind": "advice", **asdict(self)}

@@ -70,7 +70,7 @@ def diagnose(
         from twoviews.jobs.advise import advise
 
         run = advise(one_or_several(data, True), **given, **{name: getattr(options, name) for name in _FOR_BOTH})
-        return print_json(run.summary) if json else print(run.text())
+        return print_json(run.advice.to_dict()) if json else print(run.text())
     for name in given if data[0].exists() else ():
         remedy = "Leave it out, or add --images if it holds images."
         raise InputError(f"{flag(name)} is for images, and {data[0]} is read as a table. {remedy}")

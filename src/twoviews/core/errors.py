@@ -6,6 +6,8 @@ message shows `--batch-key` as `batch_key`.
 
 import difflib
 import importlib
+import importlib.metadata
+import importlib.util
 import re
 import shlex
 import sys
@@ -88,6 +90,18 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        # With this very Python, pip finds twoviews installed, and fetches only what the extra adds.
-        command = shlex.join([sys.executable, "-m", "pip", "install", f"twoviews[{extra}]"])
-        raise InputError(f"This needs {error.name}, which is not installed. Run: {command}") from error
+        raise InputError(f"This needs {error.name}, which is not installed. {_how_to_install(extra)}") from error
+
+
+def _how_to_install(extra: str) -> str:
+    """A command for this very Python and its shell. It names the extra's packages, as twoviews is in no index."""
+    requirements = [text.partition(";") for text in importlib.metadata.requires("twoviews") or ()]
+    packages = [package.strip() for package, _, marker in requirements if re.search(f"['\"]{extra}['\"]", marker)]
+    if importlib.util.find_spec("pip"):
+        words = [sys.executable, "-m", "pip", "install", *packages]
+    else:  # the environments that uv makes have no pip
+        words = ["uv", "pip", "install", "-p", sys.executable, *packages]
+    if sys.platform != "win32":
+        return f"Run: {shlex.join(words)}"
+    command = " ".join(word if re.fullmatch(r"[\w.:\\-]+", word) else f'"{word}"' for word in words)
+    return f"Run (in PowerShell, after an &): {command}" if command.startswith('"') else f"Run: {command}"

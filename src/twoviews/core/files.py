@@ -2,16 +2,14 @@
 
 import hashlib
 import os
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock
-
 from twoviews.core.errors import InputError
+from twoviews.core.locks import SCRATCH, workplace
 
-SCRATCH = ".twoviews-"  # starts the name of every folder in which we work
+_SECONDS_TO_WAIT = 60  # for another writer of one file, as when two sweeps share their scores
 
 
 def refuse_existing(path: Path, overwrite: bool) -> None:
@@ -22,29 +20,43 @@ def refuse_existing(path: Path, overwrite: bool) -> None:
         raise InputError(f"{path} already exists. Choose another --out, or add --overwrite to replace it.")
 
 
+def existing_paths(inputs: Iterable[object]) -> list[Path]:
+    """Those of a job's inputs that are on the disk, resolved. Frames, arrays and None are passed over."""
+    paths = [Path(each).expanduser() for each in inputs if isinstance(each, str | Path)]
+    return [path.resolve() for path in paths if os.path.exists(path)]
+
+
+def is_within(path: Path, other: Path) -> bool:
+    """Whether the existing `path` is `other` or lies in it, through any link and in any letter case."""
+    path = path.resolve()
+    return any(each.samefile(other) for each in (path, *path.parents))
+
+
 @contextmanager
-def workplace(path: Path, wait: bool) -> Iterator[Path]:
-    """Hold the folder `path` alone, and yield an empty one inside it. What a killed writer left there is removed."""
-    try:
-        with FileLock(path / "lock", timeout=-1 if wait else 0):
-            try:
-                shutil.rmtree(path / "new", ignore_errors=True)
-                (path / "new").mkdir()
-                yield path / "new"
-            finally:
-                shutil.rmtree(path / "new", ignore_errors=True)
-                with suppress(OSError):  # Windows keeps an open file
-                    (path / "lock").unlink()
-    finally:
-        with suppress(OSError):
-            path.rmdir()
+def output_file(path: Path, inputs: Iterable[object], overwrite: bool) -> Iterator[None]:
+    """Claim the file that a command's --out names, for as long as the command works on it.
+
+    Entering refuses a file that is one of `inputs` or lies in one, that exists without `overwrite`, or that another
+    command has claimed.
+    """
+    if path.is_file() and any(is_within(path, each) for each in existing_paths(inputs)):
+        raise InputError(f"Writing to {path} would destroy the data that this command reads. Choose another --out.")
+    refuse_existing(path, overwrite)
+    with workplace(_scratch_beside(path.resolve(), "claim"), path):
+        refuse_existing(path, overwrite)  # another command may have finished meanwhile
+        yield
+
+
+def _scratch_beside(path: Path, purpose: str) -> Path:
+    digest = hashlib.sha256(os.fsencode(path.name)).hexdigest()[:8]  # the name itself may be as long as names can be
+    return path.with_name(f"{SCRATCH}{purpose}{digest}")
 
 
 @contextmanager
 def atomic(path: str | Path, overwrite: bool = True) -> Iterator[Path]:
     """Yield a scratch path of the same name. The file that the block writes there then becomes `path`."""
     path = Path(path).resolve()
-    with workplace(path.with_name(SCRATCH + hashlib.sha256(os.fsencode(path.name)).hexdigest()[:8]), True) as new:
+    with workplace(_scratch_beside(path, ""), path, wait=_SECONDS_TO_WAIT) as new:
         refuse_existing(path, overwrite)
         yield new / path.name
         with (new / path.name).open("r+b") as file:

@@ -11,15 +11,23 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from filelock import Timeout
-
 from twoviews.core.errors import InputError, listing
-from twoviews.core.files import SCRATCH, workplace, write_text
+from twoviews.core.files import existing_paths, is_within, write_text
+from twoviews.core.locks import SCRATCH, workplace
 from twoviews.core.storage import read_header
-from twoviews.core.summary import CHECKPOINT, COPY_SUMMARY, EMBEDDING, MODEL, REPORT, SUMMARY, read_summary
+from twoviews.core.summary import (
+    CHECKPOINT,
+    COPY_SUMMARY,
+    EMBEDDING,
+    JOURNAL,
+    KIND_AT_WORK,
+    MODEL,
+    REPORT,
+    SUMMARY,
+    SWEEP_MARK,
+    read_summary,
+)
 
-_WORK, _JOURNAL = f"{SCRATCH}run", f"{SCRATCH}unfinished.json"
-SWEEP_MARK = "sweep.json"  # written first, as the journal is
 _WITHOUT_MODEL = {"advice": "earlier advice", "copy": "a copy that lists its files", "demo": "an earlier demo"}
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 # What the runs of each kind hold, for summaries that do not list their files.
@@ -60,9 +68,9 @@ class RunFolder:
         flag: str = "--out",
     ) -> None:
         self.path, self.kind, self.overwrite, self.resume = Path(path), kind, overwrite, resume
-        self._inputs = [Path(each).expanduser().resolve() for each in inputs if isinstance(each, str | Path)]
+        self._inputs = existing_paths(inputs)
         self._names, self._summary = list(names), COPY_SUMMARY if kind == "copy" else SUMMARY
-        self._another = f"another {flag}"
+        self._flag, self._another = flag, f"another {flag}"
         self.summary: dict[str, Any] = {}  # of the finished run that is there
         self.files: set[str] = set()  # that run's, or an unfinished one's
 
@@ -74,10 +82,10 @@ class RunFolder:
             for folder in reversed([self.path, *self.path.parents]):
                 if not folder.exists():
                     stack.callback(_remove_if_empty, folder)
-            try:
-                self.new = stack.enter_context(workplace(self.path / _WORK, wait=False))
-            except Timeout:
-                raise InputError(f"Another twoviews is writing to {self.path}. Choose {self._another}.") from None
+            kind_at_work = self.path / KIND_AT_WORK
+            self.new = stack.enter_context(workplace(kind_at_work.parent, self.path, flag=self._flag))
+            stack.callback(kind_at_work.unlink, missing_ok=True)
+            kind_at_work.write_text(self.kind, encoding="utf-8")
             self.inspect()
             self._release = stack.pop_all()
         return self
@@ -97,8 +105,8 @@ class RunFolder:
             except InputError as error:
                 raise InputError(f"{other} ({error})") from error
             kind, self.files = self.summary["kind"], files_of(self.path, self.summary)
-        if (self.path / _JOURNAL).exists():
-            journal = json.loads((self.path / _JOURNAL).read_text(encoding="utf-8"))
+        if (self.path / JOURNAL).exists():
+            journal = json.loads((self.path / JOURNAL).read_text(encoding="utf-8"))
             kind, self.files = kind or journal["kind"], self.files | _inside(self.path, journal["files"])
         if kind is None and (self.path / CHECKPOINT).is_file() and "step" in read_header(self.path / CHECKPOINT):
             kind, self.files = "deep", files_of(self.path, {"kind": "deep"})  # stopped, and of a format with no journal
@@ -112,10 +120,17 @@ class RunFolder:
             raise InputError(f"{self.path} holds a run of another kind ({kind}), which stays. Choose {self._another}.")
         if self.files and not (self.overwrite or (self.resume and kind == self.kind)):
             raise InputError(f"{self.path} already exists. Choose {self._another}, or add --overwrite to replace it.")
-        for name in self.files:
-            if (self.path / name).resolve() in self._inputs:
-                raise InputError(f"Writing to {self.path} would destroy its input {name}. Choose {self._another}.")
+        self._refuse_inputs()
         self._refuse_others(self._names)
+
+    def _refuse_inputs(self) -> None:
+        """The run that would be replaced must hold no input, be that one file or a folder such as a copy of images."""
+        for source in self._inputs:
+            if source.is_dir() and not is_within(source, self.path):
+                continue  # a run may lie in the folder of its data
+            for name in sorted(self.files):
+                if is_within(self.path / name, source):
+                    raise InputError(f"Writing to {self.path} would destroy its input {name}. Choose {self._another}.")
 
     def _refuse_others(self, names: Iterable[str]) -> None:
         if taken := sorted(name for name in set(names) - self.files if os.path.lexists(self.path / name)):
@@ -129,13 +144,13 @@ class RunFolder:
         self._refuse_others(names)
         self.files |= set(names)
         journal = {"format_version": 1, "kind": self.kind, "files": sorted(self.files)}
-        write_text(self.path / _JOURNAL, json.dumps(journal))
+        write_text(self.path / JOURNAL, json.dumps(journal))
 
     def clear(self) -> None:
         """Remove the run that is here, so that one which is written in place can start."""
         self._replace([], [])
         self.summary, self.files = {}, set()
-        (self.path / _JOURNAL).unlink()
+        (self.path / JOURNAL).unlink()
 
     def finish(self, summary: dict[str, Any], keep: Iterable[str] = ()) -> dict[str, Any]:
         """Put the files under `new` in place of the run's, except those to `keep`. Returns the summary as stored."""
@@ -145,7 +160,7 @@ class RunFolder:
         text = json.dumps(summary | {"files": sorted({*staged, *keep})}, indent=2, allow_nan=False)
         (self.new / self._summary).write_text(text + "\n", encoding="utf-8")
         self._replace([*staged, self._summary], keep - set(staged))
-        (self.path / _JOURNAL).unlink()
+        (self.path / JOURNAL).unlink()
         self.summary, self.files = json.loads(text), {*staged, *keep, self._summary}
         return self.summary
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from twoviews.core.errors import InputError, near_misses
+from twoviews.core.private import shareable_path, shareable_settings
 from twoviews.core.summary import plain
 
 Names = tuple[str, ...]  # given as a list, or as one text with commas
@@ -70,10 +71,10 @@ class Options:
         return plain(vars(self) | lists | {name: _FRAME for name, it in vars(self).items() if hasattr(it, "iloc")})
 
     def repeat(self, job: str, data: Any) -> list[str]:
-        """The command and the Python that run the job again."""
-        paths = data if isinstance(data, list | tuple) else [data]
+        """The command and the Python that run the job again, in the folder of the files whose paths were absolute."""
+        paths = shareable_path(data if isinstance(data, list | tuple) else [data])
         stored = all(isinstance(path, str | Path) for path in paths)
-        given = {name: value for name, value in self.config().items() if name in self.given()}
+        given = {name: value for name, value in shareable_settings(self.config()).items() if name in self.given()}
         words = ["twoviews", job, *(map(str, paths) if stored else ())]
         for name, value in given.items():
             if isinstance(value, bool):

@@ -2,9 +2,14 @@
 
 The arrays are the file's tensors. Its metadata holds `format_version` and `content`: JSON in which a number, text, null
 or list stands for itself, and anything else is an object whose `type` says what it is.
+
+The metadata's `checksum` is a SHA-256 of the content and the tensors, and a file that fails it is refused. Files from
+before model format 3 have none.
 """
 
+import hashlib
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +20,7 @@ import safetensors.numpy
 from twoviews.core.errors import InputError
 from twoviews.core.files import atomic, refuse_newer
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _CLASSES: dict[str, type] = {}
 
 
@@ -45,10 +50,31 @@ def save(path: str | Path, objects: dict[str, Any], extra: dict[str, Any] | None
 
 def write_tensors(path: str | Path, tensors: dict[str, np.ndarray], content: dict[str, Any], version: int) -> None:
     """Every safetensors file of the package, a network's too, is written here."""
-    metadata = {"format_version": str(version), "content": json.dumps(content)}
     packed = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
+    metadata = {"format_version": str(version), "content": json.dumps(content)}
+    metadata["checksum"] = _checksum(metadata["content"], ((name, packed[name]) for name in sorted(packed)))
     with atomic(path) as scratch:
         scratch.write_bytes(safetensors.numpy.save(packed, metadata))
+
+
+def check_intact(path: str | Path) -> None:
+    """Refuse a file that has changed since it was written. One that has no checksum passes."""
+    with safetensors.safe_open(path, "numpy") as file:
+        metadata = file.metadata() or {}
+        if "checksum" not in metadata or "format_version" not in metadata:
+            return
+        tensors = ((name, file.get_tensor(name)) for name in sorted(file.keys()))
+        if _checksum(metadata.get("content", ""), tensors) != metadata["checksum"]:
+            raise InputError(f"{path} is damaged: its contents do not match its checksum. Copy it again.")
+
+
+def _checksum(content: str, tensors: Iterable[tuple[str, np.ndarray]]) -> str:
+    digest = hashlib.sha256(content.encode())
+    for name, tensor in tensors:
+        stored = tensor.astype(tensor.dtype.newbyteorder("<"), copy=False)  # as safetensors holds it
+        digest.update(json.dumps([name, stored.dtype.name, stored.shape]).encode())
+        digest.update(stored.reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()
 
 
 def read_header(path: str | Path) -> dict[str, Any]:
@@ -72,6 +98,7 @@ def load_objects(path: str | Path) -> tuple[dict[str, Any], dict[str, Any]]:
     content = read_header(path)
     try:
         refuse_newer(path, content["format_version"], FORMAT_VERSION)
+        check_intact(path)
         with safetensors.safe_open(path, "numpy") as file:
             return _decode(content["objects"], file), _decode(content["extra"], file)
     except InputError:

@@ -1,5 +1,7 @@
 """A linear probe and kNN on a frozen encoder, scored on clean and on corrupted test images."""
 
+import hashlib
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -102,14 +104,33 @@ def accuracies(
     return result
 
 
+def sheet_beside(images: str | Path, sheet: str | Path | None) -> dict[str, str]:
+    """For a summary: the way from the images to their sheet, and a hash that stands for the images' absolute path."""
+    if sheet is None:
+        return {}
+    try:
+        way = os.path.relpath(Path(sheet).expanduser().resolve(), Path(images).expanduser().resolve())
+    except ValueError:  # they are on different drives
+        return {}
+    return {"source_hash": _path_hash(images), "sheet_from_source": way}
+
+
+def _path_hash(path: str | Path) -> str:
+    return hashlib.sha256(os.fsencode(Path(path).expanduser().resolve())).hexdigest()[:16]
+
+
 def _own_sheet(summary: dict[str, Any], images: ImageSource) -> Path | None:
     """The run's sample sheet, if these are the run's images, however their path is written."""
     source, sheet = summary.get("source"), summary["config"].get("metadata")
+    if not (source and sheet and isinstance(images, str | Path)):
+        return None
+    place = Path(images).expanduser().resolve()
     found: list[Path] = []
-    if source and sheet and isinstance(images, str | Path):
-        for start in (Path(), Path(summary.get("directory", ""))):
-            if (start / Path(source).expanduser()).resolve() == Path(images).expanduser().resolve():
-                found.append(start / sheet)
+    if summary.get("source_hash") == _path_hash(place):
+        found.append(Path(os.path.normpath(place / summary["sheet_from_source"])))
+    for start in (Path(), Path(summary.get("directory", ""))):  # older runs stored where their command ran
+        if (start / Path(source).expanduser()).resolve() == place:
+            found.append(start / sheet)
     return max(found, key=Path.exists, default=None)
 
 

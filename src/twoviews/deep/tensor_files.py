@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from twoviews.core.files import refuse_newer
-from twoviews.core.storage import read_header, write_tensors
+from twoviews.core.storage import check_intact, read_header, write_tensors
 from twoviews.core.summary import VERSIONS
 
 
@@ -19,4 +19,5 @@ def write(path: Path, tensors: Mapping[str, Tensor], header: dict[str, Any]) -> 
 def read(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     header = read_header(path)
     refuse_newer(path, header.get("format_version", 0), VERSIONS["deep"])
+    check_intact(path)
     return load_file(path), header

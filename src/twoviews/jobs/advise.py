@@ -1,13 +1,14 @@
 """`twoviews diagnose` on images: frozen encoders and short trials, then advice with its report."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from twoviews.advice.diagnosis import check_settings, try_candidates
-from twoviews.advice.result import Advice, load_advice
+from twoviews.advice.result import Advice
 from twoviews.core.files import write_text
 from twoviews.core.folder import RunFolder
 from twoviews.core.progress import note
@@ -28,9 +29,11 @@ class AdviceRun(ResultsRun):
     'twoviews train IMAGES --out advised --method simclr'
     """
 
+    advice: Advice  # as it was given, with whole paths in its commands
+
     def text(self) -> str:
         """The ranking, the verdict and the command, as `diagnose` prints them."""
-        advice = Advice.of(self.summary)
+        advice = self.advice
         if not (advice.comparison or advice.trials):
             return str(advice)
         header, *rows = (comparison if advice.comparison else ranking if advice.ranking else score_table)(advice)
@@ -62,9 +65,11 @@ def advise(
         if value is not None and (value or name not in ("pretrained", "seed")):
             settings[name] = value
     out = Path(out or "advice")
-    diagnose_images(images, out, report=advice_report, **settings)
+    advice = diagnose_images(images, out, report=advice_report, **settings)
     note(f"Wrote {out / REPORT}.")
-    return AdviceRun.open(out)
+    run = AdviceRun.open(out)
+    run.advice = advice
+    return run
 
 
 def diagnose_images(
@@ -88,7 +93,8 @@ def diagnose_images(
         return try_candidates(images, **options)
     with RunFolder(out, "advice", overwrite=overwrite, names=[REPORT] if report else []) as folder:
         advice = try_candidates(images, **options)
+        stored = advice.shareable()
         if report:
-            write_text(folder.new / REPORT, report(advice))
-        folder.finish(advice.to_dict())
-        return load_advice(out)
+            write_text(folder.new / REPORT, report(stored))
+        summary = folder.finish(stored.to_dict())
+    return replace(advice, files=summary["files"])

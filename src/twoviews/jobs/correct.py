@@ -35,8 +35,7 @@ def correct(data: Any, out: str | Path | None = None, *, overwrite: bool = False
     earlier = None if options.like is None else _earlier(options.like)
     if earlier and earlier is options.like:
         options = replace(options, like=str(earlier.folder or "earlier_run"))
-    inputs = [*parts_of(data), options.metadata]
-    inputs += [earlier.folder / MODEL] if earlier and earlier.folder else []
+    inputs = [*parts_of(data), options.metadata, options.like]
     claim: dict[str, Any] = {"overwrite": overwrite, "inputs": inputs, "names": [MODEL, REPORT, FEATURES]}
     with nullcontext() if out is None else RunFolder(out, "correction", **claim) as folder:
         run = corrected(data, options, earlier)

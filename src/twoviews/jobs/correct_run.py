@@ -69,7 +69,10 @@ class CorrectRun(Run):
         frame = pd.read_csv(
             self._stored() / FEATURES, dtype=dict.fromkeys(texts, str), keep_default_na=False, na_values=[""]
         )
-        return frame.fillna(dict.fromkeys(texts, ""))
+        frame = frame.fillna(dict.fromkeys(texts, ""))
+        # In the file, an apostrophe keeps a spreadsheet from running a name as a formula.
+        frame["feature"] = frame["feature"].str.replace(r"^'('*\s*[=+\-@])", r"\1", regex=True)
+        return frame
 
     def transform(self, X: Any, /, **given: Any) -> pd.DataFrame:
         """A later batch, corrected on to this run's scale. Give it whole, with its QCs."""

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from twoviews.core.errors import InputError
-from twoviews.core.files import atomic, refuse_existing
+from twoviews.core.files import atomic, output_file
 from twoviews.core.folder import RunFolder
 from twoviews.core.progress import progress
 from twoviews.core.summary import describe_run
@@ -44,11 +44,11 @@ def corrupt(
     if sheet:
         if out.suffix.lower() not in (".png", ".jpg", ".jpeg", ".pdf"):
             raise InputError(f"A contact sheet is one picture, so --out must end in .png, .jpg or .pdf: {out}.")
-        refuse_existing(out, overwrite)
         names = [Corruption.parse(f"{corruption.partition(':')[0]}:1").name] if corruption else CORRUPTIONS
-        some = read_images(images, size=size, max_side=224, value_range=value_range, limit=8)
-        with atomic(out, overwrite) as new:
-            contact_sheet(some[0][0], names, seed=seed, resolution=resolution).save(new)
+        with output_file(out, [images], overwrite):
+            some = read_images(images, size=size, max_side=224, value_range=value_range, limit=8)
+            with atomic(out) as new:
+                contact_sheet(some[0][0], names, seed=seed, resolution=resolution).save(new)
         return {"out": str(out), "seed": seed, "image": some.names[0]}
     if corruption is None:
         raise InputError(f"Give --corruption NAME:SEVERITY, or --sheet to see them all: {', '.join(CORRUPTIONS)}.")

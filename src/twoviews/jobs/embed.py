@@ -1,10 +1,11 @@
 """`twoviews embed`: a stored run applied to new rows or images, written to a file."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from twoviews.core.errors import InputError
-from twoviews.core.files import refuse_existing
+from twoviews.core.files import is_within, output_file
 from twoviews.core.folder import files_of
 from twoviews.core.progress import note
 from twoviews.jobs.embedded import write_embedded
@@ -23,20 +24,24 @@ def embed(run: str | Path, data: Any, out: str | Path, *, overwrite: bool = Fals
     if (options.flag_unusual or options.label) and extension == ".npy":
         raise InputError("An npy file has no place for flags or labels. Write .csv, .parquet or .h5ad.")
     in_place = extension == ".h5ad" and not options.corrected and len(parts_of(data)) == 1
-    check_output(out, fitted, [] if in_place else parts_of(data), overwrite)
     if isinstance(fitted, TableRun):
-        rows = fitted._open(data, options)
-        placement = fitted._placement(rows, options)
-        write_embedded(fitted, rows, placement, out, options.corrected, options.flag_unusual)
+        sources = [] if in_place else parts_of(data)  # the copy of an h5ad file loses nothing of it
     else:
-        write_table(rows := fitted.call("embed", data, options.given()), out)
+        sources = parts_of(data) if extension == ".npy" else []  # no other output can be a source of images
+    with claim_output(out, fitted, [*sources, options.metadata], overwrite):
+        if isinstance(fitted, TableRun):
+            rows = fitted._open(data, options)
+            placement = fitted._placement(rows, options)
+            write_embedded(fitted, rows, placement, out, options.corrected, options.flag_unusual)
+        else:
+            rows = fitted.call("embed", data, options.given())
+            write_table(rows, out)
     note(f"Wrote {len(rows):,} rows to {out}.")
 
 
-def check_output(out: Path, run: Run, inputs: list[Any], overwrite: bool) -> None:
-    """Before a stored run is applied to the files among `inputs`."""
-    if out.resolve() in [Path(path).resolve() for path in inputs if isinstance(path, str | Path)]:
-        raise InputError(f"Writing to {out} would destroy the data. Choose another --out.")
-    if run.folder and out.resolve() in {run.folder / name for name in files_of(run.folder, run.summary)}:
+def claim_output(out: Path, run: Run, inputs: list[Any], overwrite: bool) -> AbstractContextManager[None]:
+    """Claim the file to which a stored run is applied. It may be none of the run's files, nor of the `inputs`."""
+    own = [run.folder / name for name in files_of(run.folder, run.summary)] if run.folder else []
+    if out.is_file() and any(is_within(out, path) for path in own):
         raise InputError(f"{out} is part of the run. Choose another --out.")
-    refuse_existing(out, overwrite)
+    return output_file(out, inputs, overwrite)

@@ -103,6 +103,23 @@ def renamed(others: pd.DataFrame, new: list[str]) -> pd.DataFrame:
     return others.rename(columns=names) if names else others
 
 
+def with_clashing(findings: pd.DataFrame, obs: pd.DataFrame) -> pd.DataFrame:
+    """The columns to write into `obs`: the findings, and under new names those of its own that they would replace.
+
+    A column that equals its finding, as after an earlier call, needs no copy.
+    """
+    new_names = dict(zip(obs.columns, renamed(obs, list(findings.columns)).columns, strict=True))
+    columns = findings.copy()
+    for name in obs.columns.intersection(findings.columns):
+        own = obs[name]
+        if own.astype(str).tolist() == findings[name].astype(str).tolist():
+            continue
+        if own.dtype != "category" and not pd.api.types.is_numeric_dtype(own):
+            own = own.astype(object).astype("category")  # in which every version of AnnData writes text
+        columns[new_names[name]] = own.to_numpy() if isinstance(own.dtype, np.dtype) else own.array
+    return columns
+
+
 def write_embedded(run: Any, table: Table, placement: Placement, out: Path, corrected: bool, flag: bool) -> None:
     frames, names = embedded_frames(run, table, placement, corrected=corrected, flag=flag), value_names(run, corrected)
     if output_format(out) != ".h5ad":
@@ -115,7 +132,8 @@ def write_embedded(run: Any, table: Table, placement: Placement, out: Path, corr
         write_h5ad(out, others, X=values, names=names)
     elif table.format == "h5ad" and table.path.is_file():  # and not several
         flags = {f"twoviews_{name}": others[[name]].to_numpy() for name in FLAGS if flag}
-        copy_h5ad(table.path, out, {OBSM_KEY: values} | flags, placement.findings)
+        findings = None if placement.findings is None else with_clashing(placement.findings, table.others)
+        copy_h5ad(table.path, out, {OBSM_KEY: values} | flags, findings)
     elif table.format == "cell_ranger" or 8 * len(table) * len(table.features) <= MAX_WHOLE_BYTES // 4:
         write_h5ad(out, others, obsm=values, X=table.matrix(), names=table.features)
     else:

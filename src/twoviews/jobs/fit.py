@@ -117,9 +117,7 @@ def fit_table(data: Any, prepared: Prepared, options: EmbeddingOptions, folder: 
         "diagnosis": fitted.diagnosis and fitted.diagnosis.to_dict(),
     }
     colours = {options.label: prepared.labels, ",".join(options.batch_key): nuisance.get("batch")}
-    run.summary = describe_run(
-        "table", summary | ({} if run.reference else {"format_version": 1})
-    )  # 2 has more to apply
+    run.summary = describe_run("table", summary)
     run._page = partial(
         _page,
         title=table.path.resolve().name,

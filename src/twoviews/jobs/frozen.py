@@ -84,7 +84,7 @@ def fit_images(
         raise InputError(f"{flag(others[0])} is for tables, and has no meaning with --backbone.")
     if hasattr(options.metadata, "iloc"):
         raise InputError("For images, --metadata is the path of a sample sheet. Save the frame as CSV.")
-    inputs = [data, options.metadata, options.init, options.init and Path(options.init, MODEL)]
+    inputs = [data, options.metadata, options.init, str(options.inject).partition("from:")[2] or None]
     names = [MODEL, PROJECTION, EMBEDDING, REPORT]
     with RunFolder(out, "frozen", overwrite=overwrite, inputs=inputs, names=names) if out else nullcontext() as folder:
         run = _fit(data, options, size, report, progress)

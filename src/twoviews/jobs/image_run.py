@@ -12,12 +12,13 @@ import pandas as pd
 from twoviews.core import progress as console
 from twoviews.core.errors import InputError
 from twoviews.core.options import flag
+from twoviews.core.private import shareable_path
 from twoviews.core.progress import Progress, no_progress
 from twoviews.core.storage import load_objects, read_header
 from twoviews.core.summary import EMBEDDING, MODEL, describe_run, read_summary
 from twoviews.deep.device import choose_device
 from twoviews.deep.encoder import Encoder
-from twoviews.deep.evaluation import accuracies
+from twoviews.deep.evaluation import accuracies, sheet_beside
 from twoviews.images import ImageSet
 from twoviews.images.readers import ImageSource
 from twoviews.jobs.run import Run
@@ -151,8 +152,10 @@ def evaluate(run: str | Path, images: ImageSource, *, device: str = "auto", **op
 
 
 def describe_images_run(kind: str, source: ImageSource, encoder: Encoder, content: dict[str, Any]) -> dict[str, Any]:
-    """The paths of the images and the sheet are relative to "directory"."""
-    where = {"source": source if isinstance(source, str | Path) else None, "directory": Path.cwd()}
+    """The summary of a run on images, with what `evaluate` needs to find their sample sheet again."""
+    where: dict[str, Any] = {"source": None}
+    if isinstance(source, str | Path):
+        where = {"source": shareable_path(source), **sheet_beside(source, content["config"].get("metadata"))}
     return describe_run(kind, content | where | {"encoder": encoder.description()}, "torch", "timm")
 
 

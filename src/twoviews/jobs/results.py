@@ -29,6 +29,7 @@ class ResultsRun(Run):
         summary = self.summary
         if summary["kind"] == "sweep":
             cells = summary.get("settings", {}).get("cells", "its cells")
+            cells = self.folder / cells if self.folder and (self.folder / cells).is_dir() else cells
             what = f"a sweep. Its encoders are the runs in {cells}, which results.csv lists. Give one of those"
         elif summary["kind"] == "advice":
             what = f"advice, whose trials are not kept. Train an encoder: `{summary['command'] or 'twoviews train'}`"

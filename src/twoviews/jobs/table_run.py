@@ -17,7 +17,7 @@ from twoviews.dataset.options import FileOptions, NuisanceOptions
 from twoviews.integration.genes import Effects
 from twoviews.integration.offsets import Offsets
 from twoviews.integration.reference import Reference
-from twoviews.jobs.embedded import embedded_frames, value_names
+from twoviews.jobs.embedded import embedded_frames, value_names, with_clashing
 from twoviews.jobs.options import EmbedOptions
 from twoviews.jobs.placing import Placement, planned, representation, stored
 from twoviews.jobs.prepared import labels_of, replicate_columns
@@ -106,7 +106,7 @@ class TableRun(Run):
             return indexed_as(query, pd.concat(embedded_frames(self, table, placement)), table.layout)
         assert placement.findings is not None
         query.obsm[f"X_{self.key}"] = placement.Z
-        for name, column in placement.findings.items():
+        for name, column in with_clashing(placement.findings, query.obs).items():
             query.obs[name] = column.values
         return query
 

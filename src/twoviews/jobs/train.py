@@ -27,7 +27,9 @@ from typing import Any
 from twoviews.core import progress as console
 from twoviews.core.errors import InputError
 from twoviews.core.folder import RunFolder
+from twoviews.core.private import shareable_settings
 from twoviews.core.progress import Progress, no_progress
+from twoviews.core.storage import read_header
 from twoviews.core.summary import CHECKPOINT, MODEL, REPORT, SUMMARY, read_summary
 from twoviews.deep import tensor_files
 from twoviews.deep.device import choose_device, free_memory, memory_advice
@@ -94,8 +96,8 @@ def train_into(
     (2, ['lidar', 'rankme', 'spread'])
     """
     began, place, out, settings = time.monotonic(), choose_device(device), Path(out), merged(config, settings)
-    init = settings.get("init")
-    inputs = [images, config, settings.get("metadata"), init, init and Path(str(init), MODEL)]
+    noise_frames = str(settings.get("inject")).partition("from:")[2] or None
+    inputs = [images, config, settings.get("metadata"), settings.get("init"), noise_frames]
     names = [MODEL, REPORT, CHECKPOINT, METRICS]
     folder = RunFolder(out, "deep", overwrite=overwrite, resume=True, inputs=inputs, names=names)
     with process_group(place), nullcontext() if rank() else folder:
@@ -167,7 +169,12 @@ def _earlier_run(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
 
 def _refuse_changes(folder: Path, earlier: dict[str, Any], now: dict[str, Any]) -> None:
     scaling = {"value_range": earlier["config"].get("value_range") or "shared"} if now["gpu_memory"] is None else {}
-    changes = differences(earlier["config"] | scaling, now["config"])
+    before, after = earlier["config"], now["config"]
+    if "kind" in earlier and (folder / CHECKPOINT).exists():  # which has whole paths, unlike the summary
+        before = read_header(folder / CHECKPOINT)["config"]
+    elif "kind" in earlier:
+        before, after = shareable_settings(before), shareable_settings(after)
+    changes = differences(before | scaling, after)
     if not changes and earlier["data"] != now["data"]:
         counts = [change for change in differences(earlier["data"], now["data"]) if "fingerprint" not in change]
         changes = ["the images, their labels or the noise frames have changed", *counts]

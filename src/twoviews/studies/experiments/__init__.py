@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from twoviews.core.errors import InputError
+from twoviews.core.private import shareable_settings
 from twoviews.core.progress import note
 from twoviews.studies.experiments import public, published
 from twoviews.studies.experiments.claims import RULE, UNTRAINED, Accuracies
@@ -93,8 +94,8 @@ def experiment_result(
 
 def _scale(scale: str, results: pd.DataFrame, settings: dict[str, Any]) -> str:
     words = [f"the {scale} scale"]
-    if settings["changes"]:
-        words[0] += " with " + ", ".join(f"{name} = {value}" for name, value in settings["changes"].items())
+    if changes := shareable_settings(settings["changes"]):
+        words[0] += " with " + ", ".join(f"{name} = {value}" for name, value in changes.items())
     if len(views := results["views_seen"].replace(0, pd.NA).dropna()):
         words += [Path(settings["data"][0]).name, " and ".join(settings["backbones"])]
         words.append(" to ".join(f"{count:,}" for count in sorted({views.min(), views.max()})) + " views a cell")

@@ -12,9 +12,10 @@ import pandas as pd
 from twoviews.core.cluster import connect
 from twoviews.core.errors import InputError
 from twoviews.core.files import write_text
-from twoviews.core.folder import SWEEP_MARK, RunFolder
+from twoviews.core.folder import RunFolder
+from twoviews.core.private import shareable_settings
 from twoviews.core.progress import note, progress
-from twoviews.core.summary import REPORT, VERSIONS, read_summary
+from twoviews.core.summary import REPORT, SWEEP_MARK, VERSIONS, read_summary
 from twoviews.studies.options import TrainingOptions
 from twoviews.studies.result import Result, StudyRun
 from twoviews.studies.sweep.cells import Cell, cells_of
@@ -67,6 +68,7 @@ def carry_out(
             "backbones": sorted({read_summary(cell.folder)["config"]["backbone"] for cell in finished}),
         }
         result = conclude(results, cells, settings)
+        result.settings = shareable_settings(settings) | {"changes": shareable_settings(study.changes)}
         more = {"title": title, "verdict": result.claim, "means": result.tables["means"].to_dict("records")}
         more |= {"finished": [cell.key for cell in finished], "failed": failed}
         stored = result.store(folder, title, more, keep=[SWEEP_MARK])

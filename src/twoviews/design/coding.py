@@ -18,9 +18,11 @@ def combined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return codes(first * (second.max() + 1) + second)
 
 
-def indicators(level: np.ndarray) -> sparse.csr_array:
-    """Rows × levels, with a one at each row's level."""
-    return sparse.csr_array((np.ones(len(level)), level, np.arange(len(level) + 1)))
+def indicators(level: np.ndarray, n_levels: int | None = None) -> sparse.csr_array:
+    """Rows × levels, with a one at each row's level. A row whose level is −1 has none."""
+    rows = np.flatnonzero(level >= 0)
+    shape = len(level), level.max(initial=-1) + 1 if n_levels is None else n_levels
+    return sparse.csr_array((np.ones(len(rows)), (rows, level[rows])), shape)
 
 
 def as_text(values: Any) -> np.ndarray:

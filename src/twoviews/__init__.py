@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from twoviews.jobs.correct import correct as correct
     from twoviews.jobs.fit import fit as fit
     from twoviews.jobs.load import load as load
+    from twoviews.jobs.read import read as read
     from twoviews.jobs.train import train as train
     from twoviews.linear import AugmentedRidge as AugmentedRidge
     from twoviews.linear import Gaussian as Gaussian
@@ -52,6 +53,7 @@ _HOMES = {
     "diagnose": "diagnosis",
     "fit": "jobs.fit",
     "load": "jobs.load",
+    "read": "jobs.read",
     "sweep": "studies.sweep",
     "thresholds": "theory.thresholds",
     "train": "jobs.train",

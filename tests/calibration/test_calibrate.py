@@ -132,7 +132,7 @@ def test_pretreatments_for_spectra_are_tried_only_along_an_axis_and_can_be_fixed
 
     rows = spectra(range(20))
     assert len(tried(run)) == 5
-    named = rows.set_axis([*rows.columns[:3], *(f"band {name}" for name in rows.columns[3:])], axis=1)
+    named = rows.rename(columns=lambda name: name.translate(str.maketrans("0123456789", "abcdefghij")))
     assert tried(tv.calibrate(named, target="protein")) == {"none", "standardised"}
     assert tried(tv.calibrate(rows, target="protein", preprocess="snv", standardize=False)) == {"snv"}
 

@@ -131,7 +131,7 @@ def test_the_label_the_layout_and_the_chunks_do_not_change_the_fit(run, fit, cli
     frame[["well", "day"]].assign(y=frame["y"].to_numpy()[::-1])[::-1].to_excel("sheet.xlsx", index=False)
     frame.drop(columns=["day", "y"]).T.to_csv("turned.csv", header=False)
     result = fit("turned.csv --transpose --metadata sheet.xlsx --replicates-pattern ^(.+)_ --label y -k 2")
-    assert "Not features: well, day, y, empty (empty)" in result.err
+    assert "Not features: well, empty, day, y" in result.err
     np.testing.assert_allclose(result.frame[Z], read(run / "embedding.csv")[Z], atol=1e-6)
     np.testing.assert_allclose(repeated("run"), result.frame[Z], atol=1e-8)
     cli("embed", "run", "turned.csv", "--out", "again.npy")
@@ -148,8 +148,8 @@ def test_with_nothing_given_it_is_pca_and_says_so(fit):
     frame.to_csv("plain.csv", index=False)
     result = fit("plain.csv -k 2")
     assert "The result is PCA" in result.out and "--replicates" in result.out
-    assert "look like ids or codes: number, run_date." in result.err
-    expected = PCA(2).fit_transform(StandardScaler().fit_transform(frame))
+    assert "are left alone: number (it lies outside" in result.err
+    expected = PCA(2).fit_transform(StandardScaler().fit_transform(frame[FEATURES]))
     np.testing.assert_allclose(abs(result.frame[Z]), abs(expected), atol=1e-8)
 
 
@@ -304,9 +304,9 @@ def test_classes_of_one_item_and_empty_columns_are_pointed_out(run, cli):
         ("assays.csv --replicates-pattern (", "not a regular expression"),
         ("assays.csv --batch-key y,day", "--batch-key names"),
         ("assays.csv --background day", "COL=VALUE"),
-        ("assays.csv --features f0", "FIRST:LAST"),
+        ("assays.csv --features f0:f1:f2", "FIRST:LAST"),
         ("assays.csv --features f0:y", "column 'day'"),
-        ("assays.csv --counts", "not counts"),
+        ("assays.csv --counts --features f0:f11,y", "not counts"),
         ("assays.csv --augment blur:1", "mask:SHARE"),
         ("assays.csv --augment mask:1.5", "below 1"),
         ("assays.csv --augment thin:0.5", "needs --counts"),
@@ -338,9 +338,13 @@ def test_the_tablets_carry_from_one_instrument_to_the_other(data, fit, cli):
     ("name", "arguments", "said"),
     [
         ("Data_Cortex_Nuclear.csv", "--replicates-pattern ^(.+)_", "1,396 missing values"),
-        ("ReplicatedAcousticFeatures-ParkinsonDatabase.csv", "--replicates ID", "codes: Recording, Status, Gender."),
-        ("nir_mayonnaise.csv", "--replicates sample --label oil_type", "codes: replicate, design1"),
-        ("SQ00015054_normalized_feature_select.csv.gz", "--ignore Metadata_*", "384 rows. 454 features"),
+        (
+            "ReplicatedAcousticFeatures-ParkinsonDatabase.csv",
+            "--replicates ID",
+            "Not features: ID, Recording, Status, Gender.",
+        ),
+        ("nir_mayonnaise.csv", "--replicates sample --label oil_type", "351 features"),
+        ("SQ00015054_normalized_feature_select.csv.gz", "", "384 rows. 454 features"),
     ],
 )
 def test_real_tables_run_unedited(data, fit, name, arguments, said):

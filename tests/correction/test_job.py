@@ -137,9 +137,9 @@ def test_a_later_batch_comes_on_to_the_earlier_scale(simulated, qc_every, tmp_pa
 def test_a_later_batch_with_other_features_or_units(simulated):
     made = simulated()
     run, later = tv.correct(made.frame[:90], **QUICK), made.frame[90:]
-    with pytest.warns(tv.DataWarning, match="keep a level of their own: new"):
-        result = run.transform(later.rename(columns={"m0": "new"}))
-    np.testing.assert_allclose(logs(result), logs(run.transform(later))[:, 1:], atol=0.1)
+    with pytest.warns(tv.DataWarning, match="keep a level of their own: m99"):
+        result = run.transform(later.rename(columns={"m0": "m99"}))
+    np.testing.assert_allclose(logs(result.drop(columns="m99")), logs(run.transform(later))[:, 1:], atol=0.1)
     with pytest.raises(tv.InputError, match="look like logarithms"):
         run.transform(later.iloc[:, :5].join(np.log2(later.iloc[:, 5:])))
     with pytest.raises(tv.InputError, match="share no QCs"), pytest.warns(tv.DataWarning, match="nothing for"):
@@ -174,7 +174,7 @@ def test_the_command_writes_a_run_that_loads(simulated, cli, tmp_path, monkeypat
     ("options", "message"),
     [
         ({}, "Say what to correct for"),
-        ({"batch_key": "sample"}, "120 batches"),
+        ({"batch_key": "sample"}, "No two rows share"),
         ({"batch_key": "group"}, "row 1 has no group"),
         ({"batch_key": "m1"}, "m1"),
         ({"order": "plate"}, "holds 'p0'"),
@@ -203,7 +203,7 @@ def test_times_serve_as_the_order_and_a_row_without_its_group_is_not_fitted(simu
     with pytest.warns(tv.DataWarning, match="1 study rows have no group"):
         result = tv.correct(times, protect="group", **QUICK).table
     held = tv.correct(frame, protect="group", validate="sample=s001", **QUICK).table
-    np.testing.assert_allclose(logs(result), logs(held), atol=1e-6)
+    np.testing.assert_allclose(logs(result.drop(columns="m99")), logs(held), atol=1e-6)
 
 
 def test_correcting_a_file_does_not_import_scikit_learn(simulated, tmp_path):

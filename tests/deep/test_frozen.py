@@ -16,7 +16,7 @@ from twoviews.report.deep import deep_report
 
 def test_injection_hardens_a_public_encoder(data, tmp_path):
     flowers = data / "flower_photos"
-    choice = {"backbone": "timm/resnet18.a1_in1k", "pretrained": True, "size": 64, "n_components": 16}
+    choice = {"backbone": "timm/resnet18.a1_in1k", "pretrained": True, "size": 64, "k": 16}
     try:
         fit_frozen(flowers, tmp_path / "run", inject="gaussian_noise:4", limit=150, **choice)
     except InputError as error:
@@ -36,7 +36,7 @@ def test_injection_hardens_a_public_encoder(data, tmp_path):
 
 
 def test_a_frozen_run_embeds_as_it_fitted_and_keeps_pca_beside_it(run, photos, tmp_path):
-    out, choice = tmp_path / "run", {"backbone": "fast-cnn", "init": run, "n_components": 4}
+    out, choice = tmp_path / "run", {"backbone": "fast-cnn", "init": run, "k": 4}
     summary = fit_frozen(photos, out, inject="fog:3", report=deep_report, **choice)
     assert summary["scores"]["model"]["within_replicates"] < summary["scores"]["pca"]["within_replicates"]
     assert summary["verdict"].split(".")[0].replace("'", "&#39;") in (out / "report.html").read_text()
@@ -52,7 +52,7 @@ def test_a_frozen_run_embeds_as_it_fitted_and_keeps_pca_beside_it(run, photos, t
     with pytest.raises(InputError, match="already exists"):
         fit_frozen(photos, out, **choice)
     with pytest.raises(InputError, match="from 1 to 512"):
-        fit_frozen(photos, out, overwrite=True, **choice | {"n_components": 600})
+        fit_frozen(photos, out, overwrite=True, **choice | {"k": 600})
 
 
 def test_a_sheet_names_the_replicates_and_batches(tmp_path):
@@ -61,7 +61,7 @@ def test_a_sheet_names_the_replicates_and_batches(tmp_path):
     rows = "".join(f"{i},i{i % 30},d{i // 20}\n" for i in reversed(range(60)))
     (tmp_path / "sheet.csv").write_text(f"image,item,day\n{rows}")
     sheet = {"metadata": tmp_path / "sheet.csv", "replicates": "item", "batch_key": ["day"]}
-    fit_frozen(images, tmp_path / "run", backbone="small-cnn", n_components=3, size=16, **sheet)
+    fit_frozen(images, tmp_path / "run", backbone="small-cnn", k=3, size=16, **sheet)
     run = load_run(tmp_path / "run")
     features = run.encoder.features(run.read(images))
     direct = JointEmbedding(3, random_state=0).fit(features, replicates=np.arange(60) % 30, batch=np.arange(60) // 20)
@@ -71,7 +71,7 @@ def test_a_sheet_names_the_replicates_and_batches(tmp_path):
 def test_a_run_with_only_batches_is_scored_on_its_class_folders(photos, tmp_path):
     rows = "".join(f"{path.name},{place % 2}\n" for place, path in enumerate(sorted(photos.glob("*/*/*"))))
     (tmp_path / "sheet.csv").write_text(f"file,day\n{rows}")
-    choice = {"backbone": "small-cnn", "n_components": 3, "size": 16}
+    choice = {"backbone": "small-cnn", "k": 3, "size": 16}
     fit_frozen(photos, tmp_path / "run", metadata=tmp_path / "sheet.csv", batch_key=["day"], **choice)
     assert evaluate(tmp_path / "run", photos)["classes"] == 2
     with pytest.warns(DataWarning, match="same as PCA"):
@@ -89,7 +89,7 @@ def test_a_frozen_fit_diagnoses_and_matches_on_request_and_needs_no_folder(tmp_p
     assert (plain.summary["method"], plain.summary["diagnosis"], plain.projection.match) == ("joint-embedding", None, 0)
     features = asked.encoder.features(asked.read(images))
     direct = tv.diagnose(features, n_components=2, batch=np.arange(40) // 20, match=3, random_state=0)
-    assert direct.verdict in asked.summary["verdict"]
+    assert direct.verdict in [check["sentence"] for check in asked.summary["checks"]]
     asked.save("run")
     np.testing.assert_allclose(tv.load("run").transform(images), direct.estimator.transform(features), atol=1e-4)
     with pytest.raises(InputError, match="`counts=True` is for tables"):

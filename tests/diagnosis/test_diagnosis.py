@@ -106,7 +106,7 @@ def test_a_signal_too_faint_to_measure_is_still_found_and_shuffled_ids_find_none
     for model in (found.estimator, tv.JointEmbedding(3).fit(X[:450], replicates=item[:450])):
         assert np.linalg.lstsq(model.transform(X[450:]), signal[450:])[1].sum() < 0.2 * signal[450:].size
     shuffled = tv.diagnose(X, n_components=3, replicates=np.random.default_rng(0).permutation(item))
-    assert shuffled.verdict == "No method finds much signal beside the nuisance. The result is PCA."
+    assert shuffled.verdict == "No method finds much signal beside the nuisance, and the result is PCA."
 
 
 @pytest.mark.parametrize(

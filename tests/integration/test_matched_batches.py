@@ -64,7 +64,7 @@ def test_batches_that_share_nothing_are_joined_only_through_a_third():
     assert alike(Z, cells.obs["b"]).mean() < 0.56
     said = tv.fit(cells, batch_key="b", label="y", standardize=False).summary
     assert said["verdict"] == "The batches are corrected, and mix well."
-    assert "drawn together" in said["reasons"][-2]
+    assert "drawn together" in str(said["checks"])
     assert "partly coincide" in said["reasons"][-1]
     apart = cells[cells.obs["b"] != "both"].copy()
     with pytest.warns(tv.DataWarning, match="cannot tell the batch from the type"):

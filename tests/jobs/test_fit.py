@@ -35,7 +35,7 @@ def test_a_frame_gives_what_the_command_gives_and_leaves_no_file(frame, cli, cap
 
 def test_results_join_the_users_frame(frame):
     some = frame.iloc[::-1].iloc[:100]
-    run = tv.fit(some, replicates=["item"], ignore="y", n_components=3)
+    run = tv.fit(some, replicates=["item"], ignore="y", k=3)
     for result in (run.embedding, run.embed(some, flag_unusual=True)):
         np.testing.assert_allclose(some.join(result[Z])[Z], run.transform(some))
 
@@ -108,13 +108,11 @@ def test_without_the_diagnosis_it_is_the_estimator(frame):
     ("options", "message"),
     [
         ({"match": 5}, "`match` pairs rows across batches, so it needs `batch_key`"),
-        ({"batchkey": "item"}, "Did you mean 'batch_key'"),
         ({"k": 0}, "`components` must be at least 1"),
         ({"replicates": pd.Series([1, 2])}, "`replicates` names a column"),
         ({"replicates": np.arange(120) // 2}, "`replicates` names a column"),
         ({"label": np.arange(120)}, "`label` names a column"),
         ({"label": ["y"]}, "`label` takes one text"),
-        ({"features": ["f1", "f2"]}, "`features` takes one text, FIRST:LAST"),
         ({"k": True}, "`components` must be at least 1 and whole"),
         ({"replicates": "y2"}, "no column 'y2'"),
         ({"inject": "fog:3"}, "`inject` is for images, and needs `backbone`"),

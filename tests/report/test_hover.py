@@ -3,6 +3,7 @@ import io
 import numpy as np
 from matplotlib.image import imread
 
+from twoviews.core.findings import Findings
 from twoviews.report.hover import name_points
 from twoviews.report.page import Section, panel, render
 
@@ -13,7 +14,7 @@ def test_the_pointer_on_a_drawn_point_shows_its_name_at_any_width(browser_page):
     x, y, names = [1, 9, 9, 50, np.nan], [1, 100, 100, 10, 10], ["<b>red</b>", "blue", "twin", "outside", "missing"]
     ax.scatter(x, y, c=["#ff0000", *["#0000ff"] * 4])
     name_points(ax, x, y, names)
-    browser_page.set_content(render("", "", [], [Section("", "", [figure])]))
+    browser_page.set_content(render("", Findings.of(""), [Section("", "", [figure])]))
     assert browser_page.locator("figure a").count() == 2
     for width in (1280, 360):
         browser_page.set_viewport_size({"width": width, "height": 800})

@@ -64,14 +64,14 @@ def test_a_quantity_is_no_batch_but_a_number_can_be():
 
 
 def test_run_order_is_known_by_its_values_under_any_name():
-    with pytest.warns(DataWarning, match="look like .*: position"):
+    with pytest.warns(DataWarning, match="left alone: position"):
         prepared(BASE.assign(position=np.random.default_rng(0).permutation(70)[:60]))
 
 
 @pytest.mark.parametrize("name", ["SeqNr", "run order", "injection", "InjectionOrder"])
 def test_a_column_of_run_order_is_pointed_out(name):
     rng = np.random.default_rng(1)
-    with pytest.warns(DataWarning, match=f"look like .*: {name}"):
+    with pytest.warns(DataWarning, match=f"left alone: {name}"):
         prepared(BASE.assign(**{name: 2 * rng.permutation(60)}))
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from twoviews.core.errors import InputError
+from twoviews.core.findings import CAUTION, GOOD, Status
 from twoviews.core.private import without_paths
 from twoviews.core.summary import SUMMARY, VERSIONS, read_summary
 
@@ -53,6 +54,10 @@ class Advice:
     comparison: list[dict[str, Any]] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
 
+    @property
+    def status(self) -> Status:
+        return GOOD if self.confident else CAUTION
+
     def __repr__(self) -> str:
         return "\n".join([self.verdict, *self.reasons, *self.left_out, *filter(None, [self.command])])
 
@@ -68,7 +73,7 @@ class Advice:
         return self.of(without_paths(self.to_dict(), [path for path in paths if path]))
 
     def to_dict(self) -> dict[str, Any]:
-        return {"format_version": VERSIONS["advice"], "kind": "advice", **asdict(self)}
+        return {"format_version": VERSIONS["advice"], "kind": "advice", "status": self.status, **asdict(self)}
 
 
 def load_advice(folder: str | Path) -> Advice:

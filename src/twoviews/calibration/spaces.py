@@ -6,16 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from twoviews.linear.distances import squared_distances
-from twoviews.tables.axis import axis_of
 from twoviews.tables.preprocess import Preprocess
 
 
 def pretreatments(
-    features: Sequence[str], steps: Sequence[str], standardize: bool | None, search: bool
+    features: Sequence[str], spectrum: bool, steps: Sequence[str], standardize: bool | None, search: bool
 ) -> list[Preprocess]:
-    """Those to try: the given `steps`, or with `search` those for spectra if the features lie along an axis."""
+    """Those to try: the given `steps`, or with `search` those for spectra if the features are a `spectrum`."""
     tried, scaled = [",".join(steps)], [True, False]
-    if search and axis_of(features) is not None:
+    if search and spectrum:
         first, second = (f"savgol:{min(15, len(features) // 8 * 2 + 3)}:2:{order}" for order in (1, 2))
         tried, scaled = ["", first, "emsc:2", f"{first},snv", f"{second},snv"], [False]
     scaled = scaled if standardize is None else [standardize]

@@ -8,6 +8,7 @@ import pandas as pd
 
 from twoviews.core.errors import InputError, listing, warn
 from twoviews.core.progress import note
+from twoviews.design.kinds import Kind, kind_of
 
 FEWEST_ITEMS, MOST_CLASSES = 6, 50
 
@@ -20,16 +21,13 @@ class Target:
 
     @classmethod
     def of(cls, name: str, column: pd.Series, as_classes: bool | None) -> "Target":
-        """Text names classes. So do numbers that count from 0 or 1 to at most 10, unless `as_classes` says."""
+        """Text names classes. So do a few numbers that count from 0 or 1, unless `as_classes` says."""
         if column.isna().all():
             raise InputError(f"{name} has no values. Give the column of reference values, or a sheet with --metadata.")
         numbers = _numbers(column).dropna()
-        levels = np.unique(numbers)
-        if as_classes is None and (pd.api.types.is_bool_dtype(column) or len(numbers) <= column.count() / 2):
-            as_classes = True
-        elif as_classes is None and len(levels) <= min(10, len(numbers) / 3) and _count(levels):
-            note(f"{name} is taken for classes, as it counts from {levels[0]:g}. For a quantity, add --no-classes.")
-            as_classes = True
+        if as_classes is None:
+            mostly_words = pd.api.types.is_bool_dtype(column) or len(numbers) <= column.count() / 2
+            as_classes = mostly_words or _names_classes(name, numbers)
         classes = sorted(_words(column).dropna().unique(), key=lambda word: (len(word), word)) if as_classes else None
         if classes and len(classes) > min(MOST_CLASSES, max(2, column.count() / 2)):
             raise InputError(
@@ -77,8 +75,21 @@ class Target:
         return ~np.isnan(self.y[:, 0])
 
 
-def _count(levels: np.ndarray) -> bool:
-    return levels[0] in (0, 1) and bool((np.diff(levels) == 1).all())
+def _names_classes(name: str, numbers: pd.Series) -> bool:
+    """Whole numbers close together may be classes or grades, and neither is safe. Far apart, they are levels."""
+    levels = np.unique(numbers)
+    if len(levels) < 2 or kind_of(numbers) is Kind.QUANTITY or (levels % 1 != 0).any():
+        return False
+    if levels[0] in (0, 1) and (np.diff(levels) == 1).all():
+        note(f"{name} is taken for classes, as it counts from {levels[0]:g}. For a quantity, add --no-classes.")
+        return True
+    values = listing(f"{level:g}" for level in levels)
+    if np.ptp(levels) >= 2 * len(levels):
+        warn(f"{name} is taken for a quantity, though it has only the values {values}. For classes, add --classes.")
+        return False
+    raise InputError(
+        f"{name} has only the values {values}. If they name classes, add --classes, and else --no-classes."
+    )
 
 
 def _numbers(column: pd.Series) -> pd.Series:

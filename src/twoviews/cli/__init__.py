@@ -18,7 +18,7 @@ from twoviews.core.errors import ON_COMMAND_LINE, DataWarning, InputError
 from twoviews.core.progress import LOG, note
 
 _JOBS = {
-    "Start here": ["demo"],
+    "Start here": ["demo", "inspect"],
     "Tables, spectra and cells": ["fit", "correct", "calibrate"],
     "Images": ["train", "corrupt"],
     "Apply a run to new data": ["embed", "predict", "evaluate"],

@@ -17,8 +17,13 @@ def print_json(result: Any) -> None:
     print(json.dumps(result, indent=2, allow_nan=False))
 
 
-def print_verdict(verdict: str, reasons: Iterable[str], options: EmbeddingOptions) -> None:
-    print(verdict, *(f"- {reason}" for reason in reasons), sep="\n")
+def print_findings(summary: dict[str, Any]) -> None:
+    """The verdict of a run's summary, and the few lines under it."""
+    print(summary["verdict"], *(f"- {reason}" for reason in summary["reasons"]), sep="\n")
+
+
+def print_verdict(summary: dict[str, Any], options: EmbeddingOptions) -> None:
+    print_findings(summary)
     told = options.given(NuisanceOptions) or options.given().keys() & {"augment", "backbone"}
     if not told and options.method != "spectral":
         print("The options for that are --replicates, --batch-key, --order, --qc and --background, or else --augment.")

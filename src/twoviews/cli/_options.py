@@ -10,7 +10,7 @@ from typing import Annotated, Any, get_args
 import typer
 
 from twoviews.core.errors import InputError
-from twoviews.core.options import Options, flag
+from twoviews.core.options import Options, flag, is_repeatable
 
 Command = Callable[..., None]
 # The order of the panels in a command's help. Any other comes first.
@@ -23,12 +23,12 @@ def takes(group: type[Options], *without: str) -> Callable[[Command], Command]:
     places = {panel: place for place, panel in enumerate(_PANELS)}
     ordered = sorted(fields(group), key=lambda each: places.get(_panel(group, each), -1))
     added = [_parameter(group, each) for each in ordered if each.name not in without]
-    lists = [each.name for each in fields(group) if each.default == () and each.name not in without]
+    lists = [each.name for each in fields(group) if is_repeatable(each) and each.name not in without]
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def call(**given: Any) -> None:
-            command(**given | {name: ",".join(given[name] or ()) for name in lists})
+            command(**given | {name: ",".join(given[name] or ()) or None for name in lists})
 
         *own, _ = inspect.signature(command).parameters.values()
         vars(call)["__signature__"] = inspect.Signature([*own, *added])
@@ -48,7 +48,7 @@ def _panel(group: type[Options], field: Field[Any]) -> str:
 
 
 def _parameter(group: type[Options], field: Field[Any]) -> inspect.Parameter:
-    declared, name = () if field.default == () else {field.type, *get_args(field.type)}, flag(field.name)
+    declared, name = () if is_repeatable(field) else {field.type, *get_args(field.type)}, flag(field.name)
     kind: Any = next((each for each in (str, bool, int, float, Path) if each in declared), list[str])
     flags = field.metadata["flags"] or [f"{name}/--no-{name[2:]}" if kind is bool and field.default is None else name]
     panel = _panel(group, field)

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from twoviews.cli._console import Json, Overwrite, print_json, print_table
+from twoviews.cli._console import Json, Overwrite, print_findings, print_json, print_table
 from twoviews.cli._options import one_or_several, takes
 from twoviews.jobs.calibrate_options import CalibrateOptions
 
@@ -30,7 +30,7 @@ def calibrate(
     summary = job.calibrate(one_or_several(data), out, overwrite=overwrite, **options).summary
     if json:
         return print_json(summary)
-    print(summary["verdict"], *(f"- {reason}" for reason in summary["reasons"]), sep="\n")
+    print_findings(summary)
     for name, target in summary["targets"].items():
         header, *rows = score_rows(name, target)
         print_table(header, rows)

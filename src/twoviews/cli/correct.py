@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from twoviews.cli._console import Json, Overwrite, print_json
+from twoviews.cli._console import Json, Overwrite, print_findings, print_json
 from twoviews.cli._options import one_or_several, takes
 from twoviews.jobs.correct_options import CorrectOptions
 
@@ -27,4 +27,4 @@ def correct(
     summary = job.correct(one_or_several(data), out, overwrite=overwrite, **options).summary
     if json:
         return print_json(summary)
-    print(summary["verdict"], *(f"- {reason}" for reason in summary["reasons"]), sep="\n")
+    print_findings(summary)

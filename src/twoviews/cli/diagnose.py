@@ -77,7 +77,11 @@ def diagnose(
     from twoviews.jobs.fit import diagnose_table
 
     found = diagnose_table(one_or_several(data), use_label, **for_tables)
-    return print_json(plain(found.to_dict())) if json else print_verdict(found.verdict, found.reasons, options)
+    return (
+        print_json(plain(found.to_dict()))
+        if json
+        else print_verdict({"verdict": found.verdict, "reasons": found.reasons}, options)
+    )
 
 
 def _holds_images(data: Path) -> bool:

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from twoviews.cli._console import Json, print_json, print_table
+from twoviews.cli._console import Json, print_findings, print_json, print_table
 from twoviews.cli._options import one_or_several, takes
 from twoviews.dataset.options import FileOptions
 
@@ -56,7 +56,7 @@ def evaluate(
     if json:
         return print_json(result)
     if "verdict" in result:
-        return print(result["verdict"], *(f"- {reason}" for reason in result["reasons"]), sep="\n")
+        return print_findings(result)
     if "targets" in result:
         from twoviews.calibration import verdict
 

@@ -33,6 +33,6 @@ def fit(
     summary = job.fit(one_or_several(data, bool(options["backbone"])), out, overwrite=overwrite, **options).summary
     if json:
         return print_json(summary)
-    print_verdict(summary["verdict"], summary.get("reasons", ()), FitOptions.of(options))
+    print_verdict(summary, FitOptions.of(options))
     if summary["kind"] == "table" and (rows := score_rows(summary["scores"], summary["method"])):
         print_table(rows[0], rows[1:])

@@ -4,9 +4,12 @@ import logging
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
+
+from twoviews.core.errors import DataWarning
 
 LOG = logging.getLogger("twoviews")
 Advance = Callable[[float], None]
@@ -18,6 +21,18 @@ _OPEN: list[_Show] = []  # the display of the outermost stage, which those withi
 
 def note(text: str) -> None:
     LOG.info(text)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For work that is done a second time, and has already said what it had to say."""
+    level = LOG.level
+    LOG.setLevel(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
+            yield
+    finally:
+        LOG.setLevel(level)
 
 
 @dataclass(eq=False)

@@ -9,6 +9,7 @@ from typing import Any
 
 from twoviews.core.errors import InputError
 from twoviews.core.files import refuse_newer
+from twoviews.core.findings import GOOD
 from twoviews.core.locks import SCRATCH
 from twoviews.core.private import shareable_settings
 
@@ -23,8 +24,8 @@ SWEEP_MARK = "sweep.json"  # is a sweep's first file
 _COMMANDS = {"table": "fit", "frozen": "fit", "correction": "correct", "calibration": "calibrate", "deep": "train"}
 _COMMANDS |= {"comparison": "compare", "advice": "diagnose", "study": "reproduce", "copy": "corrupt"}
 # The newest format of each kind.
-VERSIONS = {"table": 2, "deep": 3, "frozen": 3, "advice": 2, "study": 1, "sweep": 1, "copy": 1}
-VERSIONS |= {"correction": 1, "calibration": 1, "demo": 1}
+VERSIONS = {"table": 3, "deep": 3, "frozen": 3, "advice": 2, "study": 1, "sweep": 1, "copy": 1}
+VERSIONS |= {"correction": 2, "calibration": 2, "demo": 1}
 _version = cache(importlib.metadata.version)
 
 
@@ -36,7 +37,7 @@ def describe_run(kind: str, content: dict[str, Any], *packages: str) -> dict[str
     if "config" in content:
         content = content | {"config": shareable_settings(content["config"])}
     versions = {name: _version(name) for name in ("twoviews", "numpy", "scipy", "scikit-learn", *packages)}
-    return plain({"format_version": VERSIONS[kind], "kind": kind, **content, "versions": versions})
+    return plain({"format_version": VERSIONS[kind], "kind": kind, "status": GOOD, **content, "versions": versions})
 
 
 def read_summary(folder: Path, name: str = SUMMARY) -> dict[str, Any]:

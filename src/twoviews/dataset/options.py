@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 from twoviews.core.errors import InputError
-from twoviews.core.options import Names, Options, flag, option
+from twoviews.core.options import Names, Options, flag, option, split_conditions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +33,7 @@ class ColumnOptions(Options):
     ignore: Names = option((), "Numeric columns that are not measurements, such as `'id,time*'`.", "GLOB,GLOB")
     features: str | None = option(
         None,
-        "The first and last column of measurements, such as 1100:2500. By default, all numeric ones.",
+        "The columns of measurements, as ranges or names: 1100:1800,2000:2500. By default, the numeric ones.",
         "FIRST:LAST",
     )
 
@@ -67,7 +67,37 @@ class NuisanceOptions(Options):
         names = [each.name for each in fields(self) if each.metadata["metavar"] == "COL=VALUE"]
         return {name: value for name in names if (value := getattr(self, name)) is not None}
 
-    def design_columns(self) -> list[str]:
-        named = [*self.replicates, *self.batch_key, self.order or "", *self.protect]
-        named += [condition.partition("=")[0] for condition in self.conditions().values()]
-        return [str(name).strip() for name in named if name != ""]
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions(FileOptions, NuisanceOptions, ColumnOptions):
+    """What it takes to make a `Dataset`. A job adds its own, and those that name columns are read here too."""
+
+    def named_columns(self) -> dict[str, str]:
+        """Each column that an option names, and that option. None of them is a feature."""
+        named: dict[str, str] = {}
+        for each in reversed(fields(self)):  # where two name one column, the job's own option has the last word
+            value, metavar = getattr(self, each.name), each.metadata["metavar"]
+            if metavar == "COL=VALUE" and value:
+                named |= {column: each.name for column, _ in split_conditions(value) if column not in named}
+            elif metavar in ("COL", "COL,COL") and value:
+                columns = [str(column).strip() for column in ([value] if metavar == "COL" else value)]
+                named |= {column: each.name for column in columns if column not in named}
+        return named
+
+    def reads_like(self, other: "ReadOptions") -> bool:
+        """Whether the two make the same `Dataset` of a file."""
+        plain = [each.name for each in fields(ReadOptions) if each.name != "metadata"]
+        return (
+            self.metadata is other.metadata
+            and all(getattr(self, name) == getattr(other, name) for name in plain)
+            and self.named_columns() == other.named_columns()
+            and self.conditions() == other.conditions()
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class InspectOptions(ReadOptions):
+    """Columns"""
+
+    target: Names = option((), "The columns that `calibrate` is to predict.", "COL,COL")
+    validate: str | None = option(None, "Rows that only score a correction, such as kind=check.", "COL=VALUE")

@@ -25,6 +25,15 @@ def indicators(level: np.ndarray, n_levels: int | None = None) -> sparse.csr_arr
     return sparse.csr_array((np.ones(len(rows)), (rows, level[rows])), shape)
 
 
+def joined(parts: list[pd.Series]) -> pd.Series:
+    """One id for each combination of ids, which is missing if any of them is."""
+    if len(parts) == 1:
+        return parts[0]
+    # Escaped, so that ("a / b", "c") and ("a", "b / c") stay apart.
+    first, *rest = (part.astype("string[pyarrow]").str.replace("/", "//") for part in parts)
+    return first.str.cat(rest, sep=" / ")
+
+
 def as_text(values: Any) -> np.ndarray:
     """Ids as an array of text, in which a missing id is empty and 7.0 is "7"."""
     column = pd.Series(values)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twoviews.design.coding import codes, coding, combined, encode
+from twoviews.design.coding import codes, coding, combined, encode, joined
 from twoviews.design.confounding import Confounding
 from twoviews.design.folds import item_keys, turns
 
@@ -48,6 +48,11 @@ class Design:
         return replace(self, role=np.where(rows, HELD, self.role))
 
     # Batches
+
+    @cached_property
+    def batch(self) -> pd.Series:
+        """The name of each row's batch, with all batch columns taken together."""
+        return joined([pd.Series(ids) for ids in self.batches.values()] or [pd.Series("all", range(len(self)))])
 
     @cached_property
     def terms(self) -> dict[str, np.ndarray]:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from twoviews.core.errors import InputError
+from twoviews.core.findings import GOOD, Findings, Status
 from twoviews.diagnosis import verdict
 from twoviews.diagnosis.curves import Curve
 from twoviews.diagnosis.trial import Trial
@@ -50,6 +51,11 @@ class Diagnosis:
     k_range: tuple[int, int] | None = None
     candidates: dict[str, Candidate] = field(default_factory=dict)
     curves: dict[str, Curve] = field(default_factory=dict)
+    status: Status = GOOD
+
+    @property
+    def findings(self) -> Findings:
+        return Findings.of(self.verdict, self.reasons, self.status)
 
     @property
     def alignment(self) -> float:
@@ -151,6 +157,7 @@ def diagnose(
         k_range=k_range,
         candidates=trial.candidates,
         curves=trial.curves,
+        status=advice.status,
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import stats
 
+from twoviews.core.findings import CAUTION, GOOD, Status
 from twoviews.linear.keys import RowKeys
 from twoviews.linear.nuisance.source import SOURCES
 from twoviews.linear.problem import JOINT, PCA, RECONSTRUCTION, Problem
@@ -70,6 +71,7 @@ class Verdict:
     sentence: str
     reasons: list[str]
     needed: int | None = None  # about how many items would make it confident
+    status: Status = GOOD
 
     def over(self, other: "Verdict", heading: str) -> "Verdict":
         """This one, with the one that it overrules among its reasons."""
@@ -124,20 +126,20 @@ def judge(candidates: dict[str, Candidate], thresholds: dict[str, float], k: int
         if evidence.repeats and (faint := _by_purity(candidates, thresholds, k)):
             return faint
         remedy = "Check that the ids belong to these rows, that the features are on one scale, and any α or λ given."
-        sentence = f"No method finds much signal beside the nuisance. The result is {NAMES[method]}."
-        return Verdict(method, False, sentence, [remedy, *reasons])
+        sentence = f"No method finds much signal beside the nuisance, and the result is {NAMES[method]}."
+        return Verdict(method, False, sentence, [remedy, *reasons], status=CAUTION)
     if not shortfall:
         return Verdict(method, True, sentence, reasons)
 
     needed = round_up(items * max(1.5, *shortfall.values()))
     rivals = " or ".join(NAMES[name] for name in shortfall)
     if method != PCA and PCA not in shortfall:
-        sentence = f"Use {NAMES[method]}. It beats PCA, though {rivals} may do as well."
+        sentence = f"Use {NAMES[method]}, which beats PCA, though {rivals} may do as well."
         reasons.append(f"{evidence.doubt} the two apart; about {needed:,} {units} would do.")
-    else:
-        sentence = f"{evidence.doubt}; about {needed:,} {units} would do. The best guess is {NAMES[method]}."
-        reasons.append(f"{items:,} {units} cannot rule out that {rivals} is better.")
-    return Verdict(method, False, sentence, reasons, needed)
+        return Verdict(method, False, sentence, reasons, needed)
+    sentence = f"{evidence.doubt}; about {needed:,} {units} would do, and the best guess is {NAMES[method]}."
+    reasons.append(f"{items:,} {units} cannot rule out that {rivals} is better.")
+    return Verdict(method, False, sentence, reasons, needed, CAUTION)
 
 
 def _by_purity(candidates: dict[str, Candidate], thresholds: dict[str, float], k: int) -> Verdict | None:
@@ -152,7 +154,8 @@ def _by_purity(candidates: dict[str, Candidate], thresholds: dict[str, float], k
         f"{pca.blur.mean():.0%}.",
         "The signal kept is too small to measure, so only those figures decide. Check the embedding against a label.",
     ]
-    return Verdict(method, False, f"Use {NAMES[method]}, though the signal is faint beside the nuisance.", reasons)
+    sentence = f"Use {NAMES[method]}, though the signal is faint beside the nuisance."
+    return Verdict(method, False, sentence, reasons, status=CAUTION)
 
 
 def judge_by_labels(scores: dict[str, float], metric: str, thresholds: dict[str, float], items: int) -> Verdict:
@@ -178,13 +181,15 @@ def untested(has_nuisance: bool, isotropic: bool, k: int, evidence: Evidence) ->
     remedy = f"{sources} would let twoviews tell signal from nuisance, and improve on it."
     if has_nuisance:
         needed, units = round_up(fewest(k)), "items with replicates" if evidence.repeats else evidence.units
-        sentence = f"{evidence.doubt}; about {needed:,} {units} would do. The default is joint embedding."
+        sentence = f"{evidence.doubt}; about {needed:,} {units} would do, and joint embedding is used."
         reason = f"Too little is left, once some is held out, to test k = {k}. A smaller k needs less."
-        return Verdict(JOINT, False, sentence, [reason], needed)
+        return Verdict(JOINT, False, sentence, [reason], needed, CAUTION)
     if isotropic:
         return Verdict(PCA, False, "The result is PCA: nothing tells signal from nuisance.", [remedy])
     reason = "An augmentation says what to ignore, but gives nothing to test the result against."
-    return Verdict(JOINT, False, "The methods cannot be compared. The default is joint embedding.", [reason, remedy])
+    return Verdict(
+        JOINT, False, "The methods cannot be compared, and the default is joint embedding.", [reason, remedy]
+    )
 
 
 def describe_thresholds(thresholds: dict[str, float], shrinkage: dict[str, float]) -> str:

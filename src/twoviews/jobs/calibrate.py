@@ -17,11 +17,14 @@ from twoviews.calibration.standards import Standards
 from twoviews.calibration.targets import Target
 from twoviews.calibration.verdict import batch_name, verdict
 from twoviews.core.errors import InputError
+from twoviews.core.findings import GOOD, HARM, Findings
 from twoviews.core.folder import RunFolder
+from twoviews.core.options import Listed, keywords
 from twoviews.core.progress import note
 from twoviews.core.summary import MODEL, REPORT, describe_run
+from twoviews.dataset.reading import inputs_of, read_dataset, with_its_options
+from twoviews.dataset.sheet import labels_of
 from twoviews.jobs.calibrate_design import (
-    axis_alone,
     confounded,
     evident_replicates,
     item_names,
@@ -30,13 +33,11 @@ from twoviews.jobs.calibrate_design import (
 )
 from twoviews.jobs.calibrate_options import CalibrateOptions
 from twoviews.jobs.calibrate_run import HELD_OUT, CalibrationRun, filled
-from twoviews.jobs.prepared import labels_of, open_chosen, prepare
-from twoviews.jobs.reading import lasting_layout
+from twoviews.jobs.prepared import prepare
 from twoviews.linear.nuisance import describe
 from twoviews.linear.threads import one_pool
 from twoviews.tables import Table
 from twoviews.tables._steps import FOR_INTENSITIES, parse_steps
-from twoviews.tables.axis import axis_of
 from twoviews.tables.columns import find_column
 from twoviews.tables.several import parts_of
 
@@ -45,7 +46,40 @@ N_STANDARDS = 15
 _KEPT = 2_000_000  # values, up to which the raw table is held beside the filled one
 
 
-def calibrate(data: Any, out: str | Path | None = None, *, overwrite: bool = False, **given: Any) -> CalibrationRun:
+def calibrate(
+    data: Any,
+    out: str | Path | None = None,
+    *,
+    target: Listed = (),
+    replicates: Listed = (),
+    replicates_pattern: str | None = None,
+    batch_key: Listed = (),
+    order: str | None = None,
+    qc: Listed | None = None,
+    background: Listed | None = None,
+    protect: Listed = (),
+    ignore: Listed = (),
+    features: Listed | None = None,
+    metadata: str | Path | pd.DataFrame | None = None,
+    transpose: bool | None = None,
+    samples: Listed = (),
+    missing: Listed = (),
+    sheet: str | None = None,
+    layer: str | None = None,
+    header_row: int | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    preprocess: Listed = (),
+    fill: str | None = None,
+    max_missing: float | None = None,
+    standardize: bool | None = None,
+    counts: bool = False,
+    genes: int | None = None,
+    classes: bool | None = None,
+    keep_suspects: bool = False,
+    seed: int = 0,
+    overwrite: bool = False,
+) -> CalibrationRun:
     """Learn to predict the `target` columns, and return the run. Without `out`, no files.
 
     `data` is a path or a frame, or a list with one for each instrument. The options are those of `twoviews calibrate`.
@@ -57,8 +91,9 @@ def calibrate(data: Any, out: str | Path | None = None, *, overwrite: bool = Fal
     0          A     15.9               15.6         15.1          16.2    False
     1          B     15.9               15.5         15.0          16.0    False
     """
-    options = CalibrateOptions.of(given)
-    inputs, names = [*parts_of(data), options.metadata], [MODEL, REPORT, HELD_OUT]
+    given = keywords(locals())
+    options = CalibrateOptions.of(with_its_options(data, given))
+    inputs, names = inputs_of(data, options), [MODEL, REPORT, HELD_OUT]
     claim = None if out is None else RunFolder(out, "calibration", overwrite=overwrite, inputs=inputs, names=names)
     with claim or nullcontext() as folder, one_pool():
         run = _calibrated(data, options)
@@ -72,17 +107,20 @@ def calibrate(data: Any, out: str | Path | None = None, *, overwrite: bool = Fal
 
 def _calibrated(data: Any, given: CalibrateOptions) -> CalibrationRun:
     n_early = len(list(takewhile(lambda step: step.name in FOR_INTENSITIES, parse_steps(given.preprocess))))
-    table = axis_alone(open_chosen(data, given, partial_sheet=True), given)
+    dataset = read_dataset(data, given, partial_sheet=True)
+    table, data = dataset.table, dataset.source
     options = with_design(table, given, several=len(parts_of(data)) > 1)
+    if options is not given:
+        dataset = dataset.with_options(options)
     if len(table) > MOST_ROWS or (len(table) * len(table.features) > MOST_VALUES and not options.counts):
         raise InputError(
             f"The table is {len(table):,} × {len(table.features):,}, and a calibration takes at most {MOST_ROWS:,} "
             f"rows and {MOST_VALUES:,} values. Give a sample of the rows, or use twoviews.AugmentedRidge."
         )
     if len(table) * len(table.features) <= _KEPT:  # it is read five times
-        table = replace(table, read=partial(iter, list(table.read())))
-    prepared = prepare(data, replace(options, preprocess=options.preprocess[:n_early], standardize=False), table)
-    table, nuisance = prepared.table, prepared.nuisance
+        dataset = dataset.with_table(replace(table, read=partial(iter, list(table.read()))))
+    prepared = prepare(dataset, replace(options, preprocess=options.preprocess[:n_early], standardize=False))
+    table, nuisance, plan = prepared.table, prepared.nuisance, prepared.dataset.plan
     features = [table.features[j] for j in prepared.preprocess.kept_]
     X, missing = map(np.vstack, zip(*(filled(prepared.preprocess, chunk) for chunk in table.read()), strict=True))
     if not np.ptp(X, axis=0).any():
@@ -103,11 +141,13 @@ def _calibrated(data: Any, given: CalibrateOptions) -> CalibrationRun:
     elif "replicates" not in nuisance:
         doubts += undeclared_replicates(table.others.drop(columns=list(columns)), targets)
 
-    rows = Rows(X, design, batch, len(batches), axis_of(features) is not None, options.seed)
-    tried = pretreatments(features, options.preprocess[n_early:], options.standardize, search=not options.preprocess)
+    rows = Rows(X, design, batch, len(batches), plan.spectrum, options.seed)
+    tried = pretreatments(
+        features, plan.spectrum, options.preprocess[n_early:], options.standardize, search=not options.preprocess
+    )
     fitted = fit_calibration(rows, missing, targets, tried, features, batches, options.keep_suspects)
-    layout, batch_key = lasting_layout(table, options), [name for name in options.batch_key if len(batches) > 1]
-    run = CalibrationRun(table.features, prepared.preprocess, fitted.model, batch_key, layout, table.n_unnamed)
+    batch_key = [name for name in options.batch_key if len(batches) > 1]
+    run = CalibrationRun(plan, prepared.preprocess, fitted.model, batch_key)
 
     suffixes = [f" ({batch_name(name)})" if batch_key else "" for name in batches]
     labels = names + np.array(suffixes, object)[batch]
@@ -125,10 +165,13 @@ def _calibrated(data: Any, given: CalibrateOptions) -> CalibrationRun:
     repeat = given.repeat("calibrate", data)
     about = {"rows": len(table), "features": table.features, "other_columns": list(table.others.columns)}
     summary = {"command": repeat[0], "config": options.config() | {"data": table.path}, "data": about}
-    run.summary = describe_run("calibration", summary | verdict(found, doubts) | found)
+    useless = not all(target["informative"] for target in found["targets"].values())
+    findings = Findings.of(**verdict(found, doubts), status=HARM if useless else GOOD)
+    findings.add(plan.check())
+    run.summary = describe_run("calibration", summary | findings.summary() | found)
     run._frame = _held_out(table, X, fitted)
     content = fitted.outcomes, standards, labels[fitted.used], batches, features, repeat
-    run._page = partial(_page, table.path.resolve().name, run.summary, *content)
+    run._page = partial(_page, dataset.name, run.summary, *content)
     return run
 
 

@@ -6,27 +6,16 @@ import numpy as np
 import pandas as pd
 
 from twoviews.calibration.targets import FEWEST_ITEMS, Target
-from twoviews.core.errors import listing, warn
+from twoviews.core.errors import warn
 from twoviews.core.progress import note
+from twoviews.dataset.sheet import files_are_batches, ids_across_files, replicate_columns, sample_names
 from twoviews.design.confounding import PARTLY, share_explained
 from twoviews.jobs.calibrate_options import CalibrateOptions
-from twoviews.jobs.design import files_are_batches, ids_across_files, replicate_columns, sample_names
 from twoviews.tables import Table
-from twoviews.tables.axis import header_values, is_axis
 from twoviews.tables.columns import find_column
 from twoviews.tables.several import FILE
 
 _MOST_REPLICATES = 50
-
-
-def axis_alone(table: Table, options: CalibrateOptions) -> Table:
-    """Numbers beside a spectrum are mostly other reference values, which a new sample will not have."""
-    values = header_values(table.features)
-    beside = [name for name, value in zip(table.features, values, strict=True) if np.isnan(value)]
-    if options.features or not 0 < len(beside) < len(values) / 2 or not is_axis(values[~np.isnan(values)]):
-        return table
-    note(f"Only the spectra are used, and not {listing(beside)}. --features can name a wider range.")
-    return table.without(beside)
 
 
 def with_design(table: Table, options: CalibrateOptions, several: bool) -> CalibrateOptions:

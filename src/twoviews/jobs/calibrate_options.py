@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from twoviews.core.errors import InputError
 from twoviews.core.options import Names, option
+from twoviews.dataset.options import ReadOptions
 from twoviews.jobs.options import TableOptions
 
 
@@ -21,8 +22,5 @@ class CalibrateOptions(TableOptions):
         super().__post_init__()
         if not self.target or self.label:
             raise InputError("Name the column of reference values with --target, such as protein.")
-        if both := set(self.target) & set(super().design_columns()):
+        if both := set(self.target) & set(ReadOptions.of(self.given(ReadOptions)).named_columns()):
             raise InputError(f"{min(both)} is both a --target and part of the design. Name it only once.")
-
-    def design_columns(self) -> list[str]:
-        return [*map(str, self.target), *super().design_columns()]

@@ -1,6 +1,6 @@
 """The run of `calibrate`, and `twoviews predict`."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,13 +16,15 @@ from twoviews.core.errors import InputError, listing, warn
 from twoviews.core.files import write_text
 from twoviews.core.options import flag
 from twoviews.core.summary import MODEL, REPORT, plain
+from twoviews.dataset.files import is_data, with_progress
 from twoviews.dataset.options import FileOptions
-from twoviews.jobs.prepared import labels_of
-from twoviews.jobs.reading import is_data, open_new, with_progress
+from twoviews.dataset.plan import Plan
+from twoviews.dataset.reading import open_new
+from twoviews.dataset.sheet import labels_of
 from twoviews.jobs.run import Run
 from twoviews.jobs.table_run import indexed_as
 from twoviews.linear.stream import dense
-from twoviews.tables import Layout, Table, group_ids, write_table
+from twoviews.tables import Table, group_ids, write_table
 from twoviews.tables.columns import match_columns
 from twoviews.tables.preprocess import Preprocess
 from twoviews.tables.several import FILE
@@ -44,15 +46,18 @@ class CalibrationRun(Run):
     protein is predicted with an RMSEP of 0.268 on A and 0.241 on B.
     """
 
-    features: list[str]  # the columns that it needs
+    plan: Plan  # by which it reads new files
     preprocess: Preprocess  # what comes before every pretreatment: logarithms, and the filling of gaps
     model: Calibration
     batch_key: list[str]
-    layout: Layout = field(default_factory=Layout)
-    n_unnamed: int | None = None
     summary: dict[str, Any] = field(default_factory=dict)
     # What a run that was fitted without a folder holds in its place.
     _frame: pd.DataFrame | None = field(default=None, init=False, compare=False)
+
+    @property
+    def features(self) -> list[str]:
+        """The columns that it needs."""
+        return self.plan.features
 
     def predict(self, X: Any, /, **given: Any) -> pd.DataFrame:
         """The frame that `twoviews predict` writes, with that command's options.
@@ -114,8 +119,8 @@ class CalibrationRun(Run):
     @classmethod
     def restored(cls, stored: dict[str, Any]) -> Self:
         """From the contents of model.safetensors."""
-        stored["model"], stored["layout"] = Calibration.restored(stored["model"]), Layout(**stored["layout"])
-        return cls(**stored)
+        model = Calibration.restored(stored["model"])
+        return cls(Plan.restored(stored), stored["preprocess"], model, stored["batch_key"])
 
     def _predicted(self, table: Table) -> tuple[pd.DataFrame, list[np.ndarray]]:
         """The added columns, and each target's scores. It warns of what makes them doubtful."""
@@ -173,11 +178,11 @@ class CalibrationRun(Run):
 
     def _open(self, data: Any, options: FileOptions) -> Table:
         how = {"absent_as_zero": self.preprocess.counts, "design": self.batch_key, "partial_sheet": True}
-        return open_new(data, options, self.features, self.layout, self.n_unnamed, **how)
+        return open_new(data, options, self.plan, **how)
 
     def _save_model(self, path: Path) -> None:
-        stored = {name: getattr(self, name) for name in ("features", "preprocess", "batch_key", "n_unnamed")}
-        storage.save(path, {"calibration": stored | {"model": self.model.stored(), "layout": asdict(self.layout)}})
+        stored = {"plan": self.plan.stored(), "preprocess": self.preprocess, "batch_key": self.batch_key}
+        storage.save(path, {"calibration": stored | {"model": self.model.stored()}})
 
     def _write(self, folder: Path) -> None:
         if self._page is None:

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from twoviews.core.errors import InputError, near_misses, warn
+from twoviews.dataset.reading import Dataset
+from twoviews.dataset.sheet import check_design, design_of
 from twoviews.jobs.fit import fit_table
 from twoviews.jobs.options import EmbeddingOptions
 from twoviews.jobs.placing import representation
@@ -107,14 +109,17 @@ def embed(
         raise InputError("The corrected layer is dense, and too large for these cells and genes. Take fewer genes.")
 
     table = _table(representation(adata, use_rep) if use_rep else adata, layer)
-    nuisance = nuisance_of(table, options)
+    design = design_of(table, options)
+    check_design(design, options, table.others)
+    dataset = Dataset.of(adata, options, table, design, {})
+    nuisance = nuisance_of(dataset)
     mask = None if use_rep else _mask(adata.var, mask_var, n_genes)
     preprocess = Preprocess(standardize=False, counts=counts, n_genes=n_genes).fit_chunks(table.read)
     preprocess.kept_ = preprocess.kept_ if mask is None else np.flatnonzero(mask)
-    prepared = Prepared(table, preprocess, nuisance)
+    prepared = Prepared(dataset, preprocess, nuisance)
     if (k := n_comps if n_components is None else n_components) is None:
         k = max(1, min(COMPONENTS, len(preprocess.kept_) - 1, prepared.rank()))
-    run = fit_table(adata, prepared, EmbeddingOptions.of(options.given() | {"k": k}))
+    run = fit_table(prepared, EmbeddingOptions.of(options.given() | {"k": k}))
     values = _corrected(run, table) if corrected else None
 
     run.adata = adata if not copy else adata.to_memory(copy=True) if adata.isbacked else adata.copy()
@@ -176,7 +181,7 @@ def _write(run: TableRun, settings: dict[str, Any], corrected: np.ndarray | None
     adata.uns[key] = {
         "params": {name: list(v) if isinstance(v, tuple) else v for name, v in settings.items() if v is not None},
         **{name: getattr(model, f"{name}_") for name in ("eigenvalues", "alignment", "shrinkage")},
-        **{name: run.summary[name] for name in ("verdict", "reasons")},
+        **{name: run.summary[name] for name in ("status", "verdict", "reasons")},
     }
     if (check := run.summary["batches"]) and check["steps"]:
         adata.uns[key]["check"] = (

@@ -5,19 +5,49 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from twoviews.core.errors import InputError
 from twoviews.core.folder import RunFolder
+from twoviews.core.options import Listed, keywords
 from twoviews.core.progress import note
 from twoviews.core.summary import MODEL, REPORT
+from twoviews.dataset.reading import inputs_of, with_its_options
 from twoviews.jobs.correct_options import CorrectOptions
 from twoviews.jobs.correct_run import FEATURES, CorrectRun, corrected
-from twoviews.tables.several import parts_of
 
 
-def correct(data: Any, out: str | Path | None = None, *, overwrite: bool = False, **given: Any) -> CorrectRun:
+def correct(
+    data: Any,
+    out: str | Path | None = None,
+    *,
+    replicates: Listed = (),
+    replicates_pattern: str | None = None,
+    batch_key: Listed = (),
+    order: str | None = None,
+    qc: Listed | None = None,
+    background: Listed | None = None,
+    protect: Listed = (),
+    validate: Listed | None = None,
+    ignore: Listed = (),
+    features: Listed | None = None,
+    metadata: str | Path | pd.DataFrame | None = None,
+    transpose: bool | None = None,
+    samples: Listed = (),
+    missing: Listed = (),
+    sheet: str | None = None,
+    layer: str | None = None,
+    header_row: int | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    scale: str | None = None,
+    like: str | Any = None,
+    check: bool | None = None,
+    overwrite: bool = False,
+) -> CorrectRun:
     """Take the batches and the drift out of a table, and return the run. Without `out`, no files.
 
-    `data` is a path, several paths, a frame or an AnnData. The options are those of `twoviews correct`:
+    `data` is a path, several paths, a frame, an AnnData or a `Dataset`. The options are those of `twoviews correct`:
     `--batch-key a,b` is `batch_key=["a", "b"]`, and `like` is an earlier run or its folder.
 
     >>> import twoviews as tv
@@ -31,11 +61,12 @@ def correct(data: Any, out: str | Path | None = None, *, overwrite: bool = False
     1     pool  21000.0  41000.0
     2  treated  32000.0  43000.0
     """
-    options = CorrectOptions.of(given)
+    given = keywords(locals())
+    options = CorrectOptions.of(with_its_options(data, given))
     earlier = None if options.like is None else _earlier(options.like)
     if earlier and earlier is options.like:
         options = replace(options, like=str(earlier.folder or "earlier_run"))
-    inputs = [*parts_of(data), options.metadata, options.like]
+    inputs = [*inputs_of(data, options), options.like]
     claim: dict[str, Any] = {"overwrite": overwrite, "inputs": inputs, "names": [MODEL, REPORT, FEATURES]}
     with nullcontext() if out is None else RunFolder(out, "correction", **claim) as folder:
         run = corrected(data, options, earlier)

@@ -13,11 +13,11 @@ from twoviews.correction.findings import SHARED_NOISE, Findings, View
 from twoviews.correction.pipeline import Corrected, correct_values
 from twoviews.correction.quality import explained, feature_quality, suspects
 from twoviews.correction.shared import SHRINKAGE
+from twoviews.dataset.sheet import numbers_in
 from twoviews.design import Confounding, Design
 from twoviews.design.coding import codes, combined
 from twoviews.jobs.correct_input import Logs
 from twoviews.jobs.correct_options import CorrectOptions
-from twoviews.jobs.design import numbers_in
 from twoviews.tables import Table
 from twoviews.tables.columns import match_columns
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from twoviews.core.errors import InputError
 from twoviews.core.options import option
-from twoviews.dataset.options import ColumnOptions, FileOptions, NuisanceOptions
+from twoviews.dataset.options import ReadOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class CorrectOptions(FileOptions, ColumnOptions, NuisanceOptions):
+class CorrectOptions(ReadOptions):
     """Correction"""
 
     validate: str | None = option(

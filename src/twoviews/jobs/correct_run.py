@@ -11,16 +11,19 @@ import pandas as pd
 from twoviews.core import storage
 from twoviews.core.errors import InputError, listing, warn
 from twoviews.core.files import write_text
+from twoviews.core.findings import GOOD, HARM, Findings
 from twoviews.core.progress import note, progress
 from twoviews.core.summary import MODEL, REPORT, describe_run
 from twoviews.correction.anchor import Anchor
 from twoviews.correction.confounding import confounding
 from twoviews.correction.pipeline import correct_values
+from twoviews.dataset.plan import NOTE, Column, Plan
+from twoviews.dataset.reading import read_dataset, source_of
+from twoviews.dataset.sheet import sample_names
 from twoviews.jobs.correct_examine import examine, settings_of
-from twoviews.jobs.correct_input import design_of, logs_of
+from twoviews.jobs.correct_input import design_to_correct, logs_of
 from twoviews.jobs.correct_options import CorrectOptions
-from twoviews.jobs.correct_reading import lasting_options, open_first, open_later, places_in
-from twoviews.jobs.design import sample_names
+from twoviews.jobs.correct_reading import lasting_options, places_in, read_later
 from twoviews.jobs.run import Run
 from twoviews.tables import Layout, Table, read_table, restored, write_like, write_table
 
@@ -42,11 +45,10 @@ class CorrectRun(Run):
     [19000.0, 53000.0]
     """
 
-    names: list[str]  # of the features
+    plan: Plan  # by which it reads later tables
     scale: str
     anchor: Anchor
     design: dict[str, Any]  # the options that name columns, which hold for later tables too
-    other_columns: list[str]
     summary: dict[str, Any] = field(default_factory=dict)
     # What a run that was made without a folder holds in its place.
     _result: tuple[Table, np.ndarray, pd.DataFrame] | None = field(default=None, init=False, compare=False)
@@ -90,13 +92,14 @@ class CorrectRun(Run):
     def restored(cls, extra: dict[str, Any]) -> Self:
         """From the contents of model.safetensors."""
         stored = extra["correction"]
-        return cls(**stored | {"anchor": Anchor.restored(stored["anchor"])})
+        plan = Plan.restored(stored) if "plan" in stored else _plan_of_format_1(stored)
+        return cls(plan, stored["scale"], Anchor.restored(stored["anchor"]), stored["design"])
 
     def _is_model_file(self, path: Path) -> bool:
         return super()._is_model_file(path) or not self.summary
 
     def _save_model(self, path: Path) -> None:
-        stored = {name: getattr(self, name) for name in ("names", "scale", "design", "other_columns")}
+        stored = {"plan": self.plan.stored(), "scale": self.scale, "design": self.design}
         storage.save(path, {}, {"correction": stored | {"anchor": self.anchor.stored()}})
 
     def _write(self, folder: Path) -> None:
@@ -110,24 +113,26 @@ class CorrectRun(Run):
         write_text(folder / REPORT, self.report())
 
     def _about(self) -> str:
-        return f"a correction of {len(self.names):,} features"
+        return f"a correction of {len(self.plan.features):,} features"
 
 
 def corrected(data: Any, options: CorrectOptions, earlier: CorrectRun | None = None) -> CorrectRun:
     """The run, in memory."""
-    repeat = options.repeat("correct", data)
+    repeat = options.repeat("correct", source_of(data))
     if earlier:
-        table, options = open_later(data, options, earlier.design, earlier.names, earlier.other_columns)
+        dataset, options = read_later(data, options, earlier.plan, earlier.design)
     else:
-        table = open_first(data, options)
+        dataset = read_dataset(data, options)
+    table, data = dataset.table, dataset.source
     note(f"{len(table):,} rows. {len(table.features):,} features: {listing(table.features)}.")
-    design, validate = design_of(table, options, later=earlier is not None)
-    anchor = earlier.anchor.for_features(places_in(earlier.names, table)) if earlier else None
+    design = design_to_correct(dataset, later=earlier is not None)
+    validate = np.zeros(len(table), bool) if design.validation is None else design.validation
+    anchor = earlier.anchor.for_features(places_in(earlier.plan.features, table)) if earlier else None
     if anchor:
         anchor.check(design)
         design = replace(design, protected=anchor.typed(design.protected))
     confounded = confounding(design)
-    logs = logs_of(table, options.scale, earlier.scale if earlier else None)
+    logs = logs_of(dataset, options.scale, earlier.scale if earlier else None)
 
     with progress("Correcting", 1) as advance:
         result = correct_values(logs.values, design, anchor.learned if anchor else None, advance)
@@ -140,28 +145,39 @@ def corrected(data: Any, options: CorrectOptions, earlier: CorrectRun | None = N
 
     scale, lasting = "raw" if logs.raw else "log", lasting_options(options)
     own = earlier.anchor if earlier else Anchor.of(result.values, design, result.learned)
-    run = CorrectRun(earlier.names if earlier else table.features, scale, own, lasting, list(table.others.columns))
+    run = CorrectRun(earlier.plan if earlier else dataset.plan, scale, own, lasting)
     verdict, reasons = findings.verdict(), [*findings.reasons(), logs.note]
     if anchor:
         by = "its QCs" if anchor.by_qcs(design) else "its study rows, which are taken to be like the earlier ones"
         reasons.insert(0, f"The table was put on the earlier run's scale by {by}.")
+    said = Findings.of(verdict, reasons, HARM if harm else GOOD)
+    said.add(dataset.plan.check())
     settings = settings_of(result)
     several = isinstance(data, list | tuple) and all(isinstance(part, str | Path) for part in data)
     summary = {
         "command": repeat[0],
         "config": options.config() | {"data": data if several else table.path, "scale": scale},
-        "data": {"rows": len(table), "features": table.features, "other_columns": run.other_columns},
+        "data": {"rows": len(table), "features": table.features, "other_columns": list(table.others.columns)},
         "output": f"corrected{table.suffix}",
         "output_layout": _layout_of_output(table),
-        "verdict": verdict,
-        "reasons": reasons,
+        **said.summary(),
         "scores": findings.to_dict(),
         "settings": settings,
     }
     run.summary = describe_run("correction", summary)
     run._result = table, logs.in_units(table, result.values), findings.features
-    run._page = partial(_page, table.path.resolve().name, verdict, reasons, findings, view, settings, repeat)
+    run._page = partial(_page, dataset.name, said, findings, view, settings, repeat)
     return run
+
+
+def _plan_of_format_1(stored: dict[str, Any]) -> Plan:
+    """It kept the layout among the options."""
+    options = stored["design"]
+    layout = Layout(
+        options.get("transpose"), samples=tuple(options.get("samples", ())), missing=tuple(options.get("missing", ()))
+    )
+    columns = [Column(name, NOTE, "it was no feature") for name in stored["other_columns"]]
+    return Plan(stored["names"], layout, columns=columns)
 
 
 def _layout_of_output(table: Table) -> dict[str, Any]:

@@ -19,8 +19,8 @@ from scipy import sparse
 
 from twoviews.core.errors import InputError, listing, warn
 from twoviews.core.progress import note
+from twoviews.dataset.files import with_progress
 from twoviews.jobs.placing import Placement
-from twoviews.jobs.reading import with_progress
 from twoviews.jobs.scoring import Sample
 from twoviews.tables import Table
 from twoviews.tables._source import MAX_WHOLE_BYTES

@@ -4,36 +4,88 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from twoviews.core.errors import InputError
+from twoviews.core.findings import GOOD, Check
 from twoviews.core.folder import RunFolder
-from twoviews.core.options import flag
+from twoviews.core.options import Listed, flag, keywords
 from twoviews.core.progress import note, progress
 from twoviews.core.summary import EMBEDDING, MODEL, REPORT, describe_run
+from twoviews.dataset.files import CELLS
+from twoviews.dataset.reading import inputs_of, with_its_options
+from twoviews.dataset.sheet import files_are_batches, ids_across_files, sample_names
 from twoviews.diagnosis import Diagnosis
 from twoviews.diagnosis.confounding import confounding
-from twoviews.jobs.design import files_are_batches, ids_across_files, sample_names
 from twoviews.jobs.embedded import embedded_frames
 from twoviews.jobs.fitting import Fitted, augmentations, fit_embedding, matches
 from twoviews.jobs.matched import batches_to_match, fit_matched
 from twoviews.jobs.options import BackboneOptions, EmbeddingOptions, FitOptions
-from twoviews.jobs.placing import CELLS, keeping_reference, stored
+from twoviews.jobs.placing import keeping_reference, stored
 from twoviews.jobs.prepared import Prepared, prepare
-from twoviews.jobs.reading import lasting_layout
 from twoviews.jobs.scoring import Sample, compare, score_rows
 from twoviews.jobs.table_run import TableRun, indexed_as
 from twoviews.tables.several import FILE, parts_of
 from twoviews.tables.writers import write_frames
 
+if TYPE_CHECKING:
+    from twoviews.jobs.frozen import FrozenRun
 
-def fit(data: Any, out: str | Path | None = None, *, overwrite: bool = False, **given: Any) -> Any:
+
+def fit(
+    data: Any,
+    out: str | Path | None = None,
+    *,
+    replicates: Listed = (),
+    replicates_pattern: str | None = None,
+    batch_key: Listed = (),
+    order: str | None = None,
+    qc: Listed | None = None,
+    background: Listed | None = None,
+    protect: Listed = (),
+    label: str | None = None,
+    ignore: Listed = (),
+    features: Listed | None = None,
+    k: int | None = None,
+    components: int | None = None,
+    method: str = "auto",
+    diagnose: bool | None = None,
+    match: int | None = None,
+    augment: Any = (),
+    alignment: float | str = "auto",
+    shrinkage: float | str = "auto",
+    seed: int = 0,
+    metadata: str | Path | pd.DataFrame | None = None,
+    transpose: bool | None = None,
+    samples: Listed = (),
+    missing: Listed = (),
+    sheet: str | None = None,
+    layer: str | None = None,
+    header_row: int | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    preprocess: Listed = (),
+    fill: str | None = None,
+    max_missing: float | None = None,
+    standardize: bool | None = None,
+    counts: bool = False,
+    genes: int | None = None,
+    batches: str | None = None,
+    scheduler: str | None = None,
+    backbone: str | None = None,
+    pretrained: bool = False,
+    init: str | Path | None = None,
+    inject: str | None = None,
+    limit: int | None = None,
+    device: str = "auto",
+    overwrite: bool = False,
+) -> "TableRun | FrozenRun":
     """Fit an embedding that keeps the sample and drops the nuisance, and return the run. Without `out`, no files.
 
-    `data` is a path, a frame, an AnnData or a list of those, or with `backbone` images. The options are those of
-    `twoviews fit`: `--batch-key a,b` is `batch_key=["a", "b"]`.
+    `data` is a path, a frame, an AnnData, a list of those or a `Dataset`, or with `backbone` images. The options are
+    those of `twoviews fit`: `--batch-key a,b` is `batch_key=["a", "b"]`.
 
     >>> import twoviews as tv
     >>> wheat = tv.simulate.spectra()  # each sample on two instruments
@@ -47,17 +99,18 @@ def fit(data: Any, out: str | Path | None = None, *, overwrite: bool = False, **
     2  S0-002          A     12.2 -0.5 -0.2 -0.1
     3  S0-002          B     12.2 -0.5 -0.2 -0.1
     """
-    options = FitOptions.of(given)
+    given = keywords(locals())
+    options = FitOptions.of(with_its_options(data, given))
     if options.backbone is not None:
         from twoviews.jobs.frozen import fit_images
 
         return fit_images(data, out, options, overwrite)
-    for name in options.given(BackboneOptions):
-        raise InputError(f"{flag(name)} is for images, and needs --backbone, such as resnet18.")
+    if for_images := list(options.given(BackboneOptions)):
+        raise InputError(f"{flag(for_images[0])} is for images, and needs --backbone, such as resnet18.")
     augmentations(options)  # a mistake in these is refused before the table is read
-    claim: dict[str, Any] = {"inputs": [*parts_of(data), options.metadata], "names": [MODEL, REPORT, EMBEDDING]}
+    claim: dict[str, Any] = {"inputs": inputs_of(data, options), "names": [MODEL, REPORT, EMBEDDING]}
     with nullcontext() if out is None else RunFolder(out, "table", overwrite=overwrite, **claim) as folder:
-        run = fit_table(data, prepare(data, options), options, folder)
+        run = fit_table(prepare(data, options), options, folder)
     if out is not None:
         note(f"Wrote {Path(out, EMBEDDING)} and {Path(out, REPORT)}.")
     return run
@@ -75,17 +128,19 @@ def diagnose_table(data: Any, use_label: bool = False, **given: Any) -> Diagnosi
     return diagnosis
 
 
-def fit_table(data: Any, prepared: Prepared, options: EmbeddingOptions, folder: RunFolder | None = None) -> TableRun:
+def fit_table(prepared: Prepared, options: EmbeddingOptions, folder: RunFolder | None = None) -> TableRun:
     """With a folder the embedding goes straight to its file, so the table can be larger than memory."""
     table, preprocess, nuisance = prepared.table, prepared.preprocess, prepared.nuisance
+    data, plan = prepared.dataset.source, prepared.dataset.plan
     fitted = _fitted(prepared, options)
     if not nuisance and len(parts_of(data)) > 1 and files_are_batches(table.others):
         ids = ids_across_files(table.others, ())
         remedy = f"If each file is an instrument or a batch, add --batch-key {FILE}."
         remedy += f" If rows with the same {ids} measure one sample, add --replicates {ids}." if ids else ""
-        fitted.reasons = [*fitted.reasons, remedy]
-    model, layout = fitted.model, lasting_layout(table, options)
-    run = TableRun(table.features, preprocess, model, fitted.baseline, layout, table.n_unnamed)
+        fitted.findings.add(Check("files", GOOD, remedy))
+    fitted.findings.add(plan.check())
+    model = fitted.model
+    run = TableRun(plan, preprocess, model, fitted.baseline)
     with progress("Sampling"):
         sample = Sample(len(table), len(preprocess.kept_), nuisance.get("replicates"))
     run.offsets, run.cells = fitted.offsets, table.format in CELLS
@@ -110,8 +165,7 @@ def fit_table(data: Any, prepared: Prepared, options: EmbeddingOptions, folder: 
         "config": options.config() | chosen,
         "data": about | {"missing_values": preprocess.n_missing_.sum()},
         **{name: getattr(model, f"{name}_") for name in ("alignment", "shrinkage", "eigenvalues")},
-        "verdict": fitted.verdict,
-        "reasons": fitted.reasons,
+        **fitted.findings.summary(),
         "scores": scores,
         "batches": fitted.check,
         "diagnosis": fitted.diagnosis and fitted.diagnosis.to_dict(),
@@ -120,8 +174,8 @@ def fit_table(data: Any, prepared: Prepared, options: EmbeddingOptions, folder: 
     run.summary = describe_run("table", summary)
     run._page = partial(
         _page,
-        title=table.path.resolve().name,
-        **{name: getattr(fitted, name) for name in ("verdict", "reasons", "model", "baseline", "diagnosis", "check")},
+        title=prepared.dataset.name,
+        **{name: getattr(fitted, name) for name in ("findings", "model", "baseline", "diagnosis", "check")},
         embedding=sample.embedding,
         rows=sample.rows(),
         samples=sample_names(table.others.iloc[sample.positions], [options.order, *options.batch_key]),
@@ -147,12 +201,12 @@ def _fitted(prepared: Prepared, options: EmbeddingOptions, y: Any = None) -> Fit
             fitted = fit_embedding(stream, prepared.nuisance, settled, rank, y)
     labels, batch = None if options.label in options.protect else prepared.labels, prepared.nuisance.get("batch")
     if labels is not None and batch is not None and (caution := confounding(labels, batch, str(options.label))):
-        if fitted.check and any(each["label"] for each in fitted.check["lone"]):  # the matching has told them apart
-            fitted.reasons = [*fitted.reasons, caution[0]]
-        else:
-            fitted.verdict, fitted.reasons = caution[0], [caution[1], fitted.verdict, *fitted.reasons]
-        if fitted.diagnosis:
-            fitted.diagnosis.verdict, fitted.diagnosis.reasons = fitted.verdict, fitted.reasons
+        told_apart = fitted.check and any(each["label"] for each in fitted.check["lone"])  # by the matching
+        fitted.findings.add(replace(caution, status=GOOD, more="") if told_apart else caution)
+    if diagnosis := fitted.diagnosis:
+        findings = fitted.findings
+        diagnosis.status, diagnosis.verdict = findings.status, findings.verdict
+        diagnosis.reasons = [*findings.reasons, *(check.text for check in findings.rest)]
     return fitted
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from twoviews.core.errors import InputError
+from twoviews.core.findings import Findings
 from twoviews.core.options import amount
 from twoviews.diagnosis import Diagnosis, diagnose
 from twoviews.integration.genes import Effects
@@ -18,8 +19,7 @@ _AUGMENTATIONS = {"mask": Mask, "gaussian": Gaussian, "thin": Thinning, "thinnin
 class Fitted:
     model: Any
     method: str
-    verdict: str
-    reasons: list[str]
+    findings: Findings
     diagnosis: Diagnosis | None = None
     # Where batches were matched:
     pca: Any = None
@@ -60,14 +60,15 @@ def fit_embedding(
 
         model = SpectralContrastive(k, **settings, drop_first=True).fit(X, **nuisance)
         reasons = [f"Among the linear methods: {diagnosis.verdict}"] if diagnosis else []
-        return Fitted(model, method, "Spectral contrastive embedding, as asked: a nonlinear map.", reasons, diagnosis)
+        findings = Findings.of("Spectral contrastive embedding, as asked: a nonlinear map.", reasons)
+        return Fitted(model, method, findings, diagnosis)
     if diagnosis:
-        return Fitted(diagnosis.estimator, diagnosis.method, diagnosis.verdict, diagnosis.reasons, diagnosis)
+        return Fitted(diagnosis.estimator, diagnosis.method, diagnosis.findings, diagnosis)
     if method == "pca" or (method == "auto" and not (nuisance or options.augment)):
-        return Fitted(JointEmbedding(k, random_state=options.seed).fit(X), "pca", "The result is PCA.", [])
+        return Fitted(JointEmbedding(k, random_state=options.seed).fit(X), "pca", Findings.of("The result is PCA."))
     method = "joint-embedding" if method == "auto" else method
     model = (Reconstruction if method == "reconstruction" else JointEmbedding)(k, **settings).fit(X, **nuisance)
-    return Fitted(model, method, f"This is {method.replace('-', ' ')}. The methods were not compared.", [])
+    return Fitted(model, method, Findings.of(f"This is {method.replace('-', ' ')}; the methods were not compared."))
 
 
 def matches(options: ModelOptions, nuisance: dict[str, Any]) -> int:

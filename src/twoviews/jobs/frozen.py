@@ -11,13 +11,14 @@ import pandas as pd
 
 from twoviews.core import progress as console
 from twoviews.core.errors import InputError, warn
+from twoviews.core.findings import GOOD, Check, Findings
 from twoviews.core.folder import RunFolder
 from twoviews.core.options import flag
 from twoviews.core.progress import Progress, no_progress
 from twoviews.core.storage import save
 from twoviews.core.summary import EMBEDDING, MODEL, REPORT
 from twoviews.deep.device import choose_device
-from twoviews.deep.findings import SHOWN, Findings, thumbnails
+from twoviews.deep.exhibits import SHOWN, Exhibits, thumbnails
 from twoviews.deep.frozen import dimensions, frozen_encoder, noisy_copy, nuisance_of
 from twoviews.deep.sheet import describe, folder_labels
 from twoviews.diagnosis.confounding import confounding
@@ -45,11 +46,11 @@ class FrozenRun(ImageRun):
     """
 
     embedding: pd.DataFrame = field()
-    findings: Findings
+    exhibits: Exhibits
     page: Callable[..., str] | None
 
     def report(self) -> str:
-        return (self.page or deep_report)(self.summary, self.findings)
+        return (self.page or deep_report)(self.summary, self.exhibits)
 
     def _write(self, folder: Path) -> None:
         self.encoder.save(folder / MODEL)
@@ -143,17 +144,19 @@ def _fit(data: ImageSource, options: FitOptions, size: Any, report: Any, progres
     name = "PCA" if fitted.method == "pca" else fitted.method.replace("-", " ").capitalize()
     untrained = "" if options.pretrained or options.init else "untrained "
     verdict = f"{name} of {backbone}'s {width} {untrained}features, in {k} dimensions."
+    said = Findings.of(verdict)
     if fitted.method != "pca" and "within_replicates" in scores["model"]:
         ours, pca = (shares["within_replicates"] for shares in scores.values())
-        verdict += f" On the fitted images, {ours:.0%} of its variance lies between copies, against {pca:.0%} with PCA."
-    said = [f"{verdict} {fitted.verdict}" if fitted.diagnosis else verdict, *fitted.reasons]
+        sentence = f"On the fitted images, {ours:.0%} of its variance lies between copies, against {pca:.0%} with PCA."
+        said.add(Check("copies", GOOD, sentence, figure=ours))
+    if fitted.diagnosis:
+        said.add(*fitted.findings.checks)
     if options.batch_key and fitted.method != "pca":
         known = described[described["label"] != ""]
-        said[:0] = confounding(known["label"], known["batch_key"], options.label or "the label") or ()
+        said.add(confounding(known["label"], known["batch_key"], options.label or "the label"))
     config = {name: value if value != [] else None for name, value in options.config().items() if name in _TAKEN}
     content = {
-        "verdict": said[0],
-        "reasons": said[1:],
+        **said.summary(),
         "method": fitted.method,
         "config": config | {"n_components": k, "method": fitted.method, "size": size},
         "data": {"images": len(images), "labelled": int((described["label"] != "").sum())},
@@ -170,7 +173,7 @@ def _fit(data: ImageSource, options: FitOptions, size: Any, report: Any, progres
         baseline,
         device=options.device,
         embedding=embedding_frame(about, Z),
-        findings=Findings(thumbnails(images, sample), labels, Z[sample], panels, encoder.code(), np.zeros(0), ""),
+        exhibits=Exhibits(thumbnails(images, sample), labels, Z[sample], panels, encoder.code(), np.zeros(0), ""),
         page=report,
     )
 

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from twoviews.core.errors import warn
+from twoviews.core.findings import CAUTION, GOOD, Findings
 from twoviews.core.progress import note, progress
+from twoviews.dataset.files import CELLS
 from twoviews.integration import words
 from twoviews.integration.batches import Batches
 from twoviews.integration.check import lone_populations
@@ -16,7 +18,7 @@ from twoviews.integration.integrate import Axes, Nuisance, climb
 from twoviews.integration.offsets import Clusters
 from twoviews.jobs.fitting import Fitted, fit_embedding, matches
 from twoviews.jobs.options import EmbeddingOptions
-from twoviews.jobs.placing import CELLS, covariates_of
+from twoviews.jobs.placing import covariates_of
 from twoviews.jobs.prepared import Prepared
 from twoviews.linear import JointEmbedding, Stream
 from twoviews.linear.embedders import LEVEL, Embedder
@@ -82,13 +84,13 @@ def fit_matched(stream: Stream, prepared: Prepared, batches: Batches, options: E
         check["features"] = {features[j]: fitted.shares[j] for j in np.argsort(-fitted.shares)[:10]}
     fitted.sides = found.batches.side[batches.group] if check["unmatched"] else None
     sentence, reasons = words.verdict(check)
+    unsettled = check["unmatched"] or not check["steps"]
+    findings = Findings.of(sentence, reasons, CAUTION if unsettled else GOOD)
     if y is not None:  # the labels have chosen the method, which comes first
-        sentence, reasons = fitted.verdict, [*fitted.reasons[:1], sentence, *reasons]
-    elif check["unmatched"] or not check["steps"]:
+        findings.checks[:0] = fitted.findings.checks[:2]
+    elif unsettled:
         warn(f"{sentence} {reasons[0]}")
-    fitted.verdict, fitted.reasons, fitted.check = sentence, reasons, check
-    if fitted.diagnosis:
-        fitted.diagnosis.verdict, fitted.diagnosis.reasons = sentence, reasons
+    fitted.findings, fitted.check = findings, check
     return fitted
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from twoviews.core.errors import InputError, near_misses
 from twoviews.core.options import Names, Options, amount, flag, option
-from twoviews.dataset.options import ColumnOptions, FileOptions, NuisanceOptions
+from twoviews.dataset.options import FileOptions, ReadOptions
 
 METHODS = ("auto", "joint-embedding", "reconstruction", "pca", "spectral")
 NEIGHBOURS = 15  # matched across batches
@@ -112,7 +112,7 @@ class BackboneOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TableOptions(FileOptions, PreprocessOptions, NuisanceOptions, ColumnOptions):
+class TableOptions(PreprocessOptions, ReadOptions):
     """What it takes to read a table and make it ready for any closed form."""
 
 

@@ -10,10 +10,10 @@ import pandas as pd
 
 from twoviews.core.errors import InputError, listing, near_misses, require, warn
 from twoviews.core.progress import note
+from twoviews.dataset.files import with_progress
 from twoviews.integration.batches import Batches
 from twoviews.integration.integrate import Axes
 from twoviews.integration.reference import Reference
-from twoviews.jobs.reading import with_progress
 from twoviews.linear import Stream
 from twoviews.tables import Table, group_ids
 from twoviews.tables._source import parsing
@@ -21,7 +21,6 @@ from twoviews.tables.columns import find_column, match_columns
 
 FEWEST_ROWS = 20  # of a new batch, to learn its offsets from
 NOVEL = "novel"
-CELLS = ("h5ad", "anndata", "cell_ranger")  # the formats that hold them
 
 
 @dataclass(frozen=True)

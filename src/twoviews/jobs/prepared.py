@@ -7,33 +7,35 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from scipy import sparse
 
 from twoviews.core.cluster import connect
 from twoviews.core.errors import InputError, listing, warn
-from twoviews.core.progress import note, progress
-from twoviews.dataset.options import NuisanceOptions
-from twoviews.design.confounding import PARTLY, share_explained
-from twoviews.jobs.design import order_of, protected_of, replicate_columns
+from twoviews.core.progress import note
+from twoviews.dataset.files import with_progress
+from twoviews.dataset.reading import Dataset, read_dataset
+from twoviews.dataset.sheet import labels_of, replicate_columns
+from twoviews.design import Design
+from twoviews.design.confounding import PARTLY
 from twoviews.jobs.options import TableOptions
-from twoviews.jobs.reading import open_table, with_progress
 from twoviews.linear import Stream
 from twoviews.linear.stream import dense
-from twoviews.tables import Columns, Table, group_ids, rows_where
+from twoviews.tables import Table
 from twoviews.tables._column_moments import column_moments
-from twoviews.tables.columns import doubtful_features, find_column
-from twoviews.tables.groups import label_values, refuse_quantity
 from twoviews.tables.preprocess import Preprocess
 from twoviews.tables.scale import wants_logarithm
 
 
 @dataclass
 class Prepared:
-    table: Table
+    dataset: Dataset
     preprocess: Preprocess
     nuisance: dict[str, Any]  # the keywords of an estimator's `fit`: replicates, batch and so on
     labels: pd.Series | None = None
+
+    @property
+    def table(self) -> Table:
+        return self.dataset.table
 
     @contextmanager
     def stream(self, description: str, scheduler: str | None = None) -> Iterator[Stream]:
@@ -55,13 +57,8 @@ class Prepared:
         return max(1, int(np.linalg.matrix_rank(rows / np.where(sizes > 0, sizes, 1), rtol=1e-5)))
 
 
-def open_chosen(data: Any, options: TableOptions, **how: Any) -> Table:
-    named = [name.strip() for name in [options.label, *options.design_columns()] if name]
-    return open_table(data, options, Columns(named, list(options.ignore), options.features), **how)
-
-
-def prepare(data: Any, options: TableOptions, opened: Table | None = None) -> Prepared:
-    """Read the table unless it is `opened`, say what was taken from it, and fit the preprocessing."""
+def prepare(data: Any, options: TableOptions) -> Prepared:
+    """Read the table unless it is a `Dataset`, say what was taken from it, and fit the preprocessing."""
     preprocess = Preprocess(
         ",".join(options.preprocess) or None,
         standardize="auto" if options.standardize is None else options.standardize,
@@ -70,15 +67,14 @@ def prepare(data: Any, options: TableOptions, opened: Table | None = None) -> Pr
         fill=options.fill or "estimate",
     )
     preprocess.check_settings()
-    table = opened or open_chosen(data, options)
+    dataset = read_dataset(data, options)
+    table = dataset.table
     preprocess.fill = options.fill or table.usual_fill()
     if len(table) < 2:
         raise InputError(f"{table.path} has one row of data. If the samples are in the columns, add --transpose.")
-    with progress("Grouping the rows"):
-        nuisance, labels = nuisance_of(table, options), labels_of(table, options.label)
+    nuisance, labels = nuisance_of(dataset), labels_of(table, options.label)
     if options.label in (*replicate_columns(options, table.others), *options.batch_key):
         warn(f"{options.label} is both the label and part of the design, so its scores say little.")
-    pa.default_memory_pool().release_unused()  # comparing millions of ids leaves hundreds of megabytes
 
     if options.max_missing is not None:
         table = _without_gaps(table, options.max_missing)
@@ -90,7 +86,7 @@ def prepare(data: Any, options: TableOptions, opened: Table | None = None) -> Pr
         table = table.without(empty)
         preprocess.fit_chunks(table.read, table.features)
     _describe(table, preprocess, empty)
-    return Prepared(table, preprocess, nuisance, labels)
+    return Prepared(dataset.with_table(table), preprocess, nuisance, labels)
 
 
 def _without_gaps(table: Table, most: float) -> Table:
@@ -103,69 +99,47 @@ def _without_gaps(table: Table, most: float) -> Table:
     return table.without(dropped)
 
 
-def labels_of(table: Table, label: str | None) -> pd.Series | None:
-    return (
-        None if label is None else label_values(table.others[find_column(label, table.others.columns)], table.decimal)
-    )
-
-
-def nuisance_of(table: Table, options: NuisanceOptions) -> dict[str, Any]:
-    others = table.others
-    found: dict[str, Any] = {}
-    if columns := replicate_columns(options, others):
-        ids = found["replicates"] = group_ids(others, columns, options.replicates_pattern)
-        name, n_missing, n_items = ",".join(columns), int(ids.isna().sum()), ids.nunique()
-        if n_items == len(ids) - n_missing:
-            raise InputError(
-                f"No two rows share a value of {name} ({listing(ids.dropna().iloc[:3])}…), so there are no replicates. "
-                "If part of the id names the item, pick it out with --replicates-pattern, such as '^(.+)_'."
-            )
-        if n_items == 1 and not n_missing:
-            raise InputError(f"All rows have the same {name}, so all would be one item. Name the column of sample ids.")
-        if n_missing:
-            warn(f"{n_missing:,} rows have no {name}, as happens under merged cells. Each counts as its own item.")
-    if options.batch_key:
-        ids = found["batch"] = group_ids(others, options.batch_key)
-        name = ",".join(options.batch_key)
-        if ids.isna().any():
-            raise InputError(f"Data row {ids.isna().argmax() + 1} has no {name}. Give every row a batch.")
-        if (n_batches := ids.nunique()) == len(ids):
-            raise InputError(f"No two rows share a value of {name}. --batch-key names a plate, a day or an instrument.")
-        for column in options.batch_key:
-            refuse_quantity(others, column)
-        if n_batches == 1:
-            warn(f"All rows have the same {name}, so there is no batch effect to measure.")
-            del found["batch"]
-    if options.background:
-        found["background"] = rows_where(others, options.background)
-    return found | _along_the_run(table, options, found.get("batch"))
-
-
-def _along_the_run(table: Table, options: NuisanceOptions, batch: pd.Series | None) -> dict[str, Any]:
-    """The run order, the QCs, and what the batches and the drift must leave alone."""
-    found: dict[str, Any] = {"order": order_of(table, options.order)} if options.order else {}
-    qc = rows_where(table.others, options.qc) if options.qc else np.zeros(len(table), bool)
-    if options.protect and batch is None and not options.order:
+def nuisance_of(dataset: Dataset) -> dict[str, Any]:
+    """The design as the keywords of an estimator's `fit`."""
+    design = dataset.design
+    found: dict[str, Any] = {"replicates": design.item, "background": design.blank, "order": design.order}
+    if design.item is not None and (n_missing := int(design.item.isna().sum())):
+        name = ",".join(replicate_columns(dataset.options, dataset.sheet))
+        warn(f"{n_missing:,} rows have no {name}, as happens under merged cells. Each counts as its own item.")
+    if design.terms:
+        found["batch"] = design.batch
+    elif design.batches:
+        warn(f"All rows have the same {','.join(design.batches)}, so there is no batch effect to measure.")
+    if design.qc.any():
+        found["qc"] = design.qc
+    if design.protected and not design.terms and design.order is None:
         warn("--protect has no effect without batches or --order.")
-    elif options.protect:
-        found["protect"] = protected_of(table, options.protect, ~qc)
+    elif design.protected:
+        protected = pd.DataFrame(design.protected)
+        found["protect"] = protected.mask(protected == "").astype(
+            dict.fromkeys(protected.select_dtypes(exclude=float), "string")
+        )
         for name, values in found["protect"].items():
-            if batch is not None:  # several batches within one group can still be compared
-                _tell_apart(values, name, batch, "batches", bool(qc.any()) or batch.nunique() > values.nunique())
-            if options.order:
-                stretches = pd.qcut(found["order"], min(20, max(len(table) // 4, 2)), False, duplicates="drop")
-                _tell_apart(values, name, stretches, "run order", bool(qc.any()))
-    return found | ({"qc": qc} if options.qc else {})
+            _tell_apart(design, str(name), values.nunique())
+    return {name: values for name, values in found.items() if values is not None}
 
 
-def _tell_apart(values: pd.Series, name: object, groups: Any, cause: str, other_evidence: bool) -> None:
-    share = share_explained(values, groups)
-    if share > 0.99 and not other_evidence:
-        raise InputError(f"{name} cannot be told apart from the {cause}. Give --qc, or leave out --protect.")
-    said = f"{name} is protected, and {share:.0%} of it goes with the {cause}."
-    if share >= PARTLY:
-        return warn(f"{said} Nuisance that looks like {name} may stay.")
-    note(said)
+def _tell_apart(design: Design, name: str, n_values: int) -> None:
+    """Refuse a protected column that nothing tells from the nuisance. Batches within one group can be compared."""
+    confounding, has_qcs = design.confounding(name), design.qc.any()
+    causes = {}
+    if design.terms:
+        causes["batches"] = confounding.batches, has_qcs or design.finest.max() + 1 > n_values
+    if confounding.order is not None:
+        causes["run order"] = confounding.order, has_qcs
+    for cause, (share, other_evidence) in causes.items():
+        if share > 0.99 and not other_evidence:
+            raise InputError(f"{name} cannot be told apart from the {cause}. Give --qc, or leave out --protect.")
+        said = f"{name} is protected, and {share:.0%} of it goes with the {cause}."
+        if share >= PARTLY:
+            warn(f"{said} Nuisance that looks like {name} may stay.")
+        else:
+            note(said)
 
 
 def _describe(table: Table, preprocess: Preprocess, empty: list[str]) -> None:
@@ -182,13 +156,6 @@ def _describe(table: Table, preprocess: Preprocess, empty: list[str]) -> None:
         warn("The values look like raw counts, and are not normalised for depth. If they are counts, add --counts.")
     elif not (preprocess.counts or sparse.issparse(first)) and wants_logarithm(first, table.features, preprocess.steps):
         warn("The values look like raw intensities, which vary by a share of their level. Consider --preprocess log2.")
-    if not (preprocess.counts or sparse.issparse(first)) and (
-        doubtful := doubtful_features(table.features, first[:2000])
-    ):
-        warn(
-            f"These columns were taken as features, but look like ids or codes: {listing(doubtful, 12)}. "
-            "If they are, leave them out with --ignore, or give the range of features with --features FIRST:LAST."
-        )
     if n_missing := int(preprocess.n_missing_.sum()):
         worst = int(preprocess.n_missing_.argmax())
         note(

@@ -1,7 +1,7 @@
 """The run of `fit` on a table or on cells."""
 
 from collections import deque
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,18 +13,21 @@ from twoviews.core.errors import InputError
 from twoviews.core.files import write_text
 from twoviews.core.options import flag
 from twoviews.core.summary import EMBEDDING, MODEL, REPORT
+from twoviews.dataset.files import is_data
 from twoviews.dataset.options import FileOptions, NuisanceOptions
+from twoviews.dataset.plan import Plan
+from twoviews.dataset.reading import open_new
+from twoviews.dataset.sheet import labels_of, replicate_columns
 from twoviews.integration.genes import Effects
 from twoviews.integration.offsets import Offsets
 from twoviews.integration.reference import Reference
 from twoviews.jobs.embedded import embedded_frames, value_names, with_clashing
 from twoviews.jobs.options import EmbedOptions
 from twoviews.jobs.placing import Placement, planned, representation, stored
-from twoviews.jobs.prepared import labels_of, replicate_columns
-from twoviews.jobs.reading import is_data, open_new
 from twoviews.jobs.run import Run
 from twoviews.jobs.scoring import Sample, compare
 from twoviews.tables import Layout, Table, group_ids, read_table, write_table
+from twoviews.tables._counts import check_counts
 from twoviews.tables.columns import match_columns
 from twoviews.tables.preprocess import Preprocess
 
@@ -46,12 +49,10 @@ class TableRun(Run):
     3  S1-002          B     13.7 -1.5 -0.1  0.1
     """
 
-    features: list[str]  # the columns that it needs
+    plan: Plan  # by which it reads new files
     preprocess: Preprocess
     model: Any
     baseline: Any = None  # PCA of the same preprocessed rows
-    layout: Layout = field(default_factory=Layout)  # what carries over to new files; `sheet` is an AnnData's layer
-    n_unnamed: int | None = None  # how many columns the fitted file had, if it did not name them
     summary: dict[str, Any] = field(default_factory=dict)
     offsets: Offsets | None = None  # of the fitted batches
     reference: Reference | None = None  # what new batches are mapped on to
@@ -69,6 +70,11 @@ class TableRun(Run):
         for step in (self.preprocess, self.model, self.baseline):
             if hasattr(step, "set_output"):
                 step.set_output(transform="default")  # arrays, whatever scikit-learn's global setting
+
+    @property
+    def features(self) -> list[str]:
+        """The columns that it needs."""
+        return self.plan.features
 
     @property
     def embedding(self) -> pd.DataFrame:
@@ -142,9 +148,8 @@ class TableRun(Run):
     @classmethod
     def restored(cls, objects: dict[str, Any], extra: dict[str, Any]) -> Self:
         """From the contents of model.safetensors."""
-        layout, n_unnamed = Layout(**extra.get("layout", {})), extra.get("n_unnamed")
         later = {name: extra[name] for name in _OF_CELLS if name in extra}  # format 1 has none
-        return cls(extra["features"], **objects, layout=layout, n_unnamed=n_unnamed, **later)
+        return cls(Plan.restored(extra), **objects, **later)
 
     def _is_model_file(self, path: Path) -> bool:
         """Any name that ends as a file's does, such as map.bin, and any name at all if there is only a model."""
@@ -153,7 +158,7 @@ class TableRun(Run):
     def _save_model(self, path: Path) -> None:
         self._relabel()
         objects = {name: getattr(self, name) for name in ("preprocess", "model", "baseline", "offsets", "reference")}
-        extra = {"features": self.features, "layout": asdict(self.layout), "n_unnamed": self.n_unnamed}
+        extra = {"plan": self.plan.stored()}
         storage.save(path, objects, extra | {name: getattr(self, name) for name in _OF_CELLS})
 
     def _write(self, folder: Path) -> None:
@@ -169,7 +174,10 @@ class TableRun(Run):
         padded = self.preprocess.counts or (genes and len(self.features) >= _MANY_GENES)
         design = self.offsets.columns_ if self.offsets else self.summary.get("config", {}).get("batch_key") or ()
         design = [*design, *getattr(options, "batch_key", ())]
-        return open_new(data, options, self.features, self.layout, self.n_unnamed, absent_as_zero=padded, design=design)
+        table = open_new(data, options, self.plan, absent_as_zero=padded, design=design)
+        if self.preprocess.counts:
+            check_counts(next(table.read()))
+        return table
 
     def _placement(self, table: Table, options: EmbedOptions, anew: bool = False) -> Placement:
         self._relabel()

@@ -34,7 +34,7 @@ from twoviews.core.summary import CHECKPOINT, MODEL, REPORT, SUMMARY, read_summa
 from twoviews.deep import tensor_files
 from twoviews.deep.device import choose_device, free_memory, memory_advice
 from twoviews.deep.distributed import all_agree, barrier, least_over_ranks, process_group, rank, world_size
-from twoviews.deep.findings import findings_of
+from twoviews.deep.exhibits import exhibits_of
 from twoviews.deep.training import checkpoint, presets
 from twoviews.deep.training.config import differences, merged
 from twoviews.deep.training.length import steps_of
@@ -42,6 +42,7 @@ from twoviews.deep.training.metrics import METRICS, Metrics
 from twoviews.deep.training.monitor import Monitor
 from twoviews.deep.training.readout_fit import fit_readout, sample_size
 from twoviews.deep.training.session import held_out, outcome, prepare
+from twoviews.deep.training.verdict import training_findings
 from twoviews.images.readers import ImageSource
 from twoviews.jobs.image_run import describe_images_run, open_run
 from twoviews.report.deep import deep_report
@@ -150,13 +151,14 @@ def train_into(
             note("Fitting the readout.")
             batches.encoder.readout = fit_readout(batches, sample_size(batches, steps))
         content = header | {"origins": marks} | outcome(monitor, metrics)
-        findings = findings_of(monitor, metrics.frame(), held_out(images, trainer, steps))
+        exhibits = exhibits_of(monitor, metrics.frame(), held_out(images, trainer, steps))
         summary = describe_images_run(
-            "deep", images, batches.encoder, content | {"spectrum": findings.spectrum.round(4)}
+            "deep", images, batches.encoder, content | {"spectrum": exhibits.spectrum.round(4)}
         )
+        summary["status"] = training_findings(summary, exhibits.curves).status
         batches.encoder.save(folder.new / MODEL)
         if report:
-            (folder.new / REPORT).write_text(report(summary, findings), encoding="utf-8", errors="replace")
+            (folder.new / REPORT).write_text(report(summary, exhibits), encoding="utf-8", errors="replace")
         return folder.finish(summary, keep=folder.files - {MODEL, REPORT})
 
 

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 
 from twoviews.advice.candidates import Candidate, Frozen
 from twoviews.advice.result import Advice
+from twoviews.core.findings import Findings
 from twoviews.report.deep_figures import BLUE, ORANGE
 from twoviews.report.page import Section, panel, render
 
@@ -74,8 +75,8 @@ def advice_report(advice: Advice) -> str:
         cost += f" Give {repeat} in place of --minutes to repeat the training trials."
     settings = [["setting", "value"], *([name, str(value)] for name, value in advice.settings.items())]
     sections.append(Section("Settings", cost, table=settings if advice.settings else ()))
-    reasons = [*advice.reasons, *advice.left_out]
-    return render(f"twoviews: {advice.source or 'images'}", advice.verdict, reasons, sections)
+    findings = Findings.of(advice.verdict, [*advice.reasons, *advice.left_out], advice.status)
+    return render(f"twoviews: {advice.source or 'images'}", findings, sections)
 
 
 def _scores(advice: Advice) -> list[Section]:

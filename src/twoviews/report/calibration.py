@@ -13,6 +13,7 @@ from twoviews.calibration.spaces import name_of
 from twoviews.calibration.standards import Standards
 from twoviews.calibration.verdict import about, score_rows, short
 from twoviews.core.errors import listing
+from twoviews.core.findings import Findings
 from twoviews.report.hover import name_points
 from twoviews.report.page import Section, panel, render
 from twoviews.report.style import GREY, PALETTE, literal
@@ -54,7 +55,7 @@ def calibration_report(
             curves.append(_curve(*curve, batches, outcome))
     sections += [_suspects(summary["suspects"]), _standards(summary["standards"], curves)]
     sections.append(Section("Repeat this run", "With the same data, these give the same result.", code=repeat))
-    return render(title, summary["verdict"], summary["reasons"], sections)
+    return render(title, Findings.stored(summary), sections)
 
 
 def _agreement(outcome: Outcome, names: np.ndarray, batches: list[str], as_errors: bool) -> Figure:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from twoviews.core import findings as core
 from twoviews.correction.findings import Findings, View
 from twoviews.report import correct_figures as figures
 from twoviews.report.page import Section, render
@@ -13,8 +14,7 @@ _MOST_LISTED = 30
 
 def correction_report(
     title: str,
-    verdict: str,
-    reasons: Sequence[str],
+    said: core.Findings,
     findings: Findings,
     view: View,
     settings: dict[str, Any],
@@ -41,7 +41,7 @@ def correction_report(
     ]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a script that the figures' font lacks
-        return render(title, verdict, reasons, [section for section in sections if section])
+        return render(title, said, [section for section in sections if section])
 
 
 def _precision(findings: Findings) -> Section | None:

@@ -113,7 +113,7 @@ def _injections(ax: Axes, view: View, x: np.ndarray, y: np.ndarray) -> None:
 def _legend(ax: Axes, view: View) -> None:
     design = view.design
     first = np.unique(design.finest, return_index=True)[1]
-    columns = [as_text(values)[first] for values in design.batches.values()] or [["sample"]]
+    columns = [as_text(values)[first] for values in design.batches.values()] or [np.array(["sample"])]
     names = [literal(" / ".join(parts), 16) for parts in zip(*columns, strict=True)]
     entries = [(name, "o", colour) for name, colour in zip(names, _COLOURS, strict=False)]
     entries = entries if len(names) <= len(_COLOURS) else [(f"{len(names)} batches,\nin colours", "o", _COLOURS[0])]

@@ -4,15 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from twoviews.deep.findings import SHOWN, Findings
-from twoviews.deep.methods import find_method
+from twoviews.core.findings import GOOD, Check, Findings
+from twoviews.deep.exhibits import SHOWN, Exhibits
 from twoviews.deep.training.config import flatten
+from twoviews.deep.training.verdict import training_findings
 from twoviews.evaluate.representation import nearest
 from twoviews.report import deep_figures as figures
 from twoviews.report.page import Section, render
 
 
-def deep_report(summary: dict[str, Any], findings: Findings) -> str:
+def deep_report(summary: dict[str, Any], findings: Exhibits) -> str:
     """The report of a run on images, as one self-contained HTML page. `twoviews.deep.train` writes it only if asked.
 
     >>> import twoviews as tv
@@ -24,10 +25,11 @@ def deep_report(summary: dict[str, Any], findings: Findings) -> str:
     True
     """
     trained = summary["kind"] == "deep"
-    cautions = summary.get("reasons", []) + ([_FROZEN_CAUTION] if summary["config"]["inject"] else [])
-    verdict, reasons = _outcome(summary, findings) if trained else (summary["verdict"], cautions)
-    if summary["skipped"]:
-        reasons.append(f"Files that could not be read: {len(summary['skipped']):,}. summary.json lists them.")
+    said = training_findings(summary, findings.curves) if trained else Findings.stored(summary)
+    if not trained and summary["config"]["inject"]:
+        said.add(Check("injection", GOOD, _FROZEN_CAUTION))
+    if skipped := len(summary["skipped"]):
+        said.add(Check("skipped", GOOD, f"Files that could not be read: {skipped:,}.", "summary.json lists them."))
     sections = [_curves(findings)] if summary.get("steps") else []
     sections.append(Section("Views", _VIEWS if trained else _COPIES, [figures.grid(findings.panels)]))
     if findings.reconstructions:
@@ -50,7 +52,7 @@ def deep_report(summary: dict[str, Any], findings: Findings) -> str:
         Section("The backbone without twoviews", _CODE if trained else _FROZEN_CODE, code=[findings.code]),
         Section("Settings", "All that is needed to repeat the run.", table=[header, *settings]),
     ]
-    return render(f"twoviews: {summary['source'] or 'images'}", verdict, reasons, sections)
+    return render(f"twoviews: {summary['source'] or 'images'}", said, sections)
 
 
 _VIEWS = (
@@ -62,14 +64,6 @@ _RECONSTRUCTIONS = (
     "The network sees only the visible patches. The autoencoder draws the whole image from them. MAE predicts the "
     "pattern of each hidden patch, drawn at its true brightness and contrast unless options.normalize is false."
 )
-_READOUT = (
-    "The scores, curves and spectrum here are of the network's last layer. The neighbours, the map and twoviews embed "
-    "use the readout of all its layers, which usually scores higher."
-)
-_WORSE = (
-    "By this score, training did harm. Compare it with a run of --steps 0, and check in the views below that what "
-    "tells your classes apart survives."
-)
 _CODE = "Run this in the run's folder."
 _FROZEN_CODE = (
     f"{_CODE} It gives the backbone's own features, before the fitted projection that twoviews embed applies."
@@ -80,55 +74,35 @@ _FROZEN_CAUTION = (
 )
 
 
-def _outcome(summary: dict[str, Any], findings: Findings) -> tuple[str, list[str]]:
-    config, scores, data = summary["config"], summary["scores"], summary["data"]
-    method, start = find_method(config["method"]), findings.curves.iloc[0]
-    reasons = [
-        f"{method.__name__} trained {config['backbone']} on {data['images']:,} images for {summary['epochs']:.3g} "
-        f"epochs: {summary['views_seen']:,} views in {summary['seconds']:,.0f} seconds."
-    ]
-    if config.get("readout"):
-        reasons.append(_READOUT)
-    if summary["collapsed"]:
-        return "The embedding collapsed, so do not use this encoder.", [method.remedy, *reasons]
-    if "knn" not in scores:
-        reasons.append("There are no labels to score it by. Judge it by the nearest neighbours below.")
-        return f"The features' effective rank went from {start['rankme']:.0f} to {scores['rankme']:.0f}.", reasons
-    if scores["knn"] < start["knn"] - 0.05:
-        reasons.insert(0, _WORSE)
-    reasons.append("The accuracy is on a sample of the training images. twoviews evaluate gives one on test images.")
-    return f"Nearest-neighbour accuracy went from {start['knn']:.0%} to {scores['knn']:.0%}.", reasons
-
-
-def _curves(findings: Findings) -> Section:
+def _curves(exhibits: Exhibits) -> Section:
     plots = [({"loss": "loss"}, "loss"), ({"rankme": "RankMe", "lidar": "LiDAR"}, "effective rank")]
-    if "knn" in findings.curves:
+    if "knn" in exhibits.curves:
         plots.insert(1, ({"knn": "kNN"}, "kNN accuracy"))
     text = (
         "RankMe counts the directions that the features use, and LiDAR those that tell images apart despite their "
         "views. Neither needs labels, and a fall towards 1 is collapse. Losses of different methods are not comparable."
     )
-    return Section("Training", text, [figures.curve(findings.curves, *plot) for plot in plots])
+    return Section("Training", text, [figures.curve(exhibits.curves, *plot) for plot in plots])
 
 
-def _neighbours(findings: Findings) -> Section:
-    found = nearest(findings.features, k=min(5, len(findings.features) - 1))[0][:SHOWN]
-    columns = {"image": findings.images[:SHOWN]}
-    columns |= {f"{place}.": findings.images[rows] for place, rows in enumerate(found.T, 1)}
+def _neighbours(exhibits: Exhibits) -> Section:
+    found = nearest(exhibits.features, k=min(5, len(exhibits.features) - 1))[0][:SHOWN]
+    columns = {"image": exhibits.images[:SHOWN]}
+    columns |= {f"{place}.": exhibits.images[rows] for place, rows in enumerate(found.T, 1)}
     text = (
-        f"Each image, then those nearest to it among {len(findings.images):,}, by cosine. They should share its "
+        f"Each image, then those nearest to it among {len(exhibits.images):,}, by cosine. They should share its "
         "content rather than its noise."
     )
     return Section("Nearest neighbours", text, [figures.grid(columns)])
 
 
-def _map(findings: Findings) -> Section:
+def _map(exhibits: Exhibits) -> Section:
     text = "The same sample, laid out so that near points have similar features. Long distances mean little."
-    return Section("Map", text, [figures.feature_map(findings.features, findings.labels)])
+    return Section("Map", text, [figures.feature_map(exhibits.features, exhibits.labels)])
 
 
-def _spectrum(findings: Findings) -> Section:
-    values = findings.spectrum
+def _spectrum(exhibits: Exhibits) -> Section:
+    values = exhibits.spectrum
     intact, shared = int(np.sum(values > 0.9)), int(np.sum(values > 0.5))
     if shared == len(values):
         reading = "Every direction measured survives, so there may be more: a larger sample measures more, up to 64."
@@ -137,7 +111,7 @@ def _spectrum(findings: Findings) -> Section:
     else:
         reading = "If you expect many more kinds of image than that, train longer or augment less."
     text = (
-        f"The eigenvalues of the augmentation graph that these features reach, on {findings.spectrum_of}. Each is the "
+        f"The eigenvalues of the augmentation graph that these features reach, on {exhibits.spectrum_of}. Each is the "
         "correlation between two views along one direction, and estimates a lower bound on the graph's own. "
         f"Of the {len(values)} measured, the augmentation leaves {shared} mostly shared (above 0.5), and {intact} of "
         f"those nearly intact (above 0.9). {reading}"

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -9,8 +10,12 @@ import jinja2
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
+from twoviews.core.findings import CAUTION, HARM, Findings
 from twoviews.core.progress import progress
 from twoviews.report.hover import named_points
+
+_CHECKS = "Further findings"
+_STATUS_WORDS = {CAUTION: "Caution", HARM: "Do not rely on this result"}
 
 
 @dataclass
@@ -30,12 +35,19 @@ def panel(width: float = 4.6, height: float = 3.6) -> Figure:
 
 
 @progress("Drawing the report")
-def render(title: str, verdict: str, reasons: Sequence[str], sections: Sequence[Section]) -> str:
+def render(title: str, findings: Findings, sections: Sequence[Section]) -> str:
+    """A check for which the head has no room stands in the section that it names, or else in one of their own."""
+    titles = [section.title for section in sections]
+    checks = defaultdict(list)
+    for check in findings.rest:
+        checks[check.section if check.section in titles else _CHECKS].append(check)
+    if _CHECKS in checks:
+        before_the_last = max(len(sections) - 1, 0)
+        sections = [*sections[:before_the_last], Section(_CHECKS, ""), *sections[before_the_last:]]
     environment = jinja2.Environment(loader=jinja2.PackageLoader("twoviews.report", "."), autoescape=True)
     environment.filters |= {"png": _png, "points": named_points}
-    return environment.get_template("page.html").render(
-        title=title, verdict=verdict, reasons=reasons, sections=sections
-    )
+    page = environment.get_template("page.html")
+    return page.render(title=title, findings=findings, sections=sections, checks=checks, words=_STATUS_WORDS)
 
 
 def _png(figure: Figure) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import TightLayoutEngine
 
+from twoviews.core.findings import Findings
 from twoviews.diagnosis import Diagnosis
 from twoviews.linear.embedders import Embedder, JointEmbedding
 from twoviews.report.batches import batch_sections
@@ -17,8 +18,7 @@ from twoviews.report.table_figures import plot_curves, plot_embedding, plot_load
 def table_report(
     *,
     title: str,
-    verdict: str,
-    reasons: Sequence[str],
+    findings: Findings,
     model: Any,
     baseline: Embedder | None,
     diagnosis: Diagnosis | None,
@@ -71,7 +71,7 @@ def table_report(
     sections.append(Section("Repeat this run", "These give the same result.", code=repeat))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a script that the figures' font lacks
-        return render(title, verdict, reasons, sections)
+        return render(title, findings, sections)
 
 
 def _figure(draw: Callable[..., Any], *arguments: Any, title: str = "", fixed: bool = False) -> Figure:

@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from twoviews.core.files import write_text
+from twoviews.core.findings import CAUTION, GOOD, Findings
 from twoviews.core.folder import RunFolder
 from twoviews.core.summary import REPORT, describe_run
 from twoviews.jobs.results import ResultsRun
@@ -45,7 +46,7 @@ class Result:
     def page(self, title: str) -> str:
         sections = [Section("Results", self.headline_text, table=self.headline_rows())]
         sections += [Section(each.title, each.text, list(each.figures.values()), each.table) for each in self.topics]
-        return render(title, self.claim, self.reasons, sections)
+        return render(title, Findings.of(self.claim, self.reasons), sections)
 
     def store(
         self, folder: RunFolder, title: str, more: dict[str, Any] | None = None, keep: Sequence[str] = ()
@@ -57,7 +58,12 @@ class Result:
             for name, figure in topic.figures.items():
                 figure.savefig(folder.new / f"{name}.png", dpi=110)
         write_text(folder.new / REPORT, self.page(title))
-        content = {"study": self.name, "settings": self.settings, "headline": self.headline.to_dict("records")}
+        content: dict[str, Any] = {
+            "study": self.name,
+            "settings": self.settings,
+            "headline": self.headline.to_dict("records"),
+        }
+        content["status"] = CAUTION if (more or {}).get("failed") else GOOD
         run = StudyRun(folder.finish(describe_run(folder.kind, content | (more or {})), keep), folder.path)
         run.result = self
         return run

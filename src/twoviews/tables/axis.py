@@ -23,14 +23,34 @@ from twoviews.tables.columns import match_columns
 FEWEST = 10  # points on an axis
 # In steps of the grid: how near two points are the same, how far a grid's end may fall short, and what is a gap.
 SAME, SHORT, GAP = 0.01, 0.1, 3.5
-# R puts an X before a numeric header.
-_HEADER = re.compile(r"\s*X?(-?\d+(?:[.,]\d+)?(?:[eE][+-]?\d+)?)[\s_]*(?:nm|[µμu]m|1/cm|cm\^?-1|cm⁻¹|ppm)?\s*")
+_UNITS = {"nm": "nm", "µm": "[µμu]m", "cm⁻¹": r"1/cm|cm\^?-1|cm⁻¹", "ppm": "ppm"}
+_UNIT = "|".join(_UNITS.values())
+# R puts an X before a numeric header, or the name of the matrix that it was in. Other words may number anything.
+_PREFIX = r"X|(?i:nm|spc|spectr(?:a|um)|[nm]ir|raman|abs|wl|wn|wave(?:length|number)?s?|ppm)[\s._]?"
+_NUMBER = r"-?\d+(?:[.,]\d+)?(?:[eE][+-]?\d+)?"
+_HEADER = re.compile(rf"\s*(?P<prefix>{_PREFIX})?(?P<number>{_NUMBER})[\s_]*(?P<unit>{_UNIT})?\s*")
 
 
 def header_values(names: Sequence[str]) -> np.ndarray:
     """The number that each header stands for, or NaN."""
     matches = map(_HEADER.fullmatch, map(str, names))
-    return np.array([float(found[1].replace(",", ".")) if found else np.nan for found in matches])
+    return np.array([float(found["number"].replace(",", ".")) if found else np.nan for found in matches])
+
+
+def unit_of(names: Sequence[str]) -> str | None:
+    """The unit of the first numeric header, if it has one."""
+    found = next(filter(None, map(_HEADER.fullmatch, map(str, names))), None)
+    written = (found["unit"] or found["prefix"] or "").strip(" ._") if found else ""
+    return next((unit for unit, pattern in _UNITS.items() if re.fullmatch(pattern, written, re.IGNORECASE)), None)
+
+
+def refuse_other_unit(features: Sequence[str], known: Sequence[str], name: object, other: object = "the run") -> None:
+    """The same numbers in another unit are another part of the spectrum."""
+    wanted, offered = unit_of(features), unit_of(known)
+    if wanted and offered and wanted != offered:
+        raise InputError(
+            f"The headers of {name} are in {offered}, and those of {other} in {wanted}. Convert them to one unit."
+        )
 
 
 def axis_of(names: Sequence[str]) -> np.ndarray | None:
@@ -130,6 +150,7 @@ def resampling(features: Sequence[str], known: Sequence[str], name: object) -> R
     named = np.flatnonzero(np.isnan(wanted))
     if not len(on_grid) or not all(found[j] for j in named):
         return None
+    refuse_other_unit(features, known, name)
     target, grid = wanted[numeric], offered[on_grid]
     if is_axis(target) and is_axis(np.sort(grid)):
         _refuse_extrapolation(target, grid, name)

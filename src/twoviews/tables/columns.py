@@ -2,22 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-import numpy as np
-
 from twoviews.core.errors import InputError, listing, near_misses
-from twoviews.tables._rows import looks_numeric
 from twoviews.tables._source import Reader
 
-_ID_NAME = re.compile(
-    r"^unnamed|(^|[\W_])(id|index)$|^(sample|subject|patient|batch|plate|well|run|rep|replicate|row)"
-    r"[\W_]*(id|no|nr|number)?$|^(seq(uence)?|inj(ection)?)[\W_]*(no|nr|num|number)?$|(^|[\W_]|run|injection)order$",
-    re.IGNORECASE,
-)
-_NO_MEASUREMENT = re.compile(r"^metadata_|(^|[\W_])(date|datetime|timestamp)($|[\W_])", re.IGNORECASE)
+_MOST_COMMAS = 8  # in the two names of one range
 
 
 @dataclass(frozen=True)
@@ -35,7 +27,8 @@ class Columns:
 
     named: Sequence[str] = ()  # labels, replicates and batches
     ignore: Sequence[str] = ()  # names, or patterns with * and ?
-    span: str | None = None  # FIRST:LAST
+    span: str | None = None  # FIRST:LAST or a name, or several of those with commas between
+    narrow: Callable[[list[str]], list[str]] | None = None  # has the last word on columns that are not a matrix's
 
     def choose(self, source: Reader, sheet_columns: Sequence[str] = ()) -> list[str]:
         known = [*source.columns, *sheet_columns]
@@ -43,9 +36,21 @@ class Columns:
         for pattern in self.ignore:
             matching = [name for name in known if name == pattern or fnmatchcase(name, pattern)]
             left_out.update(matching or [find_column(pattern, known)])
-        if self.span is not None:
-            return [name for name in _span(self.span, source.columns) if name not in left_out]
-        return source.numeric([name for name in source.columns if name not in left_out])
+        if self.span is None:
+            return source.numeric([name for name in source.columns if name not in left_out])
+        chosen = {name for part in _parts(self.span, source.columns) for name in self.within(part, source.columns)}
+        return [name for name in source.columns if name in chosen and name not in left_out]
+
+    def within(self, part: str, columns: list[str]) -> list[str]:
+        """The columns that one name or one range stands for."""
+        if ":" not in part or part in columns:
+            return [find_column(part, columns)]
+        for first, last in _ends(part):
+            if part.count(":") == 1 or {first, last} <= {"", *columns}:
+                ends = [find_column(first or columns[0], columns), find_column(last or columns[-1], columns)]
+                start, stop = sorted(map(columns.index, ends))
+                return columns[start : stop + 1]
+        raise InputError(f"--features takes the names of two columns, as FIRST:LAST, not {part!r}.")
 
 
 def match_columns(wanted: Sequence[str], known: Iterable[str]) -> list[str | None]:
@@ -80,31 +85,25 @@ def fitted_columns(features: Sequence[str], known: Sequence[str], name: object) 
     return [column for column in found if column is not None]
 
 
-def doubtful_features(names: Sequence[str], rows: np.ndarray) -> list[str]:
-    """Features that look like ids, codes or covariates, judged by their names and the first rows."""
-    on_axis = np.array([looks_numeric(name) for name in names])
-    if on_axis.sum() >= 20 and on_axis.mean() > 0.8:
-        return [name for name, numeric in zip(names, on_axis, strict=True) if not numeric]
-    whole = ((rows == np.round(rows)) | np.isnan(rows)).all(axis=0)
-    doubtful = np.array([_ID_NAME.search(name) is not None for name in names])
-    doubtful = (doubtful & whole) | np.array([_NO_MEASUREMENT.search(name) is not None for name in names])
-    if len(rows) >= 10:
-        steps = np.diff(rows[:, whole], axis=0)
-        doubtful[whole] |= ((steps == 0) | (steps == 1)).all(axis=0) & (steps.sum(axis=0) >= 3)
-        if whole.mean() < 0.25:  # among measurements: a few codes, or a number for each row, as its run order
-            distinct = np.array([len(np.unique(column)) for column in rows[:, whole].T])
-            doubtful[whole] |= (distinct > 1) & (distinct <= 12)
-            doubtful[whole] |= (distinct == len(rows)) & (np.ptp(rows[:, whole], axis=0) < 1.5 * len(rows))
-    return [name for name, doubt in zip(names, doubtful, strict=True) if doubt]
+def _parts(span: str, columns: list[str]) -> list[str]:
+    """The names and ranges between the commas. A comma within a column's name, as in 1,5-diol, does not count."""
+    known = {"", *map(_spelling, columns)}
+
+    def is_whole(text: str) -> bool:
+        return _spelling(text) in known or any(known.issuperset(map(_spelling, ends)) for ends in _ends(text))
+
+    pieces, parts = span.split(","), []
+    while pieces:
+        lengths = range(min(len(pieces), _MOST_COMMAS + 1), 1, -1)
+        length = next((n for n in lengths if is_whole(",".join(pieces[:n]))), 1)
+        parts.append(",".join(pieces[:length]).strip())
+        del pieces[:length]
+    return list(filter(None, parts))
 
 
-def _span(text: str, columns: list[str]) -> list[str]:
-    for colon in (match.start() for match in re.finditer(":", text)):
-        ends = [text[:colon] or columns[0], text[colon + 1 :] or columns[-1]]
-        if text.count(":") == 1 or set(ends) <= set(columns):
-            first, last = sorted(columns.index(find_column(end, columns)) for end in ends)
-            return columns[first : last + 1]
-    raise InputError(f"--features takes the names of two columns, as FIRST:LAST, not {text!r}.")
+def _ends(text: str) -> list[tuple[str, str]]:
+    """Each way to read a range, whose names may have colons of their own."""
+    return [(text[: colon.start()], text[colon.end() :]) for colon in re.finditer(":", text)]
 
 
 def _spelling(name: str) -> str:

@@ -9,10 +9,13 @@ import pandas as pd
 import pyarrow as pa
 
 from twoviews.core.errors import InputError, listing, near_misses, warn
+from twoviews.core.options import split_conditions
+from twoviews.design.coding import joined
 from twoviews.tables._numbers import decimal_mark, parse
 from twoviews.tables.columns import find_column
 
 _FEW = 20_000  # distinct ids, up to which their spellings are compared
+_FEW_BATCHES = 10  # which may have any names, such as temperatures, and one row each
 _TEXT = "string[pyarrow]"
 _NO_ID = [
     "",
@@ -45,29 +48,35 @@ def group_ids(frame: pd.DataFrame, columns: Sequence[str], pattern: str | None =
         parts[0] = _extracted(parts[0], pattern, columns[0])
     for name, part in zip(columns, parts, strict=True):
         _warn_of_spellings(name, part)
-    if len(parts) == 1:
-        return parts[0]
-    # Escaped, so that ("a / b", "c") and ("a", "b / c") stay apart.
-    first, *rest = (part.astype(_TEXT).str.replace("/", "//") for part in parts)
-    return first.str.cat(rest, sep=" / ")
+    return joined(parts)
 
 
 def rows_where(frame: pd.DataFrame, condition: str) -> np.ndarray:
-    """The mask of rows that meet COLUMN=VALUE.
+    """The mask of rows that meet COLUMN=VALUE, or any of several: COLUMN=A,B or COLUMN=A,OTHER=B.
 
     >>> import pandas as pd
     >>> from twoviews.tables import rows_where
     >>> rows_where(pd.DataFrame({"kind": ["qc", "sample", "qc"]}), "kind=qc")
     array([ True, False,  True])
     """
-    name, _, value = (part.strip() for part in condition.partition("="))
-    column = frame[find_column(name, frame.columns)].astype("string")
-    mask = (column == value).fillna(False).to_numpy(bool)
-    if not mask.any():
-        mask = (pd.to_numeric(column, errors="coerce") == pd.to_numeric(value, errors="coerce")).fillna(False)
-    if not mask.any():
-        raise InputError(f"No row has {name} equal to {value!r}. {near_misses(value, column.dropna().unique()[:1000])}")
-    return np.asarray(mask, bool)
+    mask = np.zeros(len(frame), bool)
+    for name, text in split_conditions(condition):
+        column = frame[find_column(name, frame.columns)].astype("string")
+        values = [text] if _equal(column, text).any() else [value.strip() for value in text.split(",")]
+        for value in values:
+            if not (equal := _equal(column, value)).any():
+                known = column.dropna().unique()[:1000]
+                raise InputError(f"No row has {name} equal to {value!r}. {near_misses(value, known)}")
+            mask |= equal
+    return mask
+
+
+def _equal(column: pd.Series, value: str) -> np.ndarray:
+    """As text, or else as numbers, so that 1 finds 1.0."""
+    equal = (column == value).fillna(False)
+    if not equal.any():
+        equal = (pd.to_numeric(column, errors="coerce") == pd.to_numeric(value, errors="coerce")).fillna(False)
+    return equal.to_numpy(bool)
 
 
 def label_values(column: pd.Series, decimal: str | None = None) -> pd.Series:
@@ -88,7 +97,7 @@ def refuse_quantity(frame: pd.DataFrame, name: str) -> None:
     """Batches may be numbered, but many numbers that have long fractions, or that often stand alone, are measured."""
     counts = _as_ids(frame[find_column(name, frame.columns)]).value_counts()
     words = counts.index.astype(str).str.replace(",", ".")
-    if len(counts) <= 10 or pd.to_numeric(words, errors="coerce").isna().any():
+    if len(counts) <= _FEW_BATCHES or pd.to_numeric(words, errors="coerce").isna().any():
         return
     alone = (counts == 1).mean()
     if (

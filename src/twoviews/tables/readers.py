@@ -48,6 +48,7 @@ class Table:
     origin: Origin | None = None
     program: str | None = None  # that wrote it, if it was recognised by its columns
     quantity: str | None = None  # which was taken, of several that the file has for each sample
+    joined_by: str | None = None  # the key of the sample sheet, in words
 
     @property
     def transposed(self) -> bool:
@@ -79,9 +80,16 @@ class Table:
             return "estimate"
         return "marked" if any((np.isnan(X) & ~is_undetected(X)).any() for X in self.read()) else "low"
 
+    def selected(self, features: list[str]) -> "Table":
+        """With only these of its features, in this order."""
+        if features == self.features:
+            return self
+        places = pd.Index(self.features).get_indexer(features)
+        return replace(self, features=features, read=lambda: (X[:, places] for X in self.read()))
+
     def without(self, features: Sequence[str]) -> "Table":
-        kept = np.flatnonzero(~np.isin(self.features, features))
-        return replace(self, features=[self.features[j] for j in kept], read=lambda: (X[:, kept] for X in self.read()))
+        unwanted = set(features)
+        return self.selected([name for name in self.features if name not in unwanted])
 
 
 def read_table(
@@ -117,10 +125,10 @@ def read_table(
     turned = text.turned if text else None
     sheet = None if metadata is None else read_sheet(metadata, Layout(encoding=layout.encoding))
     matrix = reader if isinstance(reader, _matrices.MatrixReader) else None
-    bare, keys = kind in ("npy", "npz", "idx"), None
-    if sheet is not None:
-        ids = list(matrix.others.columns) if matrix else reader.columns
-        keys = None if bare and not set(ids) & set(sheet.columns) else _metadata.join_keys(sheet, ids)
+    bare = kind in ("npy", "npz", "idx")
+    notes = list(matrix.others.columns) if matrix else reader.columns
+    in_order = sheet is not None and bare and not set(notes) & set(sheet.columns)
+    ids = [] if sheet is None or in_order else _metadata.possible_ids(sheet, notes)
 
     if isinstance(columns, Columns):
         if matrix and (
@@ -132,10 +140,12 @@ def read_table(
             )
         if text and not turned and layout.transpose is None and sheet is None:
             text.check_orientation([*columns.named, *columns.ignore])
-        choice = replace(columns, named=[*columns.named, *(keys or ())[1:]])
+        choice = replace(columns, named=[*columns.named, *ids])
         features = choice.choose(
             reader, [*(() if sheet is None else sheet.columns), *(turned.headings if turned else ())]
         )
+        if columns.narrow and not matrix and not (text and text.program):
+            features = columns.narrow(features)
         if not features:
             raise InputError(
                 f"{path} has no numeric columns to use as features; its columns are {listing(reader.columns)}. "
@@ -160,14 +170,20 @@ def read_table(
         matrix.warn_of_repeats(features)
     if not len(others):
         raise InputError(f"{path} has no rows of data.")
-    if sheet is not None:
-        if keys and keys[1] not in others:
+    joined_by = None
+    if sheet is not None and in_order:
+        others, joined_by = _metadata.join_in_order(others, sheet), "the order of the rows"
+    elif sheet is not None:
+        if others.columns.intersection(ids).empty:
             raise InputError(f"The sample sheet shares no id column with {path}. Give the two id columns one name.")
-        others = _metadata.join(others, sheet, keys, [] if turned or matrix else features, partial_sheet)
+        unnamed, turnable = text.unnamed if text else [], [] if turned or matrix else features
+        others, joined_by = _metadata.join(others, sheet, unnamed, turnable, partial_sheet)
     layout = text.layout if text else layout
     layout = replace(layout, beside=tuple(name for name in layout.beside if turned and name in turned.headings))
     origin = Origin(reader.columns, features, len(others), data if kind in ("frame", "anndata") else None, turned)
-    table = Table(path, features, others, _checked(read, features, path, layout.missing), format=kind)
+    table = Table(
+        path, features, others, _checked(read, features, path, layout.missing), format=kind, joined_by=joined_by
+    )
     table.nondetects, table.layout, table.origin = means_nondetect(layout.missing), layout, origin
     if matrix and bare:
         table.n_unnamed = len(matrix.names)

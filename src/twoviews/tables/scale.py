@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from twoviews.core.errors import warn
 from twoviews.tables._source import Chunk
@@ -10,6 +11,59 @@ from twoviews.tables._steps import parse_steps
 from twoviews.tables.axis import axis_of
 
 LARGEST_LOG = 50  # no logarithm of an intensity is larger
+MOST_NEGATIVE = 0.25  # of intensities
+_JUDGED = 300  # rows, and features
+# Spreads of natural logarithms. Values that vary less, within features and between them, are as logarithms of
+# intensities are. Should they be none, little is lost, as a sum and a product then differ little.
+_NARROW, _ONE_LEVEL = 0.15, 0.5
+_DECISIVE = 5  # a log likelihood ratio
+
+
+def scale_of(X: Chunk, spectrum: bool = False) -> str | None:
+    """What the values are: "raw" intensities, "log" for logarithms, or sparse "counts". None if in doubt.
+
+    The shape of the values decides, and not their unit: the noise of intensities is a share of their level, and that of
+    logarithms is not. Zeros and NaN count as not measured.
+    """
+    if sparse.issparse(X):
+        if ((X.data >= 0) & (X.data % 1 == 0)).all():
+            return "counts"
+        X = X[:_JUDGED, :: 1 + X.shape[1] // _JUDGED].toarray()
+    X = X[:: 1 + len(X) // _JUDGED, :: 1 + X.shape[1] // _JUDGED].astype(float)
+    measured = X[np.isfinite(X) & (X != 0)]
+    if not measured.size:
+        return None
+    negative = np.mean(measured < 0)  # a few are, if a blank was subtracted
+    if negative > MOST_NEGATIVE:
+        return "log"
+    if measured.max() > LARGEST_LOG:
+        return "raw"
+
+    positive = np.ma.masked_array(X, ~(np.isfinite(X) & (X > 0)))
+    positive = positive[:, np.ma.filled(positive.max(axis=0) > positive.min(axis=0), False)]
+    logs = np.ma.log(positive)
+    if not positive.size or (np.ma.median(logs.std(axis=0)) < _NARROW and logs.mean(axis=0).std() < _ONE_LEVEL):
+        return "log" if np.median(measured) > 3 or negative > 0.01 else "raw"
+    scale = _across_features(positive) or _within_features(positive, logs)
+    return scale or ("log" if negative > 0.01 else "raw" if spectrum else None)
+
+
+def _across_features(X: np.ma.MaskedArray) -> str | None:
+    """By the slope of the features' log spread on their log level: 1 for intensities, and 0 for logarithms."""
+    level, spread = np.log(X.mean(axis=0).data), np.log(X.std(axis=0).data)
+    if len(level) < 4 or level.std() < _NARROW:
+        return None
+    (slope, _), covariance = np.polyfit(level, spread, 1, cov=True)
+    if abs(slope - 0.5) < 2 * np.sqrt(covariance[0, 0]):
+        return None
+    return "raw" if slope > 0.5 else "log"
+
+
+def _within_features(X: np.ma.MaskedArray, logs: np.ma.MaskedArray) -> str | None:
+    """By the likelihood of a log-normal distribution in each feature, against a normal one."""
+    gains = X.count(axis=0) * (np.ma.log(X.std(axis=0) / logs.std(axis=0)) - logs.mean(axis=0))
+    evidence = np.ma.median(gains) * X.shape[1]
+    return None if abs(evidence) < _DECISIVE else "raw" if evidence > 0 else "log"
 
 
 def looks_raw(X: Chunk) -> bool:
@@ -38,7 +92,7 @@ def wants_logarithm(X: Chunk, features: list[str], steps: Any) -> bool:
 def looks_logged(X: Chunk) -> bool:
     """Whether these dense rows are logarithms of intensities, or of their ratios."""
     values = X[np.isfinite(X) & (X != 0)]
-    if not len(values) or np.abs(values).max() > LARGEST_LOG or looks_raw(X):
+    if not len(values) or np.abs(values).max() > LARGEST_LOG or scale_of(X) == "raw":
         return False
     return bool(np.median(values) > 3 or np.mean(values < 0) > 0.25)
 

@@ -22,7 +22,7 @@ from twoviews.core.errors import InputError, listing, warn
 from twoviews.core.progress import note
 from twoviews.tables._source import Chunk, Layout, Read, Reader
 from twoviews.tables._spectra import warn_of_mixed_units
-from twoviews.tables.axis import axis_of, common_grid, describe, header_values, is_axis, resampling
+from twoviews.tables.axis import axis_of, common_grid, describe, header_values, is_axis, refuse_other_unit, resampling
 from twoviews.tables.columns import Columns, find_column, fitted_columns, match_columns
 from twoviews.tables.readers import Table, read_sheet, read_table
 
@@ -102,17 +102,16 @@ class _Choice(Columns):
             return any(match_columns([name], known)) or any(fnmatchcase(column, name) for column in known)
 
         named, ignore = list(filter(present, self.named)), list(filter(present, self.ignore))
-        here = replace(self, named=named, ignore=ignore, span=self._span_in(source.columns))
-        return Columns.choose(here, source, sheet_columns)
+        return Columns.choose(replace(self, named=named, ignore=ignore), source, sheet_columns)
 
-    def _span_in(self, columns: list[str]) -> str | None:
-        if self.span is None or len(ends := header_values(self.span.split(":"))) != 2 or np.isnan(ends).any():
-            return self.span
-        values = header_values(columns)
-        inside = np.flatnonzero((ends.min() <= values) & (values <= ends.max()))
-        if not len(inside) or not is_axis(values[~np.isnan(values)]):
-            return self.span
-        return f"{columns[inside[0]]}:{columns[inside[-1]]}"
+    def within(self, part: str, columns: list[str]) -> list[str]:
+        ends = header_values(part.split(":"))
+        if len(ends) == 2 and not np.isnan(ends).any():
+            values = header_values(columns)
+            inside = (ends.min() <= values) & (values <= ends.max())
+            if inside.any() and is_axis(np.sort(values[~np.isnan(values)])):
+                return list(compress(columns, inside))
+        return super().within(part, columns)
 
 
 def _file_names(files: list[Any]) -> list[str]:
@@ -155,6 +154,8 @@ def _shared_features(tables: list[Table], names: list[str]) -> list[str]:
     grids = [value[~np.isnan(value)] for value in values]
     lists, on_axis = [table.features for table in tables], []
     if all(map(is_axis, grids)):
+        for features, file in zip(lists, names, strict=True):
+            refuse_other_unit(first, features, file, names[0])
         chosen, shared = common_grid(grids, names)
         on_axis = [lists[chosen][j] for j in np.flatnonzero(~np.isnan(values[chosen]))[shared]]
         note(f"All spectra take the grid of {names[chosen]}, as far as all reach: {describe(grids[chosen][shared])}.")

@@ -22,7 +22,7 @@ SHOWN = 6  # images in a figure
 
 
 @dataclass
-class Findings:
+class Exhibits:
     """Images are uint8, … × C × H × W."""
 
     images: np.ndarray  # a sample of the data
@@ -36,14 +36,14 @@ class Findings:
     reconstructions: dict[str, np.ndarray] = field(default_factory=dict)
 
 
-def findings_of(monitor: Monitor, curves: pd.DataFrame, held_out: Monitor | None) -> Findings:
+def exhibits_of(monitor: Monitor, curves: pd.DataFrame, held_out: Monitor | None) -> Exhibits:
     batches, rows = monitor.batches, monitor.rows[:, 0]
     encoder, method = batches.encoder, monitor.method
     batch = monitor.batch(np.arange(min(SHOWN, len(rows))))
     images = thumbnails(batches.data, rows)
     panels = {f"view {number}": _as_bytes(view, encoder) for number, view in enumerate(batch.views, 1)}
     views = (held_out or monitor).view_features()
-    findings = Findings(
+    exhibits = Exhibits(
         images,
         batches.described["label"].iloc[rows].tolist(),
         encoder.features(batches.data, rows),
@@ -57,8 +57,8 @@ def findings_of(monitor: Monitor, curves: pd.DataFrame, held_out: Monitor | None
     if reconstruct:
         with torch.no_grad():
             stages = zip(("view", "visible", "predicted"), (batch.views[0], *reconstruct(batch)), strict=True)
-        findings.reconstructions = {caption: _as_bytes(stage, encoder) for caption, stage in stages}
-    return findings
+        exhibits.reconstructions = {caption: _as_bytes(stage, encoder) for caption, stage in stages}
+    return exhibits
 
 
 def thumbnails(data: Any, rows: np.ndarray) -> np.ndarray:

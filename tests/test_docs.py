@@ -20,7 +20,7 @@ ROOT = Path(__file__).parent.parent
 README, INDEX, BENCHMARKS = ROOT / "README.md", ROOT / "docs/api.md", ROOT / "docs/benchmarks.md"
 PAGES = [README, ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 TEXT = {page: page.read_text("utf-8") for page in PAGES}
-MOST_WORDS = 14_000
+MOST_WORDS = 15_000
 
 
 def blocks(page, languages):

@@ -5,7 +5,8 @@ one answer each: `kinds` says whether a column holds classes or a quantity, `fol
 `confounding` measures how far a column goes with the batches and the run.
 """
 
-from twoviews.design.confounding import Confounding
-from twoviews.design.rows import HELD, QC, STUDY, Design
-
-__all__ = ["HELD", "QC", "STUDY", "Confounding", "Design"]
+from twoviews.design.confounding import Confounding as Confounding
+from twoviews.design.rows import HELD as HELD
+from twoviews.design.rows import QC as QC
+from twoviews.design.rows import STUDY as STUDY
+from twoviews.design.rows import Design as Design

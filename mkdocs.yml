@@ -22,4 +22,4 @@ nav:
   - Images: [training.md, frozen.md, advice.md, sweeps.md]
   - Reference: [options.md, preprocessing.md, formats.md, limits.md, python.md, api.md]
   - The two papers: [theory.md, experiments.md, spectral.md]
-  - The project: [benchmarks.md, contributing.md]
+  - The project: [benchmarks.md, contributing.md, changelog.md]

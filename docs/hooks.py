@@ -29,7 +29,9 @@ def on_files(files: Any, config: Any) -> None:
         "index.md": (ROOT / "README.md")
         .read_text("utf-8")
         .replace("(docs/", "(")
-        .replace("(CONTRIBUTING", "(contributing"),
+        .replace("(CONTRIBUTING", "(contributing")
+        .replace("(CHANGELOG", "(changelog"),
+        "changelog.md": (ROOT / "CHANGELOG.md").read_text("utf-8"),
         "contributing.md": (ROOT / "CONTRIBUTING.md").read_text("utf-8"),
         "LICENSE": (ROOT / "LICENSE").read_text("utf-8"),
         "code.css": HtmlFormatter(style="friendly").get_style_defs(".codehilite"),

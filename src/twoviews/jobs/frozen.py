@@ -18,7 +18,7 @@ from twoviews.core.progress import Progress, no_progress
 from twoviews.core.storage import save
 from twoviews.core.summary import EMBEDDING, MODEL, REPORT
 from twoviews.deep.device import choose_device
-from twoviews.deep.exhibits import SHOWN, Exhibits, thumbnails
+from twoviews.deep.findings import SHOWN, Exhibits, thumbnails
 from twoviews.deep.frozen import dimensions, frozen_encoder, noisy_copy, nuisance_of
 from twoviews.deep.sheet import describe, folder_labels
 from twoviews.diagnosis.confounding import confounding

@@ -34,7 +34,7 @@ from twoviews.core.summary import CHECKPOINT, MODEL, REPORT, SUMMARY, read_summa
 from twoviews.deep import tensor_files
 from twoviews.deep.device import choose_device, free_memory, memory_advice
 from twoviews.deep.distributed import all_agree, barrier, least_over_ranks, process_group, rank, world_size
-from twoviews.deep.exhibits import exhibits_of
+from twoviews.deep.findings import exhibits_of
 from twoviews.deep.training import checkpoint, presets
 from twoviews.deep.training.config import differences, merged
 from twoviews.deep.training.length import steps_of

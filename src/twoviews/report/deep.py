@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from twoviews.core.findings import GOOD, Check, Findings
-from twoviews.deep.exhibits import SHOWN, Exhibits
+from twoviews.deep.findings import SHOWN, Exhibits
 from twoviews.deep.training.config import flatten
 from twoviews.deep.training.verdict import training_findings
 from twoviews.evaluate.representation import nearest

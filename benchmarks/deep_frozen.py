@@ -10,7 +10,7 @@ from pathlib import Path
 
 from _deep import CIFAR, evaluated
 
-from twoviews.deep.frozen import fit_frozen
+import twoviews as tv
 
 LIMIT = 5000
 
@@ -18,7 +18,7 @@ print(f"{'corruption':18}{'probe on':11}{'scored on':11}{'ours':>6}{'PCA':>6}{'g
 for corruption in sys.argv[2:] or ("fog:5", "gaussian_noise:3"):
     run = Path(sys.argv[1]) / f"frozen-{corruption.replace(':', '-')}"
     if not run.exists():
-        fit_frozen(CIFAR, run, backbone="resnet18.a1_in1k", pretrained=True, inject=corruption, limit=LIMIT)
+        tv.fit(CIFAR, run, backbone="resnet18.a1_in1k", pretrained=True, inject=corruption, limit=LIMIT)
     for probe_on in ("clean", "corrupted"):
         result = evaluated(run, probe_on, LIMIT)
         for condition in ("clean", "corrupted"):

@@ -61,21 +61,47 @@ def files(tmp_path_factory):
     return folder
 
 
+@pytest.fixture
+def run_blocks(request, cli, tmp_path, monkeypatch):
+    """Runs a page's blocks of code in order, among the files that they name."""
+
+    def run(name, examples):
+        if name == BENCHMARKS.name:
+            (tmp_path / "lab").symlink_to(request.getfixturevalue("data") / "lab")
+        else:
+            shutil.copytree(request.getfixturevalue("files"), tmp_path, dirs_exist_ok=True)
+        monkeypatch.chdir(tmp_path)
+        names = {"__name__": "example"}
+        for language, code in examples:
+            if language == "python":
+                exec(compile(code, name, "exec"), names)
+                continue
+            for arguments in commands(code):
+                result = cli(*arguments)
+                assert result.status == 0, f"{arguments}\n{result.err}"
+
+    return run
+
+
 @pages_with("python|sh")
-def test_examples_run(page, request, cli, tmp_path, monkeypatch):
-    if page == BENCHMARKS:
-        (tmp_path / "lab").symlink_to(request.getfixturevalue("data") / "lab")
-    else:
-        shutil.copytree(request.getfixturevalue("files"), tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
-    names = {"__name__": "example"}
-    for language, code in blocks(page, "python|sh"):
-        if language == "python":
-            exec(compile(code, page.name, "exec"), names)
-            continue
-        for arguments in commands(code):
-            result = cli(*arguments)
-            assert result.status == 0, f"{arguments}\n{result.err}"
+def test_examples_run(page, run_blocks):
+    run_blocks(page.name, blocks(page, "python|sh"))
+
+
+def released_examples():
+    """The latest release's pages, each up to its last example that today's page lacks. The others are run above."""
+    today = {page.name: blocks(page, "python|sh") for page in PAGES}
+    for name, examples in json.loads((ROOT / "tests/formats/manual.json").read_text("utf-8")).items():
+        while examples and tuple(examples[-1]) in today.get(name, ()):
+            examples.pop()
+        if examples:
+            yield pytest.param(name, examples, id=name)
+
+
+@pytest.mark.parametrize(("name", "examples"), list(released_examples()))
+def test_the_released_manuals_examples_still_run(name, examples, run_blocks, monkeypatch):
+    monkeypatch.setattr("twoviews.report.page._png", lambda figure: "")  # drawing takes most of their time
+    run_blocks(name, examples)
 
 
 def test_every_flag_that_is_named_exists():

@@ -31,7 +31,7 @@ EXAMPLES = {
 }
 EXTRAS = {
     "anndata": "anndata",
-    "torch": r"torch|twoviews\.(advice|deep|images|jobs\.corrupt|studies)|tv\.(sweep|train)",
+    "torch": r"torch|twoviews\.(advice|deep|images|jobs\.corrupt|studies)|tv\.(advise|corrupt|sweep|train)",
 }
 
 

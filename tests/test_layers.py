@@ -21,7 +21,6 @@ LAYERS = [
     "theory evaluate tables simulate",
     "linear",
     "design",
-    "errors",
     "core",
 ]
 DEPTH = {package: depth for depth, layer in enumerate(LAYERS) for package in layer.split()}

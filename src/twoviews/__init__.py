@@ -12,8 +12,10 @@ if TYPE_CHECKING:
     from twoviews.core.errors import DataWarning as DataWarning
     from twoviews.core.errors import InputError as InputError
     from twoviews.diagnosis import diagnose as diagnose
+    from twoviews.jobs.advise import advise as advise
     from twoviews.jobs.calibrate import calibrate as calibrate
     from twoviews.jobs.correct import correct as correct
+    from twoviews.jobs.corrupt import corrupt as corrupt
     from twoviews.jobs.fit import fit as fit
     from twoviews.jobs.load import load as load
     from twoviews.jobs.read import read as read
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from twoviews.linear import Sampled as Sampled
     from twoviews.linear import Stream as Stream
     from twoviews.linear import Thinning as Thinning
+    from twoviews.studies.reproduce import reproduce as reproduce
     from twoviews.studies.sweep import sweep as sweep
     from twoviews.tables.preprocess import Preprocess as Preprocess
     from twoviews.theory.graph import AugmentationGraph as AugmentationGraph
@@ -48,18 +51,22 @@ _HOMES = {
     "SpectralContrastive": "theory.spectral",
     "Stream": "linear",
     "Thinning": "linear",
+    "advise": "jobs.advise",
     "calibrate": "jobs.calibrate",
     "correct": "jobs.correct",
+    "corrupt": "jobs.corrupt",
     "diagnose": "diagnosis",
     "fit": "jobs.fit",
     "load": "jobs.load",
     "read": "jobs.read",
+    "reproduce": "studies.reproduce",
     "sweep": "studies.sweep",
     "thresholds": "theory.thresholds",
     "train": "jobs.train",
 }
 _MODULES = ("cells", "simulate")
-__all__ = [name for name in _HOMES if name != "train"]  # `import *` must work without the deep extra
+_DEEP = ("advise", "corrupt", "train")  # `import *` must work without the extra that these need
+__all__ = [name for name in _HOMES if name not in _DEEP]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,5 @@
-"""The earlier home of these names."""
+"""The public name of the run of `fit` on a table."""
 
-from twoviews.core.names import offered
+from twoviews.jobs.table_run import TableRun
 
-__getattr__ = offered(__name__, TableRun="jobs.table_run", load="jobs.load")
+__all__ = ["TableRun"]

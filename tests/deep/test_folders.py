@@ -8,14 +8,13 @@ import pytest
 
 import twoviews as tv
 from twoviews.core.folder import RunFolder
-from twoviews.deep.frozen import fit_frozen
 from twoviews.deep.training import loop
 from twoviews.jobs.train import train_into
 
 IMAGES = np.random.default_rng(0).integers(256, size=(8, 3, 8, 8), dtype=np.uint8)
 JOBS = {
     "deep": lambda out, images=IMAGES, **more: train_into(images, out, steps=0, **more),
-    "frozen": lambda out, images=IMAGES, **more: fit_frozen(images, out, backbone="small-cnn", size=8, **more),
+    "frozen": lambda out, images=IMAGES, **more: tv.fit(images, out, backbone="small-cnn", **more).summary,
 }
 each_job = pytest.mark.parametrize("kind", JOBS)
 
@@ -33,7 +32,7 @@ def test_overwriting_leaves_one_whole_run_and_the_users_files(kind, run, tmp_pat
     summary = JOBS[kind](out, overwrite=True)
     assert contents(out).keys() == {*summary["files"], "summary.json", *mine}
     assert contents(out).items() >= mine.items()
-    assert len(summary["files"]) == {"deep": 4, "frozen": 3}[kind]
+    assert len(summary["files"]) == 4
 
 
 @each_job
@@ -102,11 +101,10 @@ def test_a_disk_that_fills_as_training_starts_does_not_bar_the_folder(photos, tm
         (folder / "events.out.tfevents.0").touch()
         raise OSError(28, "No space left on device")
 
-    settings = {"backbone": "small-cnn", "steps": 1, "limit": 8, "set": {"views": 2, "readout": False}, "report": None}
+    settings = {"backbone": "small-cnn", "steps": 1, "limit": 8, "set": {"views": 2, "readout": False}}
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr("torch.utils.tensorboard.SummaryWriter", full)
         tv.train(photos, tmp_path / "run", **settings)
     assert tv.train(photos, tmp_path / "run", **settings).summary["config"]["views"] == 2
     assert "Give their folder" in cli("evaluate", tmp_path / "run", photos, photos).err
-    with pytest.raises(tv.InputError, match="`decimal` does not apply to a run on images"):
-        tv.load(tmp_path / "run").evaluate(photos, decimal=",")
+    assert "--decimal does not apply" in cli("evaluate", tmp_path / "run", photos, "--decimal", ",").err

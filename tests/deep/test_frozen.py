@@ -8,17 +8,15 @@ from sklearn.decomposition import PCA
 import twoviews as tv
 from twoviews.core.errors import DataWarning, InputError
 from twoviews.deep import evaluate, load_run
-from twoviews.deep.frozen import fit_frozen
 from twoviews.images import corrupt, read_images
 from twoviews.linear import JointEmbedding
-from twoviews.report.deep import deep_report
 
 
 def test_injection_hardens_a_public_encoder(data, tmp_path):
     flowers = data / "flower_photos"
-    choice = {"backbone": "timm/resnet18.a1_in1k", "pretrained": True, "size": 64, "k": 16}
+    choice = {"backbone": "timm/resnet18.a1_in1k", "pretrained": True, "k": 16}
     try:
-        fit_frozen(flowers, tmp_path / "run", inject="gaussian_noise:4", limit=150, **choice)
+        tv.fit(flowers, tmp_path / "run", inject="gaussian_noise:4", limit=150, **choice)
     except InputError as error:
         if "connection" not in str(error) or os.environ.get("CI"):
             raise
@@ -37,7 +35,7 @@ def test_injection_hardens_a_public_encoder(data, tmp_path):
 
 def test_a_frozen_run_embeds_as_it_fitted_and_keeps_pca_beside_it(run, photos, tmp_path):
     out, choice = tmp_path / "run", {"backbone": "fast-cnn", "init": run, "k": 4}
-    summary = fit_frozen(photos, out, inject="fog:3", report=deep_report, **choice)
+    summary = tv.fit(photos, out, inject="fog:3", **choice).summary
     assert summary["scores"]["model"]["within_replicates"] < summary["scores"]["pca"]["within_replicates"]
     assert summary["verdict"].split(".")[0].replace("'", "&#39;") in (out / "report.html").read_text()
 
@@ -50,9 +48,9 @@ def test_a_frozen_run_embeds_as_it_fitted_and_keeps_pca_beside_it(run, photos, t
     result = evaluate(out, photos)
     assert (result["corruption"], result["probe_on"], list(result["pca"])) == ("fog:3", "clean", ["clean", "corrupted"])
     with pytest.raises(InputError, match="already exists"):
-        fit_frozen(photos, out, **choice)
+        tv.fit(photos, out, **choice)
     with pytest.raises(InputError, match="from 1 to 512"):
-        fit_frozen(photos, out, overwrite=True, **choice | {"k": 600})
+        tv.fit(photos, out, overwrite=True, **choice | {"k": 600})
 
 
 def test_a_sheet_names_the_replicates_and_batches(tmp_path):
@@ -61,7 +59,7 @@ def test_a_sheet_names_the_replicates_and_batches(tmp_path):
     rows = "".join(f"{i},i{i % 30},d{i // 20}\n" for i in reversed(range(60)))
     (tmp_path / "sheet.csv").write_text(f"image,item,day\n{rows}")
     sheet = {"metadata": tmp_path / "sheet.csv", "replicates": "item", "batch_key": ["day"]}
-    fit_frozen(images, tmp_path / "run", backbone="small-cnn", k=3, size=16, **sheet)
+    tv.fit(images, tmp_path / "run", backbone="small-cnn", k=3, **sheet)
     run = load_run(tmp_path / "run")
     features = run.encoder.features(run.read(images))
     direct = JointEmbedding(3, random_state=0).fit(features, replicates=np.arange(60) % 30, batch=np.arange(60) // 20)
@@ -71,11 +69,11 @@ def test_a_sheet_names_the_replicates_and_batches(tmp_path):
 def test_a_run_with_only_batches_is_scored_on_its_class_folders(photos, tmp_path):
     rows = "".join(f"{path.name},{place % 2}\n" for place, path in enumerate(sorted(photos.glob("*/*/*"))))
     (tmp_path / "sheet.csv").write_text(f"file,day\n{rows}")
-    choice = {"backbone": "small-cnn", "k": 3, "size": 16}
-    fit_frozen(photos, tmp_path / "run", metadata=tmp_path / "sheet.csv", batch_key=["day"], **choice)
+    choice = {"backbone": "small-cnn", "k": 3}
+    tv.fit(photos, tmp_path / "run", metadata=tmp_path / "sheet.csv", batch_key=["day"], **choice)
     assert evaluate(tmp_path / "run", photos)["classes"] == 2
     with pytest.warns(DataWarning, match="same as PCA"):
-        fit_frozen(photos, tmp_path / "plain", method="joint-embedding", **choice)
+        tv.fit(photos, tmp_path / "plain", method="joint-embedding", **choice)
 
 
 def test_a_frozen_fit_diagnoses_and_matches_on_request_and_needs_no_folder(tmp_path, monkeypatch):

@@ -5,10 +5,10 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+import twoviews as tv
 from twoviews import JointEmbedding
 from twoviews.core.errors import DataWarning, InputError
 from twoviews.deep import load_run, train
-from twoviews.deep.frozen import fit_frozen
 from twoviews.deep.networks.cnns import CNNS, clustered_filters
 from twoviews.deep.networks.pooling import fine_layers, soft_quarters
 from twoviews.deep.training.readout_fit import SHRINKAGE, agreeing_directions, fit_readout
@@ -117,7 +117,7 @@ def test_a_run_killed_before_its_readout_ends_alike(blobs, tmp_path):
 
 def test_init_brings_the_readout_to_a_frozen_fit_but_not_to_more_training(trainer, blobs, tmp_path):
     train(blobs[:32], tmp_path / "run", steps=0, readout=True)
-    fit_frozen(blobs[:32], tmp_path / "fit", backbone="fast-cnn", init=tmp_path / "run", n_components=2)
+    tv.fit(blobs[:32], tmp_path / "fit", backbone="fast-cnn", init=tmp_path / "run", k=2)
     assert torch.equal(*(load_run(tmp_path / name).encoder.readout.weight for name in ("run", "fit")))
     assert trainer(blobs, init=tmp_path / "run").batches.encoder.readout is None
     with pytest.raises(InputError, match="holds a fast-cnn, not a small-cnn"):

@@ -11,7 +11,7 @@ from sklearn.neighbors import NearestNeighbors
 
 import twoviews as tv
 
-pytestmark = pytest.mark.filterwarnings("error::twoviews.errors.DataWarning")
+pytestmark = pytest.mark.filterwarnings("error::twoviews.DataWarning")
 GENES = 40
 CENTRES = np.random.default_rng(1).normal(size=(5, GENES)) * 1.5
 STORED = Path(__file__).parents[1] / "formats/table-run-2"

@@ -83,8 +83,8 @@ def train(
         note(f"{stop} The same command resumes{' if you drop --overwrite, which starts again' if overwrite else ''}.")
         raise typer.Exit(128 + stop.number) from None
     if run and json:
-        print_json(run if dry_run else run.summary)
-    elif dry_run:
+        print_json(run if isinstance(run, dict) else run.summary)
+    elif isinstance(run, dict):
         rows = [[name, "" if one["value"] is None else str(one["value"]), one["origin"]] for name, one in run.items()]
         print_table(["setting", "value", "origin"], rows)
     elif run:

@@ -1,4 +1,4 @@
-"""Names that a module offers but does not define: imported on first use, or kept in a place that they have left."""
+"""Names that a module offers but does not define: they are imported on first use."""
 
 import importlib
 from collections.abc import Callable

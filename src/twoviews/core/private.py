@@ -3,6 +3,7 @@
 An absolute path is cut to the file's name. A relative one stays as it was typed, so that a command can be repeated.
 """
 
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -31,12 +32,13 @@ def shareable_settings(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def without_paths(content: Any, paths: list[str]) -> Any:
-    """JSON's values, with each of these absolute `paths` cut to its name wherever a text holds it."""
+    """JSON's values, with each of these absolute `paths` cut to its name wherever a text or a command holds it."""
     if isinstance(content, dict):
         return {key: without_paths(value, paths) for key, value in content.items()}
     if isinstance(content, list):
         return [without_paths(value, paths) for value in content]
     if isinstance(content, str):
         for path in sorted(paths, key=len, reverse=True):  # a sheet may lie in the folder of images
-            content = content.replace(path, shareable_path(path))
+            name = shareable_path(path)
+            content = content.replace(path, name).replace(shlex.quote(path), shlex.quote(name))
     return content

@@ -9,7 +9,6 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from twoviews.core.names import offered
 from twoviews.deep.encoder import Encoder
 from twoviews.deep.networks.backbones import Backbone
 from twoviews.deep.noise import Corrupted, Injection, seed_of
@@ -19,8 +18,6 @@ from twoviews.deep.weights import new_encoder
 from twoviews.images import ImageSet, read_images
 from twoviews.images.readers import ImageSource
 from twoviews.images.views import height_and_width
-
-__getattr__ = offered(__name__, fit_frozen="jobs.frozen")
 
 
 def frozen_encoder(

@@ -30,10 +30,9 @@ def corrupt(
     >>> from pathlib import Path
     >>> import numpy as np
     >>> import twoviews as tv
-    >>> from twoviews.jobs.corrupt import corrupt
     >>> pixels, labels = tv.simulate.images(6)
     >>> np.savez("shapes.npz", images=pixels, labels=labels)
-    >>> corrupt("shapes.npz", "foggy", corruption="fog:4")["images"]
+    >>> tv.corrupt("shapes.npz", "foggy", corruption="fog:4")["images"]
     6
     >>> sorted(path.parent.name for path in Path("foggy").rglob("*.png"))
     ['discs', 'discs', 'rings', 'rings', 'rods', 'rods']

@@ -1,10 +1,8 @@
 """The closed form on a frozen network's features: a public encoder hardened against a known noise, with no training."""
 
-from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +12,6 @@ from twoviews.core.errors import InputError, warn
 from twoviews.core.findings import GOOD, Check, Findings
 from twoviews.core.folder import RunFolder
 from twoviews.core.options import flag
-from twoviews.core.progress import Progress, no_progress
 from twoviews.core.storage import save
 from twoviews.core.summary import EMBEDDING, MODEL, REPORT
 from twoviews.deep.device import choose_device
@@ -47,29 +44,19 @@ class FrozenRun(ImageRun):
 
     embedding: pd.DataFrame = field()
     exhibits: Exhibits
-    page: Callable[..., str] | None
 
     def report(self) -> str:
-        return (self.page or deep_report)(self.summary, self.exhibits)
+        return deep_report(self.summary, self.exhibits)
 
     def _write(self, folder: Path) -> None:
         self.encoder.save(folder / MODEL)
         save(folder / PROJECTION, {"model": self.projection, "baseline": self.baseline})
         write_table(self.embedding, folder / EMBEDDING)
-        if self.page:
-            (folder / REPORT).write_text(self.report(), encoding="utf-8", errors="replace")
+        (folder / REPORT).write_text(self.report(), encoding="utf-8", errors="replace")
 
 
-def fit_images(
-    data: ImageSource,
-    out: str | Path | None,
-    options: FitOptions,
-    overwrite: bool = False,
-    size: Any = None,
-    report: Callable[..., str] | None = deep_report,
-    progress: Progress = console.progress,
-) -> FrozenRun:
-    """Fit an embedding to a backbone's features of the training images. `size` is what the backbone is shown.
+def fit_images(data: ImageSource, out: str | Path | None, options: FitOptions, overwrite: bool = False) -> FrozenRun:
+    """Fit an embedding to a backbone's features of the training images.
 
     With `options.inject`, each image and its noisy copy are replicates. Diagnosis and matching are off unless asked.
 
@@ -88,31 +75,17 @@ def fit_images(
     inputs = [data, options.metadata, options.init, str(options.inject).partition("from:")[2] or None]
     names = [MODEL, PROJECTION, EMBEDDING, REPORT]
     with RunFolder(out, "frozen", overwrite=overwrite, inputs=inputs, names=names) if out else nullcontext() as folder:
-        run = _fit(data, options, size, report, progress)
+        run = _fit(data, options)
         if folder:
             run._store(folder)
-            console.note(f"Wrote {folder.path / EMBEDDING}" + (f" and {folder.path / REPORT}." if report else "."))
+            console.note(f"Wrote {folder.path / EMBEDDING} and {folder.path / REPORT}.")
     return run
 
 
-def fit_frozen(images_path: ImageSource, out: str | Path, *, backbone: str, **options: Any) -> dict[str, Any]:
-    """`fit_images` with keywords for its options, silent and without a report unless asked. Returns the summary.
-
-    >>> import numpy as np
-    >>> from twoviews.deep.frozen import fit_frozen
-    >>> images = np.random.default_rng(0).integers(256, size=(24, 8, 8, 3), dtype=np.uint8)
-    >>> fit_frozen(images, "hardened", backbone="small-cnn", inject="fog:2", k=2)["method"]
-    'joint-embedding'
-    """
-    own: dict[str, Any] = {"overwrite": False, "size": None, "report": None, "progress": no_progress}
-    own = {name: options.pop(name, default) for name, default in own.items()}
-    return fit_images(images_path, out, FitOptions.of(options | {"backbone": backbone}), **own).summary
-
-
-def _fit(data: ImageSource, options: FitOptions, size: Any, report: Any, progress: Progress) -> FrozenRun:
+def _fit(data: ImageSource, options: FitOptions) -> FrozenRun:
     backbone, inject = str(options.backbone), None if options.inject == "none" else options.inject
     images, encoder = frozen_encoder(
-        data, backbone, size, options.pretrained, options.init, options.limit, options.seed
+        data, backbone, None, options.pretrained, options.init, options.limit, options.seed
     )
     encoder.to(choose_device(options.device))
     ids = {"replicates": options.replicates, "batch_key": options.batch_key}
@@ -125,7 +98,7 @@ def _fit(data: ImageSource, options: FitOptions, size: Any, report: Any, progres
     if (k := options.components or dimensions(width, len(images))) > width:
         raise InputError(f"{backbone} has {width} features, so -k must be from 1 to {width}, not {k}.")
     copies = 2 if inject else 1
-    with progress("Computing features", copies * len(images)) as advance:
+    with console.progress("Computing features", copies * len(images)) as advance:
         features = clean = encoder.features(images, advance=advance)
         if inject:
             features = np.concatenate([clean, encoder.features(images, change=noisy, advance=advance)])
@@ -158,7 +131,7 @@ def _fit(data: ImageSource, options: FitOptions, size: Any, report: Any, progres
     content = {
         **said.summary(),
         "method": fitted.method,
-        "config": config | {"n_components": k, "method": fitted.method, "size": size},
+        "config": config | {"n_components": k, "method": fitted.method},
         "data": {"images": len(images), "labelled": int((described["label"] != "").sum())},
         "scores": scores,
         "diagnosis": fitted.diagnosis and fitted.diagnosis.to_dict(),
@@ -174,7 +147,6 @@ def _fit(data: ImageSource, options: FitOptions, size: Any, report: Any, progres
         device=options.device,
         embedding=embedding_frame(about, Z),
         exhibits=Exhibits(thumbnails(images, sample), labels, Z[sample], panels, encoder.code(), np.zeros(0), ""),
-        page=report,
     )
 
 

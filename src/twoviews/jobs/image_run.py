@@ -1,6 +1,5 @@
 """A finished run on images, ready to embed new ones."""
 
-import inspect
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +10,6 @@ import pandas as pd
 
 from twoviews.core import progress as console
 from twoviews.core.errors import InputError
-from twoviews.core.options import flag
 from twoviews.core.private import shareable_path
 from twoviews.core.progress import Progress, no_progress
 from twoviews.core.storage import load_objects, read_header
@@ -73,16 +71,44 @@ class ImageRun(Run):
         images = self.read(source)
         return embedding_frame(pd.DataFrame({"file": images.names}), self._embedding(images, progress, device))
 
-    def evaluate(self, images: ImageSource, device: str | None = None, **given: Any) -> dict[str, Any]:
-        """The options and the result are those of `accuracies`. A frozen run's also has "pca", the baseline's."""
-        for name in given.keys() - inspect.signature(accuracies).parameters:
-            raise InputError(f"{flag(name)} does not apply to a run on images.")
-        maps = {"scores": self.projection} | ({"pca": self.baseline} if self.baseline else {})
-        return accuracies(self._on(device), self.summary, maps, images, **given)
+    def evaluate(
+        self,
+        images: ImageSource,
+        device: str | None = None,
+        *,
+        corruption: str | None = None,
+        probe_on: str | None = None,
+        metadata: str | Path | None = None,
+        label: str | None = None,
+        replicates: str | None = None,
+        limit: int | None = None,
+        progress: Progress = console.progress,
+    ) -> dict[str, Any]:
+        """The accuracy of a linear probe and of kNN on labelled images, with the options of `twoviews evaluate`.
 
-    def read(self, source: ImageSource, **choice: Any) -> ImageSet:
-        """Images at the size, channels and scale of the training images."""
-        return self.encoder.read(source, **choice)
+        Returns what `--json` prints. A frozen run's result also has "pca", the baseline's scores.
+        """
+        return accuracies(
+            self._on(device),
+            self.summary,
+            self._maps(),
+            images,
+            corruption=corruption,
+            probe_on=probe_on,
+            metadata=metadata,
+            label=label,
+            replicates=replicates,
+            limit=limit,
+            progress=progress,
+        )
+
+    def _maps(self) -> dict[str, Any]:
+        """What is applied to the encoder's features before they are scored, by the name of its scores."""
+        return {"scores": self.projection} | ({"pca": self.baseline} if self.baseline else {})
+
+    def read(self, source: ImageSource, *, split: str | None = None, limit: int | None = None) -> ImageSet:
+        """Images at the size, channels and scale of the training images: one split or all, and at most `limit`."""
+        return self.encoder.read(source, split=split, limit=limit)
 
     def _on(self, device: str | None) -> Encoder:
         return self.encoder.to(choose_device(device or self.device))
@@ -135,7 +161,19 @@ def load_run(folder: str | Path, device: str = "auto") -> ImageRun:
     return run
 
 
-def evaluate(run: str | Path, images: ImageSource, *, device: str = "auto", **options: Any) -> dict[str, Any]:
+def evaluate(
+    run: str | Path,
+    images: ImageSource,
+    *,
+    corruption: str | None = None,
+    probe_on: str | None = None,
+    metadata: str | Path | None = None,
+    label: str | None = None,
+    replicates: str | None = None,
+    limit: int | None = None,
+    device: str = "auto",
+    progress: Progress = console.progress,
+) -> dict[str, Any]:
     """Score the stored `run` on labelled images, with the options of `twoviews evaluate`. Returns what `--json` prints.
 
     >>> import numpy as np
@@ -148,7 +186,16 @@ def evaluate(run: str | Path, images: ImageSource, *, device: str = "auto", **op
     >>> scores["clean"]["linear"] > scores["corrupted"]["linear"] + 0.2
     True
     """
-    return load_run(run, device).evaluate(images, **options)
+    return load_run(run, device).evaluate(
+        images,
+        corruption=corruption,
+        probe_on=probe_on,
+        metadata=metadata,
+        label=label,
+        replicates=replicates,
+        limit=limit,
+        progress=progress,
+    )
 
 
 def describe_images_run(kind: str, source: ImageSource, encoder: Encoder, content: dict[str, Any]) -> dict[str, Any]:

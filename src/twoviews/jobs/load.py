@@ -1,7 +1,7 @@
 """Open what twoviews has saved: a model file, or the folder of a run of any kind."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from twoviews.core import storage
 from twoviews.core.errors import InputError
@@ -12,10 +12,18 @@ from twoviews.jobs.results import ResultsRun
 from twoviews.jobs.run import Run
 from twoviews.jobs.table_run import TableRun
 from twoviews.tables import is_table
-from twoviews.theory import spectral  # noqa: F401  (importing a class lets storage restore it)
+from twoviews.theory import spectral  # importing a class lets storage restore it
+
+if TYPE_CHECKING:
+    from twoviews.jobs.image_run import ImageRun
+    from twoviews.linear import AugmentedRidge, JointEmbedding, Reconstruction
+    from twoviews.tables.preprocess import Preprocess
+
+    Estimator: TypeAlias = JointEmbedding | Reconstruction | AugmentedRidge | spectral.SpectralContrastive | Preprocess
+    Loaded: TypeAlias = TableRun | CorrectRun | CalibrationRun | ImageRun | ResultsRun | Run | Estimator
 
 
-def load(path: str | Path) -> Any:
+def load(path: str | Path) -> "Loaded":
     """A saved estimator, or a run, whose `transform` applies to new raw rows or images. No stored code is run.
 
     >>> import twoviews as tv

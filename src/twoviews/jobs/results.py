@@ -13,9 +13,8 @@ class ResultsRun(Run):
 
     >>> import numpy as np
     >>> import twoviews as tv
-    >>> from twoviews.jobs.corrupt import corrupt
     >>> np.save("shapes.npy", tv.simulate.images(6)[0])
-    >>> _ = corrupt("shapes.npy", "foggy", corruption="fog:4")
+    >>> _ = tv.corrupt("shapes.npy", "foggy", corruption="fog:4")
     >>> run = tv.load("foggy")
     >>> run.summary["kind"], run.summary["corruption"]
     ('copy', 'fog:4')

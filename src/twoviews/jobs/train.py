@@ -19,7 +19,7 @@ stays on a GPU, but injected frames and JPEG compression pass through the host.
 
 import dataclasses
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
@@ -36,7 +36,7 @@ from twoviews.deep.device import choose_device, free_memory, memory_advice
 from twoviews.deep.distributed import all_agree, barrier, least_over_ranks, process_group, rank, world_size
 from twoviews.deep.findings import exhibits_of
 from twoviews.deep.training import checkpoint, presets
-from twoviews.deep.training.config import differences, merged
+from twoviews.deep.training.config import Config, differences, merged
 from twoviews.deep.training.length import steps_of
 from twoviews.deep.training.metrics import METRICS, Metrics
 from twoviews.deep.training.monitor import Monitor
@@ -44,15 +44,60 @@ from twoviews.deep.training.readout_fit import fit_readout, sample_size
 from twoviews.deep.training.session import held_out, outcome, prepare
 from twoviews.deep.training.verdict import training_findings
 from twoviews.images.readers import ImageSource
-from twoviews.jobs.image_run import describe_images_run, open_run
+from twoviews.jobs.image_run import ImageRun, describe_images_run, open_run
 from twoviews.report.deep import deep_report
 
 
-def train(images: ImageSource, out: str | Path, *, dry_run: bool = False, **options: Any) -> Any:
+def train(
+    images: ImageSource,
+    out: str | Path,
+    *,
+    method: str | None = None,
+    preset: str | None = None,
+    backbone: str | None = None,
+    pretrained: bool | None = None,
+    init: str | Path | None = None,
+    batch_size: int | None = None,
+    lr: float | None = None,
+    epochs: int | None = None,
+    steps: int | None = None,
+    minutes: float | None = None,
+    corruption: str | None = None,
+    inject: str | None = None,
+    metadata: str | Path | None = None,
+    label: str | None = None,
+    replicates: str | Sequence[str] | None = None,
+    size: int | str | Sequence[int] | None = None,
+    limit: int | None = None,
+    seed: int | None = None,
+    precision: str | None = None,
+    optimizer: str | None = None,
+    weight_decay: float | None = None,
+    warmup: float | None = None,
+    schedule: str | None = None,
+    lr_horizon: int | None = None,
+    views: int | None = None,
+    view_size: int | Sequence[int] | None = None,
+    feature_size: int | Sequence[int] | None = None,
+    readout: bool | None = None,
+    max_side: int | None = None,
+    channels: int | None = None,
+    value_range: str | Sequence[Any] | None = None,
+    small_stem: bool | None = None,
+    augment: Mapping[str, Any] | None = None,
+    options: Mapping[str, Any] | None = None,
+    config: str | Path | None = None,
+    set: str | Sequence[str] | Mapping[str, Any] | None = None,
+    device: str = "auto",
+    dry_run: bool = False,
+    overwrite: bool = False,
+) -> ImageRun | dict[str, dict[str, Any]] | None:
     """Train an encoder into the folder `out`, or resume the run that is there. Returns the `ImageRun`.
 
-    The options are those of `twoviews train`, and any setting that it lists. `dry_run` returns that list instead:
-    each setting's value and origin. Under torchrun, ranks other than 0 return None.
+    The keywords are the options of `twoviews train`, and its settings. One that is None comes from the TOML file
+    `config`, or else from the preset. `augment` and `options` hold the settings whose names have a dot, as in
+    `options={"temperature": 0.1}`. `dry_run` returns each setting's value and origin instead of training. Under
+    torchrun, ranks other than 0 return None.
 
     >>> import twoviews as tv
     >>> pixels, _ = tv.simulate.images(24)  # or the path of a folder
@@ -62,14 +107,23 @@ def train(images: ImageSource, out: str | Path, *, dry_run: bool = False, **opti
     >>> tv.train(pixels, "other", method="byol", dry_run=True)["method"]
     {'value': 'byol', 'origin': 'yours'}
     """
+    arguments = dict(locals())
+    settings = {each.name: arguments[each.name] for each in dataclasses.fields(Config)} | {"set": set}
     if dry_run:
-        config, place = options.pop("config", None), choose_device(options.pop("device", "auto"))
-        options.pop("overwrite", None)
-        chosen, marks = presets.choose(merged(config, options), free_memory(place))
-        return {name: {"value": value, "origin": marks[name]} for name, value in chosen.flat().items()}
-    shown: dict[str, Any] = {"report": deep_report, "progress": console.progress, "note": console.note}
-    summary = train_into(images, out, **shown | options)
-    return open_run(Path(out), summary, options.get("device", "auto")) if summary else None
+        chosen, origins = presets.choose(merged(config, settings), free_memory(choose_device(device)))
+        return {name: {"value": value, "origin": origins[name]} for name, value in chosen.flat().items()}
+    summary = train_into(
+        images,
+        out,
+        config=config,
+        device=device,
+        overwrite=overwrite,
+        report=deep_report,
+        progress=console.progress,
+        note=console.note,
+        **settings,
+    )
+    return open_run(Path(out), summary, device) if summary else None
 
 
 @memory_advice()

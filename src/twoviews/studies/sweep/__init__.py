@@ -17,6 +17,7 @@ CPUs, since the `fast` preset differs between them. Dask limits each worker to o
 """
 
 import functools
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,10 +29,20 @@ if TYPE_CHECKING:
     from twoviews.studies.sweep.plan import Plan
 
 
-def sweep(study: str | Path, out: str | Path, *, overwrite: bool = False, **options: Any) -> "StudyRun | Plan":
+def sweep(
+    study: str | Path,
+    out: str | Path,
+    *,
+    cells: str | Path | None = None,
+    set: str | Sequence[str] | Mapping[str, Any] | None = None,
+    scheduler: str | None = None,
+    device: str = "auto",
+    dry_run: bool = False,
+    overwrite: bool = False,
+) -> "StudyRun | Plan":
     """Train and score an encoder for every combination of a study's settings. The same call resumes.
 
-    The options are `cells`, `set`, `scheduler`, `device` and `dry_run`, which returns the plan and writes nothing.
+    The keywords are the options of `twoviews sweep`. `dry_run` returns the plan, and writes nothing.
     A cell that fails does not stop the rest, and is in `summary["failed"]`.
 
     >>> from pathlib import Path
@@ -49,11 +60,12 @@ def sweep(study: str | Path, out: str | Path, *, overwrite: bool = False, **opti
     >>> [row["method"] for row in run.summary["means"]], run.summary["failed"]
     (['simclr', 'vicreg'], {})
     """
+    given = {name: value for name, value in locals().items() if name not in ("study", "out", "overwrite")}
+    chosen = TrainingOptions.of(given)
     require("torch", "deep")
     from twoviews.studies.sweep.report import sweep_result
     from twoviews.studies.sweep.run import carry_out
     from twoviews.studies.sweep.study import read_study
 
-    chosen = TrainingOptions.of(options)
     grid = read_study(Path(study), chosen.set)
     return carry_out(grid, "twoviews sweep", functools.partial(sweep_result, grid.name), Path(out), chosen, overwrite)

@@ -11,7 +11,8 @@ from twoviews.core.errors import InputError
 from twoviews.core.files import refuse_newer, sha256_of, write_text
 from twoviews.core.progress import progress
 from twoviews.core.summary import SUMMARY, read_summary
-from twoviews.jobs.image_run import evaluate
+from twoviews.deep.evaluation import accuracies
+from twoviews.jobs.image_run import load_run
 from twoviews.jobs.train import train_into
 from twoviews.report.deep import deep_report
 from twoviews.studies.sweep.cells import Cell
@@ -84,7 +85,10 @@ def _score(cell: Cell, device: str) -> Scores:
     if options["corruption"] == "none":
         options.pop("probe_on", None)
     sheet = cell.settings.get("metadata")
-    result = evaluate(cell.folder, cell.data, metadata=sheet, device=device, progress=progress, each=True, **options)
+    run, maps = load_run(cell.folder, device), {"scores": None}
+    result = accuracies(
+        run.encoder, run.summary, maps, cell.data, metadata=sheet, progress=progress, each=True, **options
+    )
     clean = result["scores"]["clean"]
     own = result["scores"].get("corrupted", clean)
     scores |= {"accuracy": own["linear"], "accuracy_clean": clean["linear"], "knn": own["knn"]}

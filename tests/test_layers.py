@@ -16,6 +16,7 @@ LAYERS = [
     "advice",
     "deep",
     "images",
+    "comparison",
     "diagnosis correction calibration integration",
     "dataset",
     "theory evaluate tables simulate",

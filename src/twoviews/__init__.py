@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from twoviews.diagnosis import diagnose as diagnose
     from twoviews.jobs.advise import advise as advise
     from twoviews.jobs.calibrate import calibrate as calibrate
+    from twoviews.jobs.compare import compare as compare
     from twoviews.jobs.correct import correct as correct
     from twoviews.jobs.corrupt import corrupt as corrupt
     from twoviews.jobs.fit import fit as fit
@@ -53,6 +54,7 @@ _HOMES = {
     "Thinning": "linear",
     "advise": "jobs.advise",
     "calibrate": "jobs.calibrate",
+    "compare": "jobs.compare",
     "correct": "jobs.correct",
     "corrupt": "jobs.corrupt",
     "diagnose": "diagnosis",

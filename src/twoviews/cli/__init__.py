@@ -19,7 +19,7 @@ from twoviews.core.progress import LOG, note
 
 _JOBS = {
     "Start here": ["demo", "inspect"],
-    "Tables, spectra and cells": ["fit", "correct", "calibrate"],
+    "Tables, spectra and cells": ["fit", "correct", "compare", "calibrate"],
     "Images": ["train", "corrupt"],
     "Apply a run to new data": ["embed", "predict", "evaluate"],
     "Compare methods": ["diagnose", "sweep", "reproduce"],

@@ -25,7 +25,7 @@ _COMMANDS = {"table": "fit", "frozen": "fit", "correction": "correct", "calibrat
 _COMMANDS |= {"comparison": "compare", "advice": "diagnose", "study": "reproduce", "copy": "corrupt"}
 # The newest format of each kind.
 VERSIONS = {"table": 3, "deep": 3, "frozen": 3, "advice": 2, "study": 1, "sweep": 1, "copy": 1}
-VERSIONS |= {"correction": 2, "calibration": 2, "demo": 1}
+VERSIONS |= {"correction": 2, "calibration": 2, "comparison": 1, "demo": 1}
 _version = cache(importlib.metadata.version)
 
 

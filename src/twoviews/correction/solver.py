@@ -26,7 +26,7 @@ class RandomEffects:
     members: sparse.csr_array  # units × levels
     variances: np.ndarray  # levels × features
 
-    def __getitem__(self, features: slice) -> "RandomEffects":
+    def __getitem__(self, features: slice | np.ndarray) -> "RandomEffects":
         return RandomEffects(self.members, self.variances[:, features])
 
 

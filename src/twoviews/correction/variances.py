@@ -32,7 +32,7 @@ class Variances:
     sample_batch: np.ndarray  # what the samples do alone, which is taken for biology
     sample_drift: np.ndarray
 
-    def __getitem__(self, features: slice) -> "Variances":
+    def __getitem__(self, features: slice | np.ndarray) -> "Variances":
         return Variances(*(getattr(self, each.name)[features] for each in fields(self)))
 
     def walks(self, kinds: list[str]) -> Walks:

@@ -103,13 +103,18 @@ def design_to_correct(dataset: Dataset, later: bool) -> Design:
     return design
 
 
-def _check(design: Design, later: bool) -> None:
+def check_batches(design: Design) -> None:
     name, batches, n = ",".join(design.batches), design.finest.max() + 1, len(design.role)
     if design.terms and batches > min(0.75 * n, _MOST_BATCHES):
         raise InputError(
             f"{name} makes {batches:,} batches of {n:,} rows. A correction takes up to {_MOST_BATCHES:,}, most with "
             "several rows. --batch-key names a plate, a day or an instrument, and --order a time."
         )
+
+
+def _check(design: Design, later: bool) -> None:
+    check_batches(design)
+    name = ",".join(design.batches)
     if later:
         return
     if design.item is not None and design.repeats.max() < 0:

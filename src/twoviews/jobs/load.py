@@ -7,6 +7,7 @@ from twoviews.core import storage
 from twoviews.core.errors import InputError
 from twoviews.core.summary import MODEL, read_summary
 from twoviews.jobs.calibrate_run import CalibrationRun
+from twoviews.jobs.compare_run import CompareRun
 from twoviews.jobs.correct_run import CorrectRun
 from twoviews.jobs.results import ResultsRun
 from twoviews.jobs.run import Run
@@ -41,6 +42,8 @@ def load(path: str | Path) -> "Loaded":
         from twoviews.jobs.image_run import open_run
 
         return open_run(path, summary)
+    if summary["kind"] == "comparison":
+        return CompareRun(summary, path)
     if summary["kind"] not in ("table", "calibration", "correction"):
         return ResultsRun(summary, path)
     run = _model(path / MODEL)

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from twoviews.core.findings import CAUTION, HARM, Findings
 from twoviews.core.progress import progress
 from twoviews.report.hover import named_points
+from twoviews.report.script import sorting_script
 
 _CHECKS = "Further findings"
 _STATUS_WORDS = {CAUTION: "Caution", HARM: "Do not rely on this result"}
@@ -27,6 +28,7 @@ class Section:
     figures: Sequence[Figure] = ()
     table: Sequence[Sequence[object]] = ()  # the first row is the header
     code: Sequence[str] = field(default_factory=tuple)
+    sortable: bool = False  # the table, by a click on a heading
 
 
 def panel(width: float = 4.6, height: float = 3.6) -> Figure:
@@ -47,6 +49,7 @@ def render(title: str, findings: Findings, sections: Sequence[Section]) -> str:
     environment = jinja2.Environment(loader=jinja2.PackageLoader("twoviews.report", "."), autoescape=True)
     environment.filters |= {"png": _png, "points": named_points}
     page = environment.get_template("page.html")
+    page.globals["script"] = sorting_script() if any(section.sortable for section in sections) else None
     return page.render(title=title, findings=findings, sections=sections, checks=checks, words=_STATUS_WORDS)
 
 

@@ -1,0 +1,81 @@
+"""The test of the test: groups that are made up, so that every hit is false, and as unbalanced as the real ones."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from twoviews.comparison.effects import Regression
+from twoviews.comparison.statistics import RATE, q_values
+from twoviews.correction.arrays import within
+
+ROUNDS = 20
+_TRIES = 5  # for each round
+_LEAST_NEW = 0.25  # the share of a made-up column's variance that the real columns must leave
+
+
+@dataclass(frozen=True)
+class MadeUp:
+    p: np.ndarray  # rounds × features
+    unbalanced: bool  # False if the design has only one way of being so unbalanced, and the labels were shuffled
+
+    @property
+    def false_hits(self) -> np.ndarray:
+        """In each round."""
+        return np.array([np.count_nonzero(q_values(p) < RATE) for p in self.p])
+
+    @property
+    def small_p(self) -> np.ndarray:
+        """The share of each round's p-values that lie under 0.05."""
+        return (self.p < RATE).sum(axis=1) / np.isfinite(self.p).sum(axis=1).clip(1)
+
+
+def try_made_up_groups(regression: Regression, test: Callable[[Regression], np.ndarray]) -> MadeUp | None:
+    """`test` gives each feature's p-value. None if there are too few samples to make up other groups.
+
+    The real groups stay in the model as covariates, so that their effects do not count against the test.
+    """
+    layout = regression.model.layout
+    columns = layout.columns[regression.first_unit, 1 + layout.qc.any() :]
+    real = columns[:, -regression.n_tested :]
+    rng = np.random.default_rng(0)
+    for unbalanced, sources in ((True, _moved(regression, rng)), (False, _shuffled(regression.subject, rng))):
+        drawn = (real[next(sources)] for _ in range(ROUNDS * _TRIES))
+        usable = [made_up for made_up in drawn if _is_new(made_up, columns, regression.subject)][:ROUNDS]
+        if len(usable) == ROUNDS:
+            p = np.array([test(regression.testing(made_up)) for made_up in usable])
+            return MadeUp(p, unbalanced) if np.isfinite(p).any() else None
+    return None
+
+
+def _moved(regression: Regression, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """For each sample, the one whose label it takes. A batch takes another's labels, turned round along the run."""
+    design, layout = regression.model.design, regression.model.layout
+    row = layout.first_row[regression.first_unit]
+    batch = design.finest[row]
+    while True:
+        time = rng.random(len(row)) if design.order is None else design.order[row]
+        by_run = np.lexsort((time, batch))
+        batches = np.split(by_run, np.flatnonzero(np.diff(batch[by_run])) + 1)
+        source = np.empty(len(row), int)
+        for taker, other in zip(batches, rng.permutation(len(batches)), strict=True):
+            giver = batches[other]
+            place = (np.arange(len(taker)) / len(taker) + rng.random()) % 1
+            source[taker] = giver[(place * len(giver)).astype(int)]
+        yield source
+
+
+def _shuffled(subject: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """The same, at random within each subject."""
+    while True:
+        source = np.empty(len(subject), int)
+        source[np.argsort(subject, kind="stable")] = np.lexsort((rng.random(len(subject)), subject))
+        yield source
+
+
+def _is_new(made_up: np.ndarray, real: np.ndarray, subject: np.ndarray) -> bool:
+    """Whether every contrast of the made-up columns can be told from the real ones, within subjects."""
+    made_up, real = within(made_up, subject)[0], within(real, subject)[0]
+    basis, sizes, _ = np.linalg.svd(made_up, full_matrices=False)
+    left = basis - real @ np.linalg.lstsq(real, basis)[0]
+    return bool(sizes.min() > 1e-6 and np.linalg.eigvalsh(left.T @ left).min() > _LEAST_NEW)

@@ -1,0 +1,63 @@
+"""The whole comparison of a table of logarithms."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from twoviews.comparison.effects import Effects, Regression, fit_regression
+from twoviews.comparison.made_up import ROUNDS, MadeUp, try_made_up_groups
+from twoviews.comparison.question import Question
+from twoviews.comparison.statistics import Tests, moderated_tests
+from twoviews.core.progress import progress
+from twoviews.correction.arrays import middle, spaced
+from twoviews.correction.model import Model
+from twoviews.design import Design
+
+_CHECKED_CELLS = 200_000
+_FEWEST_CHECKED, _MOST_CHECKED = 200, 2_000  # features
+
+
+@dataclass(frozen=True)
+class Comparison:
+    tests: Tests
+    model: Model  # which corrects the table, for figures and marks of reliability
+    regression: Regression
+    information_lost: float  # to batches and drift, as a share, in the typical feature
+    made_up: MadeUp | None
+
+
+def compare_values(X: np.ndarray, design: Design, question: Question, check: bool = True) -> Comparison:
+    """X is rows × features, with NaN for missing cells. The study rows of the design are the question's."""
+    varies = _varies(X, design.study)
+    with progress("Testing", 2) as advance:
+        model, regression = fit_regression(X, design, question, advance)
+        effects = regression.effects(X, advance)
+        tests = moderated_tests(effects, varies)
+
+    tested = np.flatnonzero(np.isfinite(tests.overall))
+    some = tested[spaced(len(tested), int(np.clip(_CHECKED_CELLS // len(X), _FEWEST_CHECKED, _MOST_CHECKED)))]
+    if not len(some):
+        return Comparison(tests, model, regression, np.nan, None)
+    part, X = regression.of_features(some), X[:, some]
+    lost = _information_lost(effects.covariance[some], part.without_nuisance().effects(X))
+
+    made_up = None
+    if check:
+        with progress("Testing made-up groups", ROUNDS) as advance:
+            made_up = try_made_up_groups(
+                part, lambda other: moderated_tests(other.effects(X, advance), varies[some]).overall
+            )
+    return Comparison(tests, model, regression, lost, made_up)
+
+
+def _varies(X: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """A mask of the features that have two different values in these rows."""
+    largest = np.fmax.reduce(X, axis=0, where=rows[:, None], initial=-np.inf)
+    smallest = np.fmin.reduce(X, axis=0, where=rows[:, None], initial=np.inf)
+    return largest > smallest
+
+
+def _information_lost(covariance: np.ndarray, ideal: Effects) -> float:
+    """Information is the inverse of an effect's variance. Of several contrasts, the one that loses most counts."""
+    kept = np.einsum("fpp->pf", ideal.covariance) / np.einsum("fpp->pf", covariance)
+    return float(np.clip(1 - min(map(middle, kept)), 0, 1))

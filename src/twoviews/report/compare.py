@@ -1,0 +1,99 @@
+"""The report of a comparison."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from twoviews.comparison.findings import METHOD, SELF_TEST
+from twoviews.comparison.question import OVERALL
+from twoviews.comparison.view import View
+from twoviews.core.errors import listing
+from twoviews.core.findings import Findings
+from twoviews.report import compare_figures as figures
+from twoviews.report.page import Section, render
+
+_MOST_VOLCANOES = 8
+_MOST_LISTED = 1_000
+
+
+def comparison_report(
+    title: str, findings: Findings, view: View, settings: dict[str, Any], repeat: Sequence[str]
+) -> str:
+    headline = view.results[view.results["contrast"] == view.question.headline]
+    sections = [
+        _volcanoes(view),
+        Section(
+            SELF_TEST,
+            "Features that do not differ have p-values that lie level, and those that do pile up at the left. Made-up "
+            "groups have no real differences, so their line should follow that of chance.",
+            [figures.p_histogram(headline["p"].to_numpy(), view.made_up)],
+        ),
+        Section(
+            "The top features",
+            "On the left without batches and drift, with each group's mean. On the right as they were measured, in the "
+            "same colours. A real difference shows within the batches, and all along the run.",
+            [figures.top_feature(view, place) for place in range(len(view.top))],
+        ),
+        _table(view),
+        _method(settings),
+        Section("Repeat this run", "From a shell, or from Python.", code=repeat),
+    ]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a script that the figures' font lacks
+        return render(title, findings, sections)
+
+
+def _effect_label(view: View) -> str:
+    return "log2 fold change" if view.raw else "difference"
+
+
+def _volcanoes(view: View) -> Section:
+    contrasts = view.question.contrasts
+    text = (
+        "Each dot is a feature: point at it for its name. The coloured ones are hits, at a false discovery rate of 5%. "
+        "Hollow ones are marked as unreliable."
+    )
+    if not view.raw:
+        text += " A difference is in the table's own logarithms, and is a log2 fold change if their base is 2."
+    if len(contrasts) > _MOST_VOLCANOES:
+        text += f" These are the first {_MOST_VOLCANOES} of {len(contrasts)} contrasts."
+    results = view.results
+    drawn = [
+        figures.volcano(results[results["contrast"] == contrast], _effect_label(view))
+        for contrast in contrasts[:_MOST_VOLCANOES]
+    ]
+    return Section("What differs", text, drawn)
+
+
+def _table(view: View) -> Section:
+    rows = view.results.sort_values("p", kind="stable").head(_MOST_LISTED)
+    numbers = {_effect_label(view): "effect", "low": "low", "high": "high", "p": "p", "q": "q"}
+    cells = pd.DataFrame({"feature": rows["feature"]})
+    if view.question.headline == OVERALL:
+        cells["contrast"] = rows["contrast"]
+    for heading, column in numbers.items():
+        cells[heading] = rows[column].map("{:.3g}".format).replace("nan", "")
+    cells = cells.assign(samples=rows["samples"], marks=rows["reason"])
+    text = "Click a heading to sort by it. The 95% interval runs from low to high, and q is the false discovery rate."
+    if len(view.results) > len(rows):
+        text += f" These are the {len(rows):,} smallest p-values, and results.csv has all {len(view.results):,} rows."
+    return Section("The features", text, table=[list(cells), *cells.to_numpy().tolist()], sortable=True)
+
+
+def _method(settings: dict[str, Any]) -> Section:
+    prior = settings["prior_freedom"]
+    qcs = f"{settings['qcs']:,}" + f", without {settings['failed_qcs']:,} that failed" * bool(settings["failed_qcs"])
+    rows = [
+        ["Batches", listing(settings["batch_terms"]) or "none"],
+        ["Drift", "a random walk along the run" if settings["drift"] else "none"],
+        ["QCs", qcs if settings["qcs"] else "none"],
+        ["Covariates", listing(settings["covariates"]) or "none"],
+        ["Moderation", "one variance for all features" if prior is None else f"{prior:.1f} degrees of freedom added"],
+    ]
+    text = (
+        "One linear mixed model of each feature's logarithms, with missing cells left out. The variances are moderated "
+        "across features (Smyth 2004), and q is Benjamini and Hochberg's, within each contrast."
+    )
+    return Section(METHOD, text, table=[["in the model", ""], *rows])

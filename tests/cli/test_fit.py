@@ -90,7 +90,7 @@ def test_a_run_keeps_the_sample_and_drops_the_nuisance(run):
         FEATURES,
     )
     assert summary["scores"]["pca"]["linear R²"] < 0.5 < 0.99 < summary["scores"]["model"]["linear R²"]
-    assert "data:image/png" in (run / "report.html").read_text(encoding="utf-8")
+    assert "data:image/svg" in (run / "report.html").read_text(encoding="utf-8")
     np.testing.assert_allclose(repeated(run), frame[Z], atol=1e-8)
 
 

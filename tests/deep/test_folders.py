@@ -32,7 +32,7 @@ def test_overwriting_leaves_one_whole_run_and_the_users_files(kind, run, tmp_pat
     summary = JOBS[kind](out, overwrite=True)
     assert contents(out).keys() == {*summary["files"], "summary.json", *mine}
     assert contents(out).items() >= mine.items()
-    assert len(summary["files"]) == 4
+    assert sum(not name.startswith("figures/") for name in summary["files"]) == 4
 
 
 @each_job
@@ -78,7 +78,7 @@ def test_a_stopped_run_is_replaced_only_when_asked(tmp_path, monkeypatch):
     with pytest.raises(tv.InputError, match="already exists"):
         JOBS["frozen"](tmp_path)
     JOBS["frozen"](tmp_path, overwrite=True)
-    assert {path.name for path in tmp_path.iterdir()} == {"summary.json", *tv.load(tmp_path).summary["files"]}
+    assert contents(tmp_path).keys() == {"summary.json", *tv.load(tmp_path).summary["files"]}
 
 
 def test_python_takes_the_commands_options_and_gives_a_run(tmp_path):

@@ -52,7 +52,7 @@ def test_figures_draw_the_models_own_numbers(paired):
     np.testing.assert_array_equal(curve.get_xdata(), wavelengths[::-1])
     assert np.corrcoef(curve.get_ydata(), model.components_[0, ::-1])[0, 1] == pytest.approx(1)
 
-    legend = table_figures.plot_embedding(next(axes), model.transform(X), [f"s{i % 30}" for i in item]).get_legend()
+    legend = table_figures.plot_embedding(next(axes), model.transform(X), [f"s{i % 40}" for i in item]).get_legend()
     assert legend.get_texts()[-1].get_text() == "others"
     with pytest.raises(tv.InputError, match="no curves"):
         table_figures.plot_curves(next(axes), tv.diagnose(X))

@@ -15,6 +15,7 @@ import warnings
 from collections.abc import Iterable
 from contextvars import ContextVar
 from types import ModuleType
+from typing import Any
 
 ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
 _SWITCHES = {"overwrite", "transpose", "counts", "pretrained", "corrected", "flag_unusual", "dry_run", "use_label"}
@@ -48,6 +49,22 @@ class InputError(_Message, ValueError):
     ...     print(error)
     There is no column 'samlpe'. Did you mean 'sample'?
     """
+
+
+class Question(InputError):
+    """A doubt that only the user can settle. The message names the options, and the app shows the answers as buttons.
+
+    `question` is in the user's words, and `answers` has the options that each answer gives.
+
+    >>> from twoviews.core.errors import Question
+    >>> doubt = Question("Give --scale raw or --scale log.", "Are these logarithms?", {"Yes": {"scale": "log"}})
+    >>> doubt.answers["Yes"]
+    {'scale': 'log'}
+    """
+
+    def __init__(self, message: str, question: str = "", answers: dict[str, dict[str, Any]] | None = None) -> None:
+        super().__init__(message)
+        self.question, self.answers = question, answers or {}
 
 
 class DataWarning(_Message, UserWarning):

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from twoviews.core.errors import InputError, listing
+from twoviews.core.figures import unpack_figures
 from twoviews.core.files import existing_paths, is_within, write_text
 from twoviews.core.locks import SCRATCH, workplace
 from twoviews.core.storage import read_header
@@ -155,6 +156,7 @@ class RunFolder:
     def finish(self, summary: dict[str, Any], keep: Iterable[str] = ()) -> dict[str, Any]:
         """Put the files under `new` in place of the run's, except those to `keep`. Returns the summary as stored."""
         (self.new / self._summary).unlink(missing_ok=True)
+        unpack_figures(self.new)
         staged = sorted(path.relative_to(self.new).as_posix() for path in self.new.rglob("*") if path.is_file())
         keep = {name for name in keep if (self.path / name).exists()}
         text = json.dumps(summary | {"files": sorted({*staged, *keep})}, indent=2, allow_nan=False)

@@ -24,8 +24,8 @@ class Run:
     >>> run.summary["kind"], run.summary["method"]
     ('table', 'joint-embedding')
     >>> run.save("wheat")
-    >>> tv.load("wheat").summary["files"]
-    ['embedding.csv', 'model.safetensors', 'report.html']
+    >>> tv.load("wheat").summary["files"][:2]
+    ['embedding.csv', 'figures/01-the-embedding.svg']
     """
 
     summary: dict[str, Any]

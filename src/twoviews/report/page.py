@@ -1,22 +1,22 @@
 """One self-contained HTML page: a verdict, then sections of figures, tables and code. All text is escaped."""
 
-import base64
-import io
+import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import jinja2
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
+from twoviews.core.figures import figure_name
 from twoviews.core.findings import CAUTION, HARM, Findings
 from twoviews.core.progress import progress
 from twoviews.report.hover import named_points
 from twoviews.report.script import sorting_script
+from twoviews.report.svg import data_address
 
 _CHECKS = "Further findings"
-_STATUS_WORDS = {CAUTION: "Caution", HARM: "Do not rely on this result"}
+STATUS_WORDS = {CAUTION: "Caution", HARM: "Do not rely on this result"}
 
 
 @dataclass
@@ -47,14 +47,9 @@ def render(title: str, findings: Findings, sections: Sequence[Section]) -> str:
         before_the_last = max(len(sections) - 1, 0)
         sections = [*sections[:before_the_last], Section(_CHECKS, ""), *sections[before_the_last:]]
     environment = jinja2.Environment(loader=jinja2.PackageLoader("twoviews.report", "."), autoescape=True)
-    environment.filters |= {"png": _png, "points": named_points}
+    numbers = itertools.count(1)
+    environment.filters |= {"svg": data_address, "points": named_points}
+    environment.filters["file"] = lambda title: figure_name(next(numbers), title)
     page = environment.get_template("page.html")
     page.globals["script"] = sorting_script() if any(section.sortable for section in sections) else None
-    return page.render(title=title, findings=findings, sections=sections, checks=checks, words=_STATUS_WORDS)
-
-
-def _png(figure: Figure) -> str:
-    buffer = io.BytesIO()
-    figure.set_dpi(150)
-    FigureCanvasAgg(figure).print_png(buffer)  # savefig would draw it twice
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+    return page.render(title=title, findings=findings, sections=sections, checks=checks, words=STATUS_WORDS)

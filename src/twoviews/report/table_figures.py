@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from twoviews.core.errors import InputError
-from twoviews.design.kinds import as_quantity
 from twoviews.diagnosis import Diagnosis
 from twoviews.diagnosis.verdict import NAMES, rounded
 from twoviews.linear.embedders import Embedder, JointEmbedding
 from twoviews.linear.problem import JOINT, PCA, RECONSTRUCTION
 from twoviews.report.hover import name_points
+from twoviews.report.scatter import hold_outliers_at_edge, scatter_by
 from twoviews.report.style import GREY, PALETTE, literal
 
 METHOD_COLOURS = {JOINT: PALETTE[0], RECONSTRUCTION: PALETTE[5], PCA: "#566274"}
@@ -37,31 +37,13 @@ def plot_embedding(
     Z = np.asarray(Z)
     if colour is not None and len(colour) != len(Z):
         raise InputError(f"colour has {len(colour)} values, but Z has {len(Z)} rows.")
-    order = np.random.default_rng(0).permutation(len(Z))  # so that no class hides another
-    x, y = (Z[order, 0], Z[order, 1]) if Z.shape[1] > 1 else (order, Z[order, 0])
-    style: dict[str, Any] = {"s": float(np.clip(12_000 / len(Z), 3, 22)), "linewidths": 0, "alpha": 0.8}
+    x, y = (Z[:, 0], Z[:, 1]) if Z.shape[1] > 1 else (np.arange(len(Z)), Z[:, 0])
     ax.set(xlabel="z1" if Z.shape[1] > 1 else "row", ylabel="z2" if Z.shape[1] > 1 else "z1")
     if len(samples):
-        name_points(ax, x, y, [samples[row] for row in order])
+        name_points(ax, x, y, samples)
     ax.locator_params(nbins=5)
-    if colour is None:
-        ax.scatter(x, y, color=PALETTE[0], **style)
-    elif (quantity := as_quantity(colour)) is not None:
-        points = ax.scatter(x, y, c=quantity[order], **style)
-        if legend:
-            ax.figure.colorbar(points, ax=ax).set_label(literal(name))
-    else:
-        classes = pd.Series(["" if pd.isna(value) else str(value) for value in colour])
-        shown = sorted(classes[classes != ""].value_counts().index[: len(PALETTE)], key=lambda text: (len(text), text))
-        colours = dict(zip(shown, PALETTE, strict=False))
-        ax.scatter(x, y, c=classes.map(colours).fillna(GREY).to_numpy()[order], **style)
-        if legend:
-            entries = [(literal(text), own) for text, own in colours.items()]
-            entries += [] if classes.isin(shown).all() else [("others", GREY)]
-            marks = [ax.plot([], [], "o", color=own, markersize=5)[0] for _, own in entries]
-            options: dict[str, Any] = {"fontsize": 8, "title_fontsize": 8, "frameon": False, "handletextpad": 0}
-            texts = [text for text, _ in entries]
-            ax.legend(marks, texts, title=literal(name), loc="upper left", bbox_to_anchor=(1, 1), **options)
+    scatter_by(ax, x, y, colour, name if legend else None)
+    hold_outliers_at_edge(ax)
     return ax
 
 

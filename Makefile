@@ -28,5 +28,5 @@ $(BIN)/python:
 
 # The tests compare results with peers at tight tolerances, so they run on one known PyTorch.
 .venv/everything: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -q --no-compile -e '.[deep,cells,spectra,dask,docs,test,peers]' torch==2.14.1 torchvision==0.29.1
+	$(BIN)/pip install -q --no-compile -e '.[app,deep,cells,spectra,dask,docs,test,peers]' torch==2.14.1 torchvision==0.29.1
 	touch $@ .venv/core

@@ -9,6 +9,7 @@ import twoviews
 ROOT = Path(twoviews.__file__).parent
 LAYERS = [
     "cli",
+    "app",
     "studies",
     "cells runs",  # these only offer names
     "jobs",

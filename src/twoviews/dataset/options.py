@@ -75,7 +75,9 @@ class ReadOptions(FileOptions, NuisanceOptions, ColumnOptions):
     def named_columns(self) -> dict[str, str]:
         """Each column that an option names, and that option. None of them is a feature."""
         named: dict[str, str] = {}
-        for each in reversed(fields(self)):  # where two name one column, the job's own option has the last word
+        # Where two name one column, the job's own option has the last word, unless it only leaves rows out.
+        by_rank = sorted(fields(self), key=lambda each: each.name != "exclude")
+        for each in reversed(by_rank):
             value, metavar = getattr(self, each.name), each.metadata["metavar"]
             if metavar == "COL=VALUE" and value:
                 named |= {column: each.name for column, _ in split_conditions(value) if column not in named}
@@ -92,7 +94,19 @@ class ReadOptions(FileOptions, NuisanceOptions, ColumnOptions):
             and all(getattr(self, name) == getattr(other, name) for name in plain)
             and self.named_columns() == other.named_columns()
             and self.conditions() == other.conditions()
+            and getattr(self, "exclude", None) == getattr(other, "exclude", None)
         )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExcludeOptions(ReadOptions):
+    """Columns"""
+
+    exclude: str | None = option(None, "Leave out these rows, as if the file lacked them: sample=S12,S40.", "COL=VALUE")
+
+    def conditions(self) -> dict[str, str]:
+        """Those of the rows that remain. A job that gives the user's table back keeps every row, and has its own."""
+        return {name: condition for name, condition in super().conditions().items() if name != "exclude"}
 
 
 @dataclass(frozen=True, kw_only=True)

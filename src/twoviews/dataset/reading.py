@@ -10,16 +10,16 @@ from scipy import sparse
 
 from twoviews.core.errors import InputError
 from twoviews.core.options import flag
-from twoviews.core.progress import progress, quietly
+from twoviews.core.progress import note, progress, quietly
 from twoviews.dataset.choice import ROWS_JUDGED, Choice
 from twoviews.dataset.files import CELLS, as_planned, lasting_layout, open_table
-from twoviews.dataset.options import FileOptions, ReadOptions
+from twoviews.dataset.options import ExcludeOptions, FileOptions, ReadOptions
 from twoviews.dataset.plan import IS_TEXT, LEFT_ALONE, NOTE, Column, Plan
 from twoviews.dataset.sheet import check_design, design_of
 from twoviews.dataset.spectra import spectral_order
 from twoviews.design import Design
 from twoviews.design.kinds import numbers_of
-from twoviews.tables import Table
+from twoviews.tables import Table, rows_where
 from twoviews.tables._source import Chunk
 from twoviews.tables.columns import match_columns
 from twoviews.tables.scale import scale_of
@@ -111,7 +111,7 @@ def read_dataset(data: Any, options: ReadOptions, earlier: Plan | None = None, *
             return data
         data = data.source
     choice = Choice(options, earlier)
-    table = open_table(data, options, choice.columns(), **how)
+    table = _included(open_table(data, options, choice.columns(), **how), options)
     with progress("Grouping the rows"):
         design = design_of(table, options)
     pa.default_memory_pool().release_unused()  # comparing millions of ids leaves hundreds of megabytes
@@ -119,7 +119,7 @@ def read_dataset(data: Any, options: ReadOptions, earlier: Plan | None = None, *
         check_design(design, options, table.others)
     if choice.reconsider(table, design):
         with quietly():  # once more, so that the columns which are now left alone stay as they were written
-            table = open_table(data, options, choice.columns(), **how)
+            table = _included(open_table(data, options, choice.columns(), **how), options)
     choice.tell(table)
     return Dataset.of(data, options, table, design, choice.certain | choice.doubtful)
 
@@ -160,6 +160,17 @@ def with_its_options(data: Any, given: dict[str, Any]) -> dict[str, Any]:
     if unused := [column for column, name in data.options.named_columns().items() if name not in given]:
         merged["ignore"] = [*ReadOptions.of({"ignore": merged["ignore"]}).ignore, *unused]
     return merged
+
+
+def _included(table: Table, options: ReadOptions) -> Table:
+    """Without the rows of `--exclude`."""
+    if not (isinstance(options, ExcludeOptions) and options.exclude):
+        return table
+    excluded = rows_where(table.others, options.exclude)
+    if excluded.all():
+        raise InputError(f"--exclude {options.exclude} leaves no rows. Name only those to leave out.")
+    note(f"Leaving out {excluded.sum():,} of {len(table):,} rows.")
+    return table.with_rows(~excluded)
 
 
 def _roles(sheet: pd.DataFrame, options: ReadOptions, left_alone: dict[str, str]) -> list[Column]:

@@ -59,6 +59,7 @@ def calibrate(
     background: Listed | None = None,
     protect: Listed = (),
     ignore: Listed = (),
+    exclude: Listed | None = None,
     features: Listed | None = None,
     metadata: str | Path | pd.DataFrame | None = None,
     transpose: bool | None = None,

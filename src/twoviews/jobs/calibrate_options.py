@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from twoviews.core.errors import InputError
 from twoviews.core.options import Names, option
-from twoviews.dataset.options import ReadOptions
+from twoviews.dataset.options import ExcludeOptions, ReadOptions
 from twoviews.jobs.options import TableOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class CalibrateOptions(TableOptions):
+class CalibrateOptions(TableOptions, ExcludeOptions):
     """Calibration"""
 
     target: Names = option((), "Required: the columns to predict, such as protein. Some rows may be empty.", "COL,COL")

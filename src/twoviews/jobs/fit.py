@@ -47,6 +47,7 @@ def fit(
     protect: Listed = (),
     label: str | None = None,
     ignore: Listed = (),
+    exclude: Listed | None = None,
     features: Listed | None = None,
     k: int | None = None,
     components: int | None = None,
@@ -150,7 +151,7 @@ def fit_table(prepared: Prepared, options: EmbeddingOptions, folder: RunFolder |
     if folder:
         write_frames(frames, folder.new / EMBEDDING)
     else:
-        run._frame = indexed_as(data, pd.concat(frames), table.layout)
+        run._frame = indexed_as(data, pd.concat(frames), table.layout, table.kept)
         run._effects, run._shares = fitted.effects, fitted.shares
 
     repeat, scores = options.repeat("fit", data), compare(run, sample, prepared.labels, nuisance)

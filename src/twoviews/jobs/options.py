@@ -5,7 +5,7 @@ from pathlib import Path
 
 from twoviews.core.errors import InputError, near_misses
 from twoviews.core.options import Names, Options, amount, flag, option
-from twoviews.dataset.options import FileOptions, ReadOptions
+from twoviews.dataset.options import ExcludeOptions, FileOptions, ReadOptions
 
 METHODS = ("auto", "joint-embedding", "reconstruction", "pca", "spectral")
 NEIGHBOURS = 15  # matched across batches
@@ -148,5 +148,5 @@ class EmbeddingOptions(TableOptions, ModelOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FitOptions(BackboneOptions, EmbeddingOptions):
+class FitOptions(BackboneOptions, EmbeddingOptions, ExcludeOptions):
     """Those of `fit`, for a table or for images."""

@@ -199,6 +199,8 @@ class TableRun(Run):
         return f"{method}, {len(self.features):,} features to {len(self.model.eigenvalues_)}"
 
 
-def indexed_as(data: Any, frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """With the index of the user's frame, so that the two join."""
-    return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) and not layout.transpose else frame
+def indexed_as(data: Any, frame: pd.DataFrame, layout: Layout, kept: np.ndarray | None = None) -> pd.DataFrame:
+    """With the index of the user's frame, or of its rows that were `kept`, so that the two join."""
+    if not isinstance(data, pd.DataFrame) or layout.transpose:
+        return frame
+    return frame.set_axis(data.index if kept is None else data.index[kept])

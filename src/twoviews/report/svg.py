@@ -6,6 +6,7 @@ import re
 import warnings
 
 import matplotlib
+import numpy as np
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
@@ -17,7 +18,7 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 
 def svg_of(figure: Figure) -> str:
     for ax in figure.axes:
-        if sum(len(points.get_offsets()) for points in ax.collections) > MOST_VECTOR_POINTS:  # type: ignore[arg-type]
+        if sum(np.shape(points.get_offsets())[0] for points in ax.collections) > MOST_VECTOR_POINTS:
             for points in ax.collections:
                 points.set_rasterized(True)
     text = io.StringIO()

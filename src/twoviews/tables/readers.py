@@ -49,6 +49,7 @@ class Table:
     program: str | None = None  # that wrote it, if it was recognised by its columns
     quantity: str | None = None  # which was taken, of several that the file has for each sample
     joined_by: str | None = None  # the key of the sample sheet, in words
+    kept: np.ndarray | None = None  # the mask of the file's rows that it has, if some were left out
 
     @property
     def transposed(self) -> bool:
@@ -86,6 +87,22 @@ class Table:
             return self
         places = pd.Index(self.features).get_indexer(features)
         return replace(self, features=features, read=lambda: (X[:, places] for X in self.read()))
+
+    def with_rows(self, kept: np.ndarray) -> "Table":
+        """With only the rows of this mask."""
+
+        def read() -> Iterator[Chunk]:
+            start = 0
+            for chunk in self.read():
+                rows = np.flatnonzero(kept[start : start + chunk.shape[0]])
+                start += chunk.shape[0]
+                if len(rows):
+                    yield chunk[rows]
+
+        others = self.others[kept].reset_index(drop=True)
+        for name in others.select_dtypes("category"):
+            others[name] = others[name].cat.remove_unused_categories()
+        return replace(self, others=others, read=read, kept=kept)
 
     def without(self, features: Sequence[str]) -> "Table":
         unwanted = set(features)

@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from twoviews import DataWarning, InputError
-from twoviews.tables import Columns, Layout, _source, _text, read_sheet, read_table
+from twoviews.tables import Columns, Layout, _rows, _source, read_sheet, read_table
 
 pytestmark = pytest.mark.filterwarnings("error::twoviews.DataWarning")
 
@@ -167,7 +167,7 @@ def test_a_leading_zero_does_not_drop_a_measurement_silently(read):
 
 
 def test_later_blocks_are_read_and_checked_like_the_first(read, monkeypatch):
-    monkeypatch.setattr(_text, "BLOCK_CELLS", 1)
+    monkeypatch.setattr(_rows, "BLOCK_CELLS", 1)
     monkeypatch.setattr("twoviews.tables._source.CHUNK_VALUES", 14)
     lines = ["id,a,b", *(f"s{i},{i},{-i}" for i in range(150))]
     table = read("\n".join(lines))

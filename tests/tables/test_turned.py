@@ -183,11 +183,15 @@ def test_an_axis_names_the_features_and_a_repeated_word_does_not(save, header, s
     np.testing.assert_array_equal(table.matrix(), X)
 
 
-@pytest.mark.parametrize("header", ["Wavelength (nm),s1,s2,s3", "GeneID,s1,s2,s3", ",a.mzML,b.mzML,c.mzML"])
-def test_features_in_rows_are_pointed_out(save, header):
+@pytest.mark.parametrize(
+    "header",
+    ["Wavelength (nm),s1,s2,s3", "GeneID,s1,s2,s3", ",a.mzML,b.mzML,c.mzML", "name,QC1,s1,QC2", "no,m/z,RT,s1"],
+)
+def test_features_in_rows_are_asked_about(save, header):
     path = save(lines(header, "90{n}"))
-    with pytest.warns(DataWarning, match="add `transpose=True`. If not, `transpose=False`"):
-        read_table(path)
+    for data in (path, pd.read_csv(path)):
+        with pytest.raises(InputError, match=r"add `transpose=True`.* `transpose=False` confirms"):
+            read_table(data)
     assert len(read_table(path, layout=Layout(transpose=False))) == 4
 
 

@@ -20,8 +20,8 @@ from twoviews.tables.readers import file_format
 from twoviews.tables.several import parts_of
 
 CELLS = ("h5ad", "anndata", "cell_ranger")  # the formats that hold them
-_LISTS = ("samples", "missing")
-_ORIENTATION = ("transpose", "samples")
+_LISTS = ("samples", "long", "missing")
+_ORIENTATION = ("transpose", "samples", "long", "quantity")
 _CARRIED = {
     "text": (*_ORIENTATION, "header_row", "decimal", "encoding"),
     "xlsx": (*_ORIENTATION, "header_row", "decimal"),
@@ -52,11 +52,15 @@ def open_table(
 
 
 def lasting_layout(table: Table, options: FileOptions) -> Layout:
-    """What carries over from the fitted file to later ones: what the user said, and not what was worked out."""
+    """What carries over from the fitted file to later ones: what the user said, and not what was worked out.
+
+    The quantity does carry over, so that no later file gives another in its place.
+    """
     return replace(
         table.layout,
         transpose=True if options.samples else options.transpose,
         header_row=0 if options.header_row == 0 else None,
+        long=tuple(options.long),
         sheet=options.sheet,
         decimal=options.decimal,
         encoding=options.encoding,
@@ -81,13 +85,14 @@ def as_planned(data: Any, options: Given, plan: Plan) -> Given:
 def _applicable(file: Any, options: FileOptions, plan: Plan) -> list[str]:
     """The fields of the plan's layout that mean the same in this file."""
     if isinstance(file, pd.DataFrame):
-        in_rows = plan.layout.transpose and any(match_columns(plan.features, map(str, file.columns)))
+        was_pivoted = plan.layout.transpose or plan.transposed or plan.long
+        in_rows = was_pivoted and any(match_columns(plan.features, map(str, file.columns)))
         kind = "frame with samples in rows" if in_rows else "frame"
     else:
         kind = (file_format(Path(file)) or "") if isinstance(file, str | Path) else "anndata"
     names = ["missing", *_CARRIED.get(kind, ())]
-    if options.transpose is False and "samples" in names:
-        names.remove("samples")
+    if options.transpose is False:
+        names = [name for name in names if name not in _ORIENTATION]
     fitted_kind = plan.format or "anndata"  # earlier formats kept a sheet only if it was a layer
     if {kind, fitted_kind} <= {"h5ad", "anndata"} or (
         kind == fitted_kind and _has_sheet(file, kind, plan.layout.sheet)

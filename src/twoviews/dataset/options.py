@@ -12,10 +12,10 @@ class FileOptions(Options):
     """File"""
 
     metadata: Path | None = option(None, "A second table with more columns for each sample, joined by id.", "SHEET")
-    transpose: bool | None = option(
-        None, "Each sample is a column, not a row. Tables of MaxQuant, DIA-NN, MZmine and featureCounts are recognised."
-    )
+    transpose: bool | None = option(None, "Each sample is a column, not a row. Well-known exports are recognised.")
     samples: Names = option((), "With samples in columns: which those are, such as `'S*,QC*'`.", "GLOB,GLOB")
+    long: Names = option((), "With a row for each value: the columns to pivot by.", "SAMPLE,FEATURE,VALUE")
+    quantity: str | None = option(None, "Which to take, if each sample has several, such as Area or iBAQ.", "NAME")
     missing: Names = option((), "More values that mean a missing cell, such as 0,-99.", "MARK,MARK")
     sheet: str | None = option(None, "The Excel sheet, npz array or h5ad layer to read.", "NAME", "--sheet", "--layer")
     header_row: int | None = option(None, "The row of column names, counted from 1; 0 if there is none.", "N", least=0)

@@ -21,6 +21,7 @@ _FORMATS = {
     "anndata": "an AnnData",
     "cell_ranger": "Cell Ranger's matrix",
     "frame": "a frame",
+    "fcs": "FCS",
     "spectra": "an instrument's spectra",
 }
 
@@ -59,6 +60,7 @@ class Plan:
     scale: str | None = None  # one of SCALES, or None if the values leave it in doubt
     spectrum: bool = False  # the features lie along an axis
     columns: list[Column] = field(default_factory=list)  # all but the features
+    long: list[str] = field(default_factory=list)  # the columns of samples, features and values that were pivoted
 
     @property
     def left_alone(self) -> dict[str, str]:
@@ -81,17 +83,19 @@ class Plan:
         """The layout, the join key and the scale, in words."""
         kind = _FORMATS.get(self.format or "", f"a matrix ({self.format})")
         kind += f", as {self.program} writes it" if self.program else ""
-        shape = f"{self.rows or 0:,} samples in {'columns' if self.transposed else 'rows'}"
+        where = "a long table" if self.long else "columns" if self.transposed else "rows"
+        shape = f"{self.rows or 0:,} samples in {where}"
         shape += f", with {len(self.features):,} features" + ", which are a spectrum" * self.spectrum
         facts = {
             "Format": kind,
             "Layout": shape,
+            "Pivoted": self.long and "samples from {}, features from {}, and values from {}".format(*self.long),
             "Quantity": self.quantity,
             "Missing": listing(self.layout.missing),
             "Sheet": self.joined_by and f"joined by {self.joined_by}",
             "Scale": SCALES.get(self.scale or "", "in doubt"),
         }
-        return [(name, text) for name, text in facts.items() if text]
+        return [(name, str(text)) for name, text in facts.items() if text]
 
     def column_rows(self) -> list[list[str]]:
         """Name, role and reason, with the features in one row."""

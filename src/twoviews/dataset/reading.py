@@ -20,6 +20,7 @@ from twoviews.dataset.spectra import spectral_order
 from twoviews.design import Design
 from twoviews.design.kinds import numbers_of
 from twoviews.tables import Table, rows_where
+from twoviews.tables._conventions import LOGARITHMS
 from twoviews.tables._source import Chunk
 from twoviews.tables.columns import match_columns
 from twoviews.tables.scale import scale_of
@@ -60,9 +61,10 @@ class Dataset:
             table.transposed,
             len(table),
             table.joined_by,
-            scale_of(first, spectrum=along_axis is not None),
+            "log" if table.quantity in LOGARITHMS else scale_of(first, spectrum=along_axis is not None),
             along_axis is not None,
             _roles(table.others, options, left_alone),
+            list(table.layout.long),
         )
         return cls(source, options, table.selected(plan.features), design, plan)
 

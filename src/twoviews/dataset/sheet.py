@@ -17,6 +17,8 @@ from twoviews.tables.columns import find_column
 from twoviews.tables.groups import label_values, refuse_quantity
 from twoviews.tables.several import FILE
 
+_TIME_OF_DAY = r"(?i)([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?( ?[ap]m)?"
+_DAY, _NIGHTS_REST = 86_400, 7_200  # in seconds. With a shorter pause around midnight, a run may have gone on.
 _MOST_GROUPS = 200
 
 
@@ -91,17 +93,35 @@ def numbers_in(table: Table, column: pd.Series) -> np.ndarray | None:
 def order_of(table: Table, name: str) -> np.ndarray:
     """Each row's place in the run: a number, or a time in seconds."""
     column = table.others[find_column(name, table.others.columns)]
-    if (order := numbers_in(table, column)) is None:
+    order = numbers_in(table, column)
+    if order is None and column.dropna().astype("string").str.fullmatch(_TIME_OF_DAY).all():
+        order = _seconds_of_day(column, name)
+    elif order is None:
         times = pd.to_datetime(column.astype("string"), format="ISO8601", errors="coerce", utc=True)
         if (unread := times.isna() & column.notna()).any():
             raise InputError(
-                f"--order takes numbers, or times such as 2024-03-01 14:05, and {name} holds "
+                f"--order takes numbers, or times such as 14:05 or 2024-03-01 14:05, and {name} holds "
                 f"{str(column[unread].iloc[0])!r}. Give the column of injection numbers."
             )
         order = (times - times.min()).dt.total_seconds().to_numpy()
     if not (known := np.isfinite(order)).all():
         raise InputError(f"Data row {known.argmin() + 1} has no {name}. Give every row its place in the run.")
     return order
+
+
+def _seconds_of_day(column: pd.Series, name: str) -> np.ndarray:
+    """Times without a date. Rows that are in the order of the run show where it passed midnight."""
+    times = pd.to_datetime(column.astype("string"), format="mixed")
+    seconds = (times - times.dt.normalize()).dt.total_seconds().to_numpy()
+    steps = np.diff(seconds) % _DAY
+    if (steps < _DAY / 2).all():
+        return seconds[0] + np.r_[0, np.cumsum(steps)]
+    if seconds.min() + _DAY - seconds.max() < _NIGHTS_REST:
+        raise InputError(
+            f"The times of day in {name} run through midnight, so their order is unknown. Add the dates, as in "
+            "2024-03-01 14:05, or give the column of injection numbers."
+        )
+    return seconds
 
 
 def study_values(table: Table, name: str, study: np.ndarray, option: str = "--protect") -> np.ndarray:

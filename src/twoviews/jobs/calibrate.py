@@ -64,6 +64,8 @@ def calibrate(
     metadata: str | Path | pd.DataFrame | None = None,
     transpose: bool | None = None,
     samples: Listed = (),
+    long: Listed = (),
+    quantity: str | None = None,
     missing: Listed = (),
     sheet: str | None = None,
     layer: str | None = None,

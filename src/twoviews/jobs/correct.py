@@ -34,6 +34,8 @@ def correct(
     metadata: str | Path | pd.DataFrame | None = None,
     transpose: bool | None = None,
     samples: Listed = (),
+    long: Listed = (),
+    quantity: str | None = None,
     missing: Listed = (),
     sheet: str | None = None,
     layer: str | None = None,

@@ -1,6 +1,6 @@
 """The run of `correct`, and the work behind it: one table corrected and examined."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -25,7 +25,7 @@ from twoviews.jobs.correct_input import design_to_correct, logs_of
 from twoviews.jobs.correct_options import CorrectOptions
 from twoviews.jobs.correct_reading import lasting_options, places_in, read_later
 from twoviews.jobs.run import Run
-from twoviews.tables import Layout, Table, read_table, restored, write_like, write_table
+from twoviews.tables import Layout, Table, layout_of_output, read_table, restored, write_like, write_table
 
 FEATURES = "features.csv"
 
@@ -159,7 +159,7 @@ def corrected(data: Any, options: CorrectOptions, earlier: CorrectRun | None = N
         "config": options.config() | {"data": data if several else table.path, "scale": scale},
         "data": {"rows": len(table), "features": table.features, "other_columns": list(table.others.columns)},
         "output": f"corrected{table.suffix}",
-        "output_layout": _layout_of_output(table),
+        "output_layout": asdict(layout_of_output(table)),
         **said.summary(),
         "scores": findings.to_dict(),
         "settings": settings,
@@ -178,13 +178,6 @@ def _plan_of_format_1(stored: dict[str, Any]) -> Plan:
     )
     columns = [Column(name, NOTE, "it was no feature") for name in stored["other_columns"]]
     return Plan(stored["names"], layout, columns=columns)
-
-
-def _layout_of_output(table: Table) -> dict[str, Any]:
-    """What it takes to read the corrected file back."""
-    layout = table.layout
-    layer = layout.sheet if table.suffix == ".h5ad" else None
-    return {"transpose": layout.transpose, "samples": layout.samples, "missing": layout.missing, "sheet": layer}
 
 
 def _page(*content: Any) -> str:

@@ -61,6 +61,8 @@ def fit(
     metadata: str | Path | pd.DataFrame | None = None,
     transpose: bool | None = None,
     samples: Listed = (),
+    long: Listed = (),
+    quantity: str | None = None,
     missing: Listed = (),
     sheet: str | None = None,
     layer: str | None = None,

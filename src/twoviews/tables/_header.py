@@ -7,13 +7,16 @@ from dataclasses import dataclass
 from itertools import chain, islice, pairwise
 from pathlib import Path
 
-from twoviews.core.errors import InputError, warn
-from twoviews.tables._conventions import Convention, recognise
-from twoviews.tables._numbers import MISSING
+from twoviews.core.errors import InputError, Question, warn
+from twoviews.tables._conventions import recognise
+from twoviews.tables._exports import Export, LongExport
+from twoviews.tables._numbers import MISSING, NONDETECT
+from twoviews.tables._quantities import is_banner
 from twoviews.tables._rows import Row, looks_numeric
 from twoviews.tables._source import Layout, check_shape, unnamed
 
 _SUMMARY = re.compile(r"((grand|sub) ?)?totals?|sum|summe|gesamt|mean|average|median|sd|stdev", re.IGNORECASE)
+_MOST_ROWS_ABOVE = 20  # the header of a known export
 
 
 @dataclass
@@ -22,7 +25,7 @@ class Found:
     names: list[str]  # "" where there is none
     body: Iterator[Row]  # each with as many cells
     above: list[Row]  # what may be annotation rows, if the samples are in the columns
-    convention: Convention | None
+    export: Export | None
 
 
 def find_table(path: Path, rows: Iterable[Row], layout: Layout, ragged: bool) -> Found:
@@ -36,18 +39,17 @@ def find_table(path: Path, rows: Iterable[Row], layout: Layout, ragged: bool) ->
         raise InputError(f"{path} is empty{' from that row on' if layout.header_row else ''}.")
     head = [row, *islice(rows, max(5, min(100, 1_000_000 // len(row[1]))))]
 
-    convention = None
+    export = None
     if layout.header_row == 0:
         number, names = 0, unnamed(max(len(cells) for _, cells in head))
     else:
-        known = next((i for i, (_, cells) in enumerate(head[:20]) if recognise(cells[:2000])), None)
-        start = 0 if layout.header_row else known if known is not None else _header_index(head, layout.transpose)
+        start, export = _find_header(head, list(above), layout)
         above += head[:start]
         (number, names), head = head[start], head[start + 1 :]
         if not head:
             raise InputError(f"{path} has column names but no rows of data.")
-        convention = None if layout.transpose is False else recognise(names)
-        if not (layout.transpose or convention):
+        is_long = layout.long or isinstance(export, LongExport)
+        if is_long or not (layout.transpose or layout.quantity or export):
             if not layout.header_row:
                 refuse_data_as_header(path, number, names, head)
             if _is_units(head):
@@ -59,13 +61,30 @@ def find_table(path: Path, rows: Iterable[Row], layout: Layout, ragged: bool) ->
             names = ["", *names]  # R writes no name above its row names
     width = len(names)
     check_shape(path, 0, width)
-    body = _without_totals(
-        path, _squared(path, chain(head, rows), width, ragged or bool(convention and convention.ragged))
-    )
-    spanning = [
-        (n, (cells + [""] * width)[:width]) for n, cells in above if any(map(str.strip, cells[width // 2 + 1 :]))
-    ]
-    return Found(number, names, body, [row for row in spanning if sum(map(bool, row[1])) > 2], convention)
+    body = _squared(path, chain(head, rows), width, ragged or bool(export and export.ragged))
+    return Found(number, names, _without_totals(path, body), _describing(above, width, export), export)
+
+
+def _find_header(head: list[Row], above: list[Row], layout: Layout) -> tuple[int, Export | None]:
+    """The place of the header among the first rows, and the export that it is known from, if any."""
+    before = [cells for _, cells in above]
+    for place, (_, cells) in enumerate(head[: 1 if layout.header_row else _MOST_ROWS_ABOVE]):
+        if export := recognise(cells, before):
+            return place, None if layout.transpose is False else export
+        before.append(cells)
+    return 0 if layout.header_row else _header_index(head, bool(layout.transpose or layout.quantity)), None
+
+
+def _describing(above: Iterable[Row], width: int, export: Export | None) -> list[Row]:
+    """The rows above the header that reach across the columns, as titles do not, and those from a banner on."""
+    rows, from_banner = [], False
+    for number, cells in above:
+        cells = (cells + [""] * width)[:width]
+        from_banner = from_banner or is_banner(cells)
+        reaches = any(map(str.strip, cells[width // 2 + 1 :])) and sum(map(bool, cells)) > (1 if export else 2)
+        if reaches or from_banner:
+            rows.append((number, cells))
+    return rows
 
 
 def _header_index(head: list[Row], transpose: bool | None) -> int:
@@ -104,18 +123,27 @@ def refuse_data_as_header(path: Path, number: int, names: list[str], below: list
         whole(names) and not any(map(whole, data))
     ):
         return
-    raise InputError(
+    raise Question(
         f"Row {number} of {path} holds numbers where the column names should be. If they are names, add "
-        f"--header-row {number}. If the file has no names, add --header-row 0."
+        f"--header-row {number}. If the file has no names, add --header-row 0.",
+        f"Does row {number} hold the names of the columns?",
+        {"Yes": {"header_row": number}, "No, they have none": {"header_row": 0}},
     )
 
 
 def _is_units(rows: list[Row]) -> bool:
     if len(rows) < 3 or any(map(looks_numeric, rows[0][1])):
         return False
-    above = [a for a, b, c in zip(*(cells for _, cells in rows[:3]), strict=False) if all(map(looks_numeric, (b, c)))]
+    columns = zip(*(cells for _, cells in rows[:3]), strict=False)
+    above = [a for a, *below in columns if any(map(looks_numeric, below)) and all(map(_is_reading, below))]
     unitless = {cell.strip() for cell in rows[0][1]} <= {"", "-"}
-    return len(above) > 1 and (unitless or any(cell.strip().lower() not in MISSING for cell in above))
+    return len(above) > 1 and (
+        unitless or any(cell.strip().lower() not in MISSING and not _is_reading(cell) for cell in above)
+    )
+
+
+def _is_reading(cell: str) -> bool:
+    return looks_numeric(cell) or re.match(NONDETECT, cell) is not None
 
 
 def _squared(path: Path, rows: Iterable[Row], width: int, ragged: bool) -> Iterator[Row]:

@@ -15,6 +15,7 @@ from twoviews.core.errors import InputError, listing, warn
 from twoviews.core.progress import note
 from twoviews.design.coding import as_text, joined
 from twoviews.design.kinds import numbers_of
+from twoviews.tables._sample_names import stems
 from twoviews.tables.columns import match_columns
 
 _ROW_NUMBERS = re.compile(r"unnamed.*|index|x|v1|row[\W_]*(names?|number|no|nr)?|no\.?|nr\.?|#|\.+1|__index_level_0__")
@@ -119,7 +120,7 @@ def _ids(keys: list[Key], others: pd.DataFrame, sheet: pd.DataFrame) -> tuple[pd
     """Those of the table's rows, and of the sheet's."""
     ours = joined([others[key.table].astype("string") for key in keys])
     theirs = joined([sheet[key.sheet] for key in keys])
-    return (_stems(ours), _stems(theirs)) if keys[0].by_stems else (ours, theirs)
+    return (stems(ours), stems(theirs)) if keys[0].by_stems else (ours, theirs)
 
 
 def _numbers_the_rows(key: Key, others: pd.DataFrame, sheet: pd.DataFrame, unnamed: Sequence[str]) -> bool:
@@ -179,12 +180,6 @@ def _refuse_disagreement(others: pd.DataFrame, rows: pd.DataFrame, shared: list[
                 f"{theirs[row]!r} in the sheet. Correct the one that is wrong, or if the two columns mean different "
                 "things, rename one."
             )
-
-
-def _stems(ids: pd.Series) -> pd.Series:
-    """What stays of a file's name, however a program or a person wrote it."""
-    extension = r"(?i)(\.(mzml|mzxml|raw|wiff|d|dia|cdf|[bs]am|cel|gz))*( Peak (area|height))?$"
-    return ids.str.replace(r"^.*[/\\](?=.*\.)", "", regex=True).str.replace(extension, "", regex=True)
 
 
 def _beside(others: pd.DataFrame, sheet: pd.DataFrame) -> pd.DataFrame:

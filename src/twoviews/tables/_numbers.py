@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from twoviews.core.errors import InputError, listing, warn
+from twoviews.core.errors import Question, listing, warn
 
 MISSING = ["", "-", "--", ".", "?", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none"]
 NONDETECT = r"(?i)^\s*([<≤].*|n[./]?[dfq]\.?|b?[dq]l|b?l?l[o]?[dq]|not (det|found|quant).*|below .*|undet.*)\s*$"
@@ -108,9 +108,11 @@ def decimal_mark(cells: pa.Array, name: object, commas_likely: bool = False) -> 
     differ = np.flatnonzero(np.isfinite(as_point) & (as_point != as_comma))
     if len(differ):
         first = int(differ[0])
-        raise InputError(
+        raise Question(
             f"In {name}, {cells[first].as_py()!r} could mean {as_point[first]:g} or {as_comma[first]:g}. "
-            "Give the decimal mark: --decimal . or --decimal ,"
+            "Give the decimal mark: --decimal . or --decimal ,",
+            f"What does {cells[first].as_py()} mean?",
+            {f"{as_point[first]:g}": {"decimal": "."}, f"{as_comma[first]:g}": {"decimal": ","}},
         )
     return None
 

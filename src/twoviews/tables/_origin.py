@@ -1,53 +1,102 @@
-"""What is remembered of a table's layout, so that an output can have it back."""
+"""What is remembered of the table that was read, so that an output can have its layout back."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from twoviews.tables._turned import Turned
+from twoviews.tables import _parquet
+from twoviews.tables._numbers import with_marks
+from twoviews.tables._restoring import like_frame, with_values
+from twoviews.tables._source import Read, Reader
+from twoviews.tables._text import TextReader
+
+Edit = tuple[int, np.ndarray, np.ndarray]  # a row's number, the places of the cells to change, and their new values
+
+_ROUNDING = 1e-13  # a value that moved by less, as on a trip through its logarithm, is the same
 
 
 @dataclass
 class Origin:
-    columns: list[str]  # as the reader names them
+    source: Any  # the file's path, or the frame or the AnnData
+    reader: Reader
     features: list[str]
     n_rows: int
-    data: Any = None  # the frame or the AnnData, if it was in memory
-    turned: Turned | None = None
-    unnamed: tuple[str, ...] = ()  # the columns that have no name in the file
-    separator: str | None = None
-    decimal: str | None = None
+    read: Read  # the values as they were
+
+    def __post_init__(self) -> None:
+        self._stamp = _stamp(self.source)
+
+    @property
+    def text(self) -> TextReader | None:
+        return self.reader if isinstance(self.reader, TextReader) else None
+
+    @property
+    def separator(self) -> str | None:
+        return self.text.separator if self.text else None
 
     def covers(self, n_rows: int, features: list[str]) -> bool:
-        return n_rows == self.n_rows and set(features) <= set(self.features) <= set(self.columns)
+        """Whether a table of this shape has a cell in the source for each of its values."""
+        return n_rows == self.n_rows and set(features) <= set(self.features) <= set(self.reader.columns)
 
-    def restored(self, others: pd.DataFrame, features: list[str], X: np.ndarray) -> pd.DataFrame:
-        """Features that were dropped after reading are left empty, so that no old value stands among the new."""
-        X, features = pd.DataFrame(X, columns=features).reindex(columns=self.features).to_numpy(), self.features
-        if isinstance(self.data, pd.DataFrame):
-            frame = self._in_frame(features, X)
-            return frame.infer_objects() if X.dtype == object else frame
-        if self.turned:
-            return self.turned.restored(features, X, self.decimal)
-        frame = pd.concat([others, pd.DataFrame(X, others.index, features).infer_objects()], axis=1)
-        columns = [name for name in self.columns if name in frame or name not in self.unnamed]
-        return frame.reindex(columns=columns).rename(columns=dict.fromkeys(self.unnamed, ""))
+    def is_unchanged(self) -> bool:
+        """Whether the file is still as it was read."""
+        return _stamp(self.source) == self._stamp
 
-    def _in_frame(self, features: list[str], X: np.ndarray) -> pd.DataFrame:
+    def edits(self, features: list[str], X: np.ndarray) -> Iterator[Edit]:
+        """The cells of a text file or a workbook for which X has a new value, from the top down."""
+        assert self.text is not None
+        places = pd.Index(self.features).get_indexer(features)
+        same = np.empty(X.shape, bool)
+        start = 0
+        for chunk in self.read():
+            rows = slice(start, start + len(chunk))
+            same[rows] = np.isclose(X[rows], chunk[:, places], rtol=_ROUNDING, atol=0, equal_nan=True)
+            start = rows.stop
+        for number, columns, part in self.text.cells(features):
+            changed = ~same[part]
+            if changed.any():
+                yield number, columns[changed], X[part][changed]
+
+    def restored(
+        self, others: pd.DataFrame, features: list[str], X: np.ndarray, marks: tuple[str, ...]
+    ) -> pd.DataFrame:
+        """The source as a frame, with X in the cells of these features. `marks` are those of its missing cells."""
+        old = np.vstack([chunk.toarray() if sparse.issparse(chunk) else chunk for chunk in self.read()])
+        new = old.astype(np.result_type(X, np.float32))
+        new[:, pd.Index(self.features).get_indexer(features)] = X
+        gaps = np.isnan(old) & np.isnan(new)  # these keep the mark that they had
+
+        text = self.text
+        frame = self.source if isinstance(self.source, pd.DataFrame) else None
+        if text and text.pivot and isinstance(self.source, Path) and _parquet.is_parquet(self.source):
+            frame = _parquet.whole(self.source)
+        if text and text.pivot:
+            return text.pivot.restored(text.places(self.features), new, gaps, text.decimal, frame)
+        if frame is not None:
+            return self._in_frame(frame, new, gaps)
+
+        values = pd.DataFrame(with_marks(new, old, marks), others.index, self.features).infer_objects()
+        frame = pd.concat([others, values], axis=1)
+        unnamed = text.unnamed if text else []
+        columns = [name for name in self.reader.columns if name in frame or name not in unnamed]
+        return frame.reindex(columns=columns).rename(columns=dict.fromkeys(unnamed, ""))
+
+    def _in_frame(self, frame: pd.DataFrame, X: np.ndarray, gaps: np.ndarray) -> pd.DataFrame:
         """The readers put a frame's index before its columns, so places are counted from the right."""
-        frame = self.data
-        columns = dict(enumerate(column.array for _, column in frame.items()))
-        if self.turned:
-            numbers, places = self.turned.places(features)
-            for j, values in zip(places - len(self.turned.headings) + frame.shape[1], X, strict=True):
-                column = np.array(columns[j], float if columns[j].dtype.kind in "iuf" else object)
-                column[numbers - frame.columns.nlevels - 1] = values
-                columns[j] = column
-        else:
-            places_of = {name: j for j, name in enumerate(self.columns[-frame.shape[1] :])}
-            columns |= {places_of[name]: values for name, values in zip(features, X.T, strict=True)}
-        result = pd.DataFrame(columns, frame.index)
-        result.columns = frame.columns  # `set_axis` would copy the values again
-        return result
+        columns: list[Any] = [column.array for _, column in frame.items()]
+        places = {name: j for j, name in enumerate(self.reader.columns[-frame.shape[1] :])}
+        for name, values, gap in zip(self.features, X.T, gaps.T, strict=True):
+            columns[places[name]] = with_values(columns[places[name]], ~gap, values[~gap]) if gap.any() else values
+        return like_frame(frame, columns)
+
+
+def _stamp(source: Any) -> tuple[int, int] | None:
+    if not isinstance(source, Path) or not source.is_file():
+        return None
+    status = source.stat()
+    return status.st_size, status.st_mtime_ns

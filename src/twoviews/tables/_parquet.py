@@ -30,6 +30,10 @@ def parts(folder: Path) -> list[Path]:
     return sorted(found, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
 
 
+def is_parquet(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() in (".parquet", ".pq")
+
+
 def whole(path: Path) -> pd.DataFrame:
     files = parts(path) if path.is_dir() else [path]
     with parsing(path, "Parquet"):
@@ -59,8 +63,29 @@ class ParquetReader:
         categories = [
             column["field_name"] for column in about.get("columns", ()) if column["pandas_type"] == "categorical"
         ]
-        self._ids = [*about.get("index_columns", ()), *categories]
+        self._index = about.get("index_columns", ())
+        self._ids = [*self._index, *categories]
         self.columns = list(dict.fromkeys([*_ranges(schemas[0]), *self._schema.names, *self._keys(self._files[0])]))
+
+    @property
+    def stored(self) -> list[str]:
+        """The columns that the files hold. Those of a frame's index come first, as they do for a frame in memory."""
+        return sorted(self._schema.names, key=lambda name: name not in self._index)
+
+    def frames(self) -> Iterator[pd.DataFrame]:
+        """The `stored` columns, a few rows at a time."""
+        for file in self._files:
+            for batch in self._batches(file, self.stored):
+                yield batch.select(self.stored).replace_schema_metadata().to_pandas(types_mapper=pd.ArrowDtype)
+
+    def head(self, n_rows: int, n_columns: int) -> pd.DataFrame:
+        names = self.stored[:n_columns]
+        with (
+            parsing(self._path, "Parquet"),
+            pq.ParquetFile(self._files[0], buffer_size=2**16, pre_buffer=False) as file,
+        ):
+            batch = next(file.iter_batches(n_rows, columns=names), None)
+        return pd.DataFrame(columns=names) if batch is None else batch.replace_schema_metadata().to_pandas()[names]
 
     def numeric(self, among: Sequence[str]) -> list[str]:
         found = {field.name for field in self._schema if _is_number(field.type)}

@@ -3,7 +3,7 @@
 import csv
 import gzip
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
@@ -11,12 +11,18 @@ from statistics import median_low
 from typing import Any
 
 import charset_normalizer
+import numpy as np
+import pyarrow as pa
 
 from twoviews.core.errors import InputError
 from twoviews.tables._source import Layout, parsing
 
 Row = tuple[int, list[str]]  # the number that an editor or a spreadsheet shows, and the cells
+Block = tuple[list[int], pa.Array]  # the numbers of some rows, and their cells end to end
+# The number of a row of the file, the places of some of its cells, and the index of their values in the matrix.
+RowCells = tuple[int, np.ndarray, tuple[Any, Any]]
 
+BLOCK_CELLS = 1_000_000
 MAX_LINE = 50_000_000
 NUMBER = r"\s*[-+−]?[.,]?\d[\d.,\s]*([eE][-+]?\d+)?\s*"
 _NUMBER = re.compile(NUMBER)
@@ -25,6 +31,19 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # those that Excel saves. Left free,
 
 def looks_numeric(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
+
+
+def in_blocks(rows: Iterator[Row], width: int) -> Iterator[Block]:
+    while block := list(islice(rows, max(10, BLOCK_CELLS // width))):
+        cells = pa.array(list(chain.from_iterable(cells for _, cells in block)), pa.string())
+        yield [number for number, _ in block], cells
+
+
+def side_by_side(left: np.ndarray, right: pa.Array) -> pa.Array:
+    """The cells of a block whose rows are those of `left`, each followed by its share of `right`."""
+    places = np.arange(left.size + len(right))
+    order = np.hstack([places[: left.size].reshape(left.shape), places[left.size :].reshape(len(left), -1)])
+    return pa.concat_arrays([pa.array(left.ravel(), pa.string()), right.cast(pa.string())]).take(order.ravel())
 
 
 def open_file(path: Path, mode: str, **how: Any) -> Any:
@@ -46,18 +65,18 @@ def text_encoding(path: Path) -> str:
     return next((name for name in _ENCODINGS if name in possible), "utf_8").replace("_", "-")
 
 
-def delimited_rows(path: Path, layout: Layout) -> tuple[Iterator[Row], str]:
-    """The rows, and the separator between their cells."""
+def delimited_rows(path: Path, layout: Layout) -> tuple[Callable[[], Iterator[Row]], str]:
+    """A function that starts a pass over the rows, and the separator between their cells."""
     csv.field_size_limit(MAX_LINE)
     encoding = layout.encoding or text_encoding(path)
-    with closing(_lines(path, encoding)) as lines:
+    with closing(text_lines(path, encoding)) as lines:
         head = list(islice(lines, 60))
     declared = re.fullmatch(r'"?sep=(.)"?\s*', head[0]) if head else None
     with parsing(path, "CSV"):
         separator = declared[1] if declared else _separator(head)
 
     def rows() -> Iterator[Row]:
-        reader = csv.reader(_lines(path, encoding), delimiter=separator, skipinitialspace=True, strict=True)
+        reader = csv.reader(text_lines(path, encoding), delimiter=separator, skipinitialspace=True, strict=True)
         number = 1 if declared else 0
         try:
             for cells in islice(reader, number, None):
@@ -69,10 +88,19 @@ def delimited_rows(path: Path, layout: Layout) -> tuple[Iterator[Row], str]:
                 "Repair that row; if it is the last, the file is truncated."
             ) from error
 
-    return rows(), separator
+    return rows, separator
 
 
-def _lines(path: Path, encoding: str) -> Any:
+def likely_decimal(path: Path, layout: Layout, separator: str) -> str:
+    """The mark of any fractions in the first rows. Failing those, semicolons go with decimal commas."""
+    cells = chain.from_iterable(cells for _, cells in islice(delimited_rows(path, layout)[0](), 100))
+    marks = [found[1] for cell in cells if (found := re.fullmatch(r"-?\d+([.,])\d+", cell.strip()))]
+    if marks:
+        return max(".,", key=marks.count)
+    return "," if separator == ";" else "."
+
+
+def text_lines(path: Path, encoding: str) -> Any:
     with parsing(path, "text"):
         try:
             with open_file(path, "rt", encoding=encoding, newline="") as file:

@@ -1,5 +1,6 @@
 """What the readers of all formats share: their interface, the limits on size, and errors for damaged files."""
 
+import errno
 import tempfile
 import weakref
 from collections import Counter
@@ -18,6 +19,7 @@ MAX_ROWS = 50_000_000  # the non-feature columns stay in memory
 MAX_COLUMNS = 1_000_000
 MAX_WHOLE_BYTES = 4 * 10**9  # for what cannot be read in chunks
 CHUNK_VALUES = 4_000_000
+OLE_START = b"\xd0\xcf\x11\xe0"  # of the container in which old Windows programs keep their files
 
 Chunk = Any  # consecutive rows, as a NumPy array or a SciPy CSR matrix
 Read = Callable[[], Iterator[Chunk]]
@@ -48,6 +50,8 @@ class Layout:
     samples: Sequence[str] = ()  # patterns for the columns that are samples, which implies `transpose`
     missing: Sequence[str] = ()  # more values that mark a missing cell: numbers, words, or patterns with *
     beside: Sequence[str] = ()  # columns that are no samples, though they may look it
+    long: Sequence[str] = ()  # the columns of samples, features and values, if there is a row for each value
+    quantity: str | None = None  # which to take, if the file has several for each sample
 
 
 class Reader(Protocol):
@@ -145,4 +149,6 @@ def writing(name: object) -> Iterator[None]:
     try:
         yield
     except (OSError, RuntimeError) as error:  # HDF5 raises both
-        raise InputError(f"{name} cannot be written. Is the disk full? ({str(error)[:300]})") from error
+        cause = str(getattr(error, "strerror", None) or error)[:300]
+        may_be_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, None)
+        raise InputError(f"{name} cannot be written ({cause})." + " Is the disk full?" * may_be_full) from error

@@ -1,20 +1,22 @@
-"""Instruments' own files, alone or in a folder: JCAMP-DX, Galactic SPC and Bruker OPUS.
+"""Instruments' own files, alone or in a folder: JCAMP-DX, Galactic SPC, Bruker OPUS, Thermo SPA, and text.
 
 - JCAMP-DX gives a row for each block. NTUPLES, as in NMR files, unknown points (`?`) and lines that mix DIF with SQZ
   compression are refused.
-- SPC gives a row for each subfile. The old and the big-endian variants are refused.
+- SPC gives a row for each subfile. The old and the big-endian variants are refused, and so is Shimadzu's own .spc.
 - OPUS gives the absorbance, or else the transmittance, reflectance or another result. `--sheet a_2` picks a block.
+- A text file is a spectrum if it has two columns of numbers, the first of them an axis. Lines above and below are
+  skipped. `--no-transpose` reads such a file as a table.
 
 A row has the columns `id` (its file's name, with `:2` for a file's second spectrum), `stem` and `units`. A sample sheet
-may use either of the first two. Lists of peaks become one column for each position, with zeros where a list lacks it.
+may use either of the first two. A position that a file repeats gets its mean. Lists of peaks become one column for each
+position, with zeros where a list lacks it.
 """
 
 import io
 import logging
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import redirect_stdout
-from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -23,10 +25,17 @@ from scipy import sparse
 
 from twoviews.core.errors import InputError, listing, near_misses, require, warn
 from twoviews.core.progress import note
+from twoviews.tables import _text_spectra
+from twoviews.tables._jcamp import read_jcamp
 from twoviews.tables._matrices import MatrixReader, in_memory
-from twoviews.tables._source import Layout, check_shape, check_whole, parsing
+from twoviews.tables._source import OLE_START, Layout, check_shape, check_whole, parsing
+from twoviews.tables._spectrum import Spectrum
 from twoviews.tables.axis import common_grid, describe, interpolation, is_axis
 
+_KINDS = dict.fromkeys((".jdx", ".dx", ".jcm", ".jcamp"), "JCAMP-DX") | {".spc": "SPC", ".spa": "SPA"}
+_KINDS |= dict.fromkeys(_text_spectra.OWN_SUFFIXES, "text")
+_PROBED_FILES = 20  # of text, to tell a folder of spectra from one of images with their notes
+_SPC_LOG = slice(248, 252)  # in the header: where the log starts
 _OPUS_START = b"\n\n\xfe\xfe"
 # The blocks of an OPUS file that hold a result, in order of preference.
 _OPUS_BLOCKS = {
@@ -41,44 +50,27 @@ _OPUS_BLOCKS = {
     "pas": "photoacoustic",
     "sm": "single channel",
 }
-_JCAMP_NUMBERS = ("FIRSTX", "LASTX", "NPOINTS", "XFACTOR", "YFACTOR", "FIRSTY")
-_REPEAT = re.compile(r"([@%A-Ra-r]\d*)([S-Zs])(\d{0,3})")
-_UNITS = {"1/cm": "cm-1", "wn": "cm-1", "xwaven": "cm-1", "xramans": "cm-1", "nanometers": "nm", "xnmetr": "nm"}
-_UNITS |= {"yabsrb": "absorbance", "ytrans": "transmittance", "yreflec": "reflectance", "yarb": "arbitrary units"}
-_UNITS |= {"ykmonk": "kubelka-munk", "xmunits": "m/z"}
 
 logging.getLogger("spc_io").addHandler(logging.NullHandler())  # it logs every blank date
 
 
-@dataclass
-class Spectrum:
-    x: np.ndarray
-    y: np.ndarray
-    x_unit: object
-    y_unit: object
-
-    @property
-    def units(self) -> str:
-        y, x = (_UNITS.get(str(unit).lower(), str(unit).lower()) for unit in (self.y_unit, self.x_unit))
-        percent = y in ("transmittance", "reflectance") and np.median(self.y) > 2
-        return f"{'% ' if percent else ''}{y} against {x}"
-
-
 def is_spectra(path: Path) -> bool:
-    return any(map(_kind, path.iterdir())) if path.is_dir() else _kind(path) is not None
+    """Whether this is an instrument's own file, or a folder of those or of spectra as text."""
+    if not path.is_dir():
+        return _kind(path) is not None
+    texts = (file for file in path.glob("[!.]*") if file.suffix.lower() in _text_spectra.SUFFIXES)
+    return any(map(_kind, path.iterdir())) or any(map(_text_spectra.is_text_spectrum, islice(texts, _PROBED_FILES)))
 
 
 def open_spectra(path: Path, layout: Layout) -> MatrixReader:
     """A row for each spectrum. `id` is its file's name, and `stem` is that without the extension."""
     if layout.transpose:
         raise InputError(f"The format of {path} says which axis is the samples. Leave out --transpose.")
-    files = sorted(filter(_kind, path.iterdir())) if path.is_dir() else [path]
+    files = _files_in(path) if path.is_dir() else [path]
     check_whole(path, 4 * sum(file.stat().st_size for file in files))
-    if path.is_dir() and (rest := sorted({f.name for f in path.glob("[!.]*")} - {f.name for f in files})):
-        note(f"Not read from {path}, as they are not JCAMP-DX, SPC or OPUS files: {listing(rest)}.")
     spectra, rows = [], []
     for file in files:
-        found = _read(file, layout.sheet)
+        found = _read(file, layout)
         spectra += found
         for number, spectrum in enumerate(found, 1):
             part = f":{number}" if len(found) > 1 else ""
@@ -90,94 +82,81 @@ def open_spectra(path: Path, layout: Layout) -> MatrixReader:
 
 
 def warn_of_mixed_units(units: Iterable[str], ids: Iterable[str]) -> None:
-    if len(example := dict(zip(units, ids, strict=True))) > 1:
+    example = {unit: name for unit, name in zip(units, ids, strict=True) if unit != "unknown"}
+    if len(example) > 1:
         kinds = "; ".join(f"{name} is {unit}" for unit, name in example.items())
         warn(f"The spectra are in different units, and are used as they are: {kinds}. Export them all in one.")
 
 
+def _files_in(folder: Path) -> list[Path]:
+    """Those that hold spectra. Text counts only where no instrument's file has the same name, as its export has."""
+    everything = sorted(folder.glob("[!.]*"))
+    files = list(filter(_kind, everything))
+    stems = {file.stem for file in files}
+    files += [file for file in everything if file.stem not in stems and _text_spectra.is_text_spectrum(file)]
+    suffixes = {file.suffix.lower() for file in files}
+    rest = sorted(set(everything) - set(files))
+    if alike := [file.name for file in rest if file.suffix.lower() in suffixes]:
+        warn(f"These files of {folder} are not read, as they hold no spectrum in two columns: {listing(alike)}.")
+    if other := [file.name for file in rest if file.suffix.lower() not in suffixes]:
+        note(f"Not read from {folder}: {listing(other)}.")
+    return sorted(files)
+
+
 def _kind(path: Path) -> str | None:
-    suffix = path.suffix.lower()
-    if path.name.startswith(".") or not re.fullmatch(r"\.(jdx|dx|jcm|jcamp|spc|\d+)", suffix) or path.is_dir():
+    """The format, if the name shows that the file holds spectra."""
+    if path.name.startswith(".") or not (path.suffix.lower() in _KINDS or re.fullmatch(r"\.\d+", path.suffix)):
         return None
-    if not suffix[1:].isdigit():
-        return "SPC" if suffix == ".spc" else "JCAMP-DX"
+    if path.suffix.lower() in _KINDS:
+        return None if path.is_dir() else _KINDS[path.suffix.lower()]
     if not path.is_file():
         return None
     with path.open("rb") as file:  # OPUS numbers its files, and so do many other programs
         return "OPUS" if file.read(4) == _OPUS_START else None
 
 
-def _read(path: Path, block: str | None) -> list[Spectrum]:
-    kind = str(_kind(path))
-    if block is not None and kind != "OPUS":
+def _read(path: Path, layout: Layout) -> list[Spectrum]:
+    kind = _kind(path) or "text"
+    if layout.sheet is not None and kind != "OPUS":
         raise InputError(f"{path} has no sheets or blocks to choose from. Leave out --sheet.")
     with parsing(path, kind):
-        spectra = list(_opus(path, block) if kind == "OPUS" else _spc(path) if kind == "SPC" else _jcamp(path))
+        if kind == "text":
+            spectra = [Spectrum(*_text_spectra.read_text_spectrum(path, layout), None, None)]
+        elif kind == "OPUS":
+            spectra = list(_opus(path, layout.sheet))
+        else:
+            spectra = list({"JCAMP-DX": read_jcamp, "SPC": _spc, "SPA": _spa}[kind](path))
         for spectrum in spectra:
             if len(spectrum.x) != len(spectrum.y):
                 raise ValueError(f"it announces {len(spectrum.x):,} points, and holds {len(spectrum.y):,}")
     if not spectra:
         raise InputError(f"{path} holds no spectrum. Export it again, with its data points.")
-    return spectra
-
-
-def _jcamp(path: Path) -> Iterator[Spectrum]:
-    jcamp = require("jcamp", "spectra")
-    for block in _jcamp_blocks(path):
-        if "NTUPLES" in block:
-            raise InputError(f"{path} holds NTUPLES, as NMR files do, which are not read. Export it as XYDATA or CSV.")
-        if not (label := next((label for label in ("XYDATA", "XYPOINTS", "PEAKTABLE") if label in block), None)):
-            continue
-        form, *data = block[label].splitlines()
-        if "++" in form:
-            data = [_spelled_out(line, path) for line in data]
-        head = [f"##{name}={block[name].splitlines()[0]}" for name in _JCAMP_NUMBERS if block.get(name)]
-        with redirect_stdout(io.StringIO()) as printed:
-            content = jcamp.read([*head, f"##XYDATA={form.replace(' ', '')}", *data])
-        if "Y-Check failed" in printed.getvalue():
-            raise ValueError("its compressed values fail their own check")
-        y, stated = content["y"], content.get("firsty")
-        if len(y) and isinstance(stated, int | float) and abs(y[0] - stated) > 0.1 * np.abs(y).max():
-            warn(f"{path} begins with {y[0]:g}, but its ##FIRSTY is {stated:g}. Check its ##YFACTOR.")
-        if len(content["x"]):
-            yield Spectrum(content["x"], y, block.get("XUNITS"), block.get("YUNITS"))
-
-
-def _jcamp_blocks(path: Path) -> Iterator[dict[str, str]]:
-    """Each block's records, without comments. The standard lets a label be spelled with any case and punctuation."""
-    text = re.sub(r"\$\$.*", "", path.read_text("utf-8-sig", "replace"))
-    block, label = dict[str, str](), ""
-    for record in re.split(r"(?m)^[ \t]*##", text)[1:]:
-        name, _, value = record.partition("=")
-        if (label := re.sub(r"[\s_/-]", "", name).upper()) == "END":
-            yield block
-            block = {}
-        block[label] = value.strip()
-    if label != "END":
-        raise ValueError("it has no ##END")
-
-
-def _spelled_out(line: str, path: Path) -> str:
-    """With repeats written out, as the library gets some wrong. It also misreads a plain value after a difference."""
-    line = _REPEAT.sub(lambda found: found[1] * int(f"{'STUVWXYZs'.index(found[2]) + 1}{found[3]}"), line)
-    if "?" in line or re.search(r"[%J-Rj-r]\d*\s*[@A-Ia-i]", line):
-        raise InputError(
-            f"{path} has unknown points (?) or mixes two kinds of compression, which the reader jcamp does not decode. "
-            "Export it without compression, or as CSV."
-        )
-    return re.sub(r"[,;]", " ", line)
+    return [spectrum.with_distinct_points() for spectrum in spectra]
 
 
 def _spc(path: Path) -> Iterator[Spectrum]:
-    spc_io, content = require("spc_io", "spectra"), path.read_bytes()
-    if variant := {b"\x4c": "big-endian", b"\x4d": "old"}.get(content[1:2]):
+    spc_io, content = require("spc_io", "spectra"), bytearray(path.read_bytes())
+    if content[1:2] not in b"\x4b\x4c\x4d":
+        maker = "Shimadzu's own format" if content.startswith(OLE_START) else "another format"
+        raise InputError(
+            f"{path} is not Galactic SPC, but in {maker} with the same extension, which is not read. Export it as "
+            "text or as JCAMP-DX."
+        )
+    if variant := {b"\x4c": "big-endian", b"\x4d": "old"}.get(bytes(content[1:2])):
         raise InputError(
             f"{path} is in the {variant} variant of SPC, which the reader spc-io does not open. Save it again in the "
             "current SPC format, or as JCAMP-DX or CSV."
         )
+    content[_SPC_LOG] = bytes(4)  # we need no log, and the library fails on many
     file = spc_io.SPC.from_bytes_io(io.BytesIO(content))
     for scan in file:
         yield Spectrum(scan.xarray, scan.yarray, file.xtype, file.ytype)
+
+
+def _spa(path: Path) -> Iterator[Spectrum]:
+    file = require("spectrochempy_omnic", "spectra").OMNICReader(path.read_bytes(), suffix=".spa")
+    for y in np.atleast_2d(file.data):
+        yield Spectrum(np.asarray(file.x), np.asarray(y), file.x_units, file.title)
 
 
 def _opus(path: Path, block: str | None) -> Iterator[Spectrum]:
@@ -195,9 +174,9 @@ def _opus(path: Path, block: str | None) -> Iterator[Spectrum]:
 
 def _on_one_axis(path: Path, spectra: list[Spectrum], ids: list[str]) -> tuple[np.ndarray, np.ndarray]:
     grids = [np.asarray(spectrum.x, float) for spectrum in spectra]
-    if all(np.array_equal(grid, grids[0]) for grid in grids) and len(set(grids[0])) == len(grids[0]):
+    if all(np.array_equal(grid, grids[0]) for grid in grids):
         return grids[0], np.array([spectrum.y for spectrum in spectra], float)
-    continuous = np.array([is_axis(grid) for grid in grids])
+    continuous = np.array([spectrum.is_continuous or is_axis(spectrum.x) for spectrum in spectra])
     if continuous.mean() < 0.5:
         return _peak_table(path, spectra, grids)
     if not continuous.all():

@@ -1,10 +1,12 @@
 """Excel's workbooks: read as numbered rows of text cells, and written so that text stays text."""
 
+import io
 import re
 import warnings
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -12,29 +14,64 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twoviews.core.errors import InputError, listing, near_misses
+from twoviews.core.errors import InputError, Question, listing, near_misses
 from twoviews.tables._rows import Row, looks_numeric
-from twoviews.tables._source import Layout, check_whole, parsing
+from twoviews.tables._source import OLE_START, Layout, check_whole, parsing
 
 MAX_WORKBOOK_BYTES = 10**9  # unpacked
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 1_048_576, 16_384, 32_767
 _MERGED = re.compile(rb'mergeCell ref="(\w+:\w+)"')
 # A formula with no value after it. One whose value is the empty text has the type "str".
 _UNSAVED = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^<]*</f>)(?:<v ?/>|<v></v>)?</c>')
+# Excel's "Strict Open XML" differs from the usual kind, as far as cells go, only in these names.
+_STRICT = {
+    b"http://purl.oclc.org/ooxml/spreadsheetml/main": b"http://schemas.openxmlformats.org/spreadsheetml/2006/main",
+    b"http://purl.oclc.org/ooxml/officeDocument/": b"http://schemas.openxmlformats.org/officeDocument/2006/",
+}
+
+
+def sheet_part(path: Path, layout: Layout) -> str:
+    """The name, within the workbook's archive, of the sheet that holds the table."""
+    with opened_sheet(path, layout) as (_, sheet):
+        return sheet._worksheet_path
+
+
+@contextmanager
+def opened_sheet(path: Path, layout: Layout) -> Iterator[tuple[zipfile.ZipFile, Any]]:
+    """The workbook's archive, and openpyxl's view of the sheet that holds the table."""
+    import openpyxl
+
+    with parsing(path, "an xlsx workbook"), path.open("rb") as file:
+        if file.read(4) == OLE_START:
+            raise InputError(
+                f"{path} has a password, or is in Excel's format of before 2007. Save it as .xlsx without a password."
+            )
+        archive = zipfile.ZipFile(file)
+        check_whole(path, sum(part.file_size for part in archive.infolist()), MAX_WORKBOOK_BYTES)
+        is_strict = any(name in archive.read("_rels/.rels") for name in _STRICT)
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which we do not read
+            book = openpyxl.load_workbook(_transitional(archive) if is_strict else file, read_only=True, data_only=True)
+        sheets = {sheet.title: sheet for sheet in book.worksheets}
+        if layout.sheet is not None and layout.sheet not in sheets:
+            raise InputError(f"{path} has no sheet {layout.sheet!r}. {near_misses(layout.sheet, sheets)}")
+        yield archive, sheets[layout.sheet or _only_table(path, sheets)]
+
+
+def _transitional(strict: zipfile.ZipFile) -> io.BytesIO:
+    copy = io.BytesIO()
+    with zipfile.ZipFile(copy, "w") as archive:
+        for name in strict.namelist():
+            content = strict.read(name)
+            for old, new in _STRICT.items():
+                content = content.replace(old, new)
+            archive.writestr(name, content)
+    return copy
 
 
 def workbook_rows(path: Path, layout: Layout) -> Iterator[Row]:
     import openpyxl
 
-    with parsing(path, "an xlsx workbook"), path.open("rb") as file:
-        archive = zipfile.ZipFile(file)
-        check_whole(path, sum(part.file_size for part in archive.infolist()), MAX_WORKBOOK_BYTES)
-        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which we do not read
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        sheets = {sheet.title: sheet for sheet in book.worksheets}
-        if layout.sheet is not None and layout.sheet not in sheets:
-            raise InputError(f"{path} has no sheet {layout.sheet!r}. {near_misses(layout.sheet, sheets)}")
-        sheet = sheets[layout.sheet or _only_table(path, sheets)]
+    with opened_sheet(path, layout) as (archive, sheet):
         xml = archive.read(sheet._worksheet_path)  # openpyxl's streaming reader tells neither of these
         if unsaved := _UNSAVED.search(xml):
             raise InputError(
@@ -79,7 +116,11 @@ def _only_table(path: Path, sheets: dict[str, Any]) -> str:
     ranks = {title: len(shown) == 1 or rank(sheet) for title, sheet in shown.items()}
     best = [title for title in ranks if ranks[title] == max(ranks.values())]
     if len(best) > 1 and ranks[best[0]]:
-        raise InputError(f"{path} has tables on several sheets: {listing(map(repr, best))}. Choose one with --sheet.")
+        raise Question(
+            f"{path} has tables on several sheets: {listing(map(repr, best))}. Choose one with --sheet.",
+            "Which sheet holds the measurements?",
+            {title: {"sheet": title} for title in best},
+        )
     return best[0]
 
 

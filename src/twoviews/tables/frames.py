@@ -1,6 +1,6 @@
 """A frame that is already in memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -19,7 +19,7 @@ class FrameReader:
 
     def __init__(self, path: Path, frame: pd.DataFrame, layout: Layout) -> None:
         self._missing = layout.missing
-        self._path, self._index, self._frame, self.decimal = path, frame.index, _with_ids(frame), layout.decimal
+        self._path, self._index, self._frame, self.decimal = path, frame.index, with_ids(frame), layout.decimal
         self.columns = list(self._frame.columns)
 
     def numeric(self, among: Sequence[str]) -> list[str]:
@@ -30,6 +30,9 @@ class FrameReader:
         found = set(frame.select_dtypes(np.number, "timedelta"))
         found.update(numeric_columns(blanked(self._cells(words), self._missing), words, self.decimal))
         return [name for name in frame.columns if name in found]
+
+    def head(self, n_rows: int, n_columns: int) -> pd.DataFrame:
+        return self._frame.iloc[:n_rows, :n_columns]
 
     def load(self, features: list[str], advance: Advance) -> tuple[pd.DataFrame, Read]:
         chosen, step = self._frame.columns.isin(features), max(1, CHUNK_VALUES // (len(features) or 1))
@@ -60,10 +63,20 @@ class FrameReader:
         return values
 
 
+def frame_parts(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """Consecutive parts of a table, with their rows numbered from 1, and their columns labelled by place."""
+    start = 1
+    for frame in frames:
+        part = frame.copy(deep=False)
+        part.index, part.columns = pd.RangeIndex(start, start + len(frame)), pd.RangeIndex(frame.shape[1])
+        start += len(frame)
+        yield part
+
+
 def frame_rows(frame: pd.DataFrame) -> Iterator[Row]:
     """As a file would hold it: a row for each level of the columns, and the index on the left."""
     first = frame.iloc[:, 0]
-    ids = _with_ids(frame.iloc[:, :0].set_axis([], axis=1))
+    ids = with_ids(frame.iloc[:, :0].set_axis([], axis=1))
     if (
         ids.columns.empty
         and first.dtype.kind == "f"
@@ -81,7 +94,7 @@ def frame_rows(frame: pd.DataFrame) -> Iterator[Row]:
         yield number, list(map(str, np.where(pd.isna(cells), "", cells)))
 
 
-def _with_ids(frame: pd.DataFrame) -> pd.DataFrame:
+def with_ids(frame: pd.DataFrame) -> pd.DataFrame:
     """Names as text, and the index as the first columns, unless it only numbers the rows."""
     index, columns = frame.index, frame.iloc[:0].rename(columns=lambda name: str(name).strip()).columns
     frame = frame.copy(deep=False)

@@ -1,6 +1,8 @@
 """Give a table back as it came, with new values in its features' cells.
 
-Non-detects keep their marks. Those that a pattern such as `<*` matched become `<LOD`.
+A text file or a workbook is copied, and only the cells whose values differ are written anew. So titles, other sheets,
+dates, separators, the encoding and marks such as `<0.05` stay, and a long table stays long. It gains no rows, and its
+other quantities are as they were.
 """
 
 import re
@@ -12,11 +14,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from twoviews.core.errors import InputError
 from twoviews.core.files import atomic
-from twoviews.tables import _parquet
 from twoviews.tables._cells import read_h5ad
 from twoviews.tables._numbers import is_undetected, with_marks
-from twoviews.tables._source import writing
+from twoviews.tables._origin import Origin
+from twoviews.tables._rewrite_text import rewrite_text
+from twoviews.tables._rewrite_workbook import rewrite_workbook
+from twoviews.tables._rows import likely_decimal, text_encoding
+from twoviews.tables._source import Layout, writing
+from twoviews.tables._workbooks import sheet_part
 from twoviews.tables.readers import Table
 from twoviews.tables.writers import output_format, write_anndata, write_frames, write_h5ad
 
@@ -35,16 +42,18 @@ def restored(table: Table, X: np.ndarray) -> pd.DataFrame:
     0     55.0  s1    25.0
     1     65.0  s2    35.0
     """
+    if origin := _origin_of(table):
+        if table.layout.long:  # whose other columns are read again
+            _refuse_changed_file(origin)
+        return origin.restored(table.others, table.features, X, tuple(table.layout.missing))
     X = with_marks(X, table.matrix(), table.layout.missing) if table.nondetects else X
-    if (origin := table.origin) and origin.covers(len(table), table.features):
-        if table.format == "parquet" and origin.turned:
-            origin = replace(origin, data=_parquet.whole(table.path))
-        return origin.restored(table.others, table.features, X)
     return pd.concat([table.others, pd.DataFrame(X, table.others.index, table.features).infer_objects()], axis=1)
 
 
 def write_like(table: Table, X: np.ndarray, path: str | Path) -> None:
-    r"""Write `restored` in the format that the name gives. `table.suffix` names the input's.
+    r"""Write the input with X in its features' cells, in the format that the name gives.
+
+    With the extension `table.suffix` it is a copy of the input's file, and otherwise it is `restored`.
 
     >>> from pathlib import Path
     >>> from twoviews.tables import Layout, read_table, write_like
@@ -56,6 +65,9 @@ def write_like(table: Table, X: np.ndarray, path: str | Path) -> None:
     alanine,2.5,3.5
     serine,0.5,1.5
     """
+    origin = _origin_of(table)
+    if origin and _is_own_format(table, origin, Path(path)):
+        return _write_copy(table, origin, X, Path(path))
     extension = output_format(path)
     if table.nondetects and extension in (".h5ad", ".npy"):  # which hold no words
         X = np.where(np.isnan(X) & is_undetected(table.matrix()), 0, X)
@@ -80,6 +92,54 @@ def write_like(table: Table, X: np.ndarray, path: str | Path) -> None:
     write_frames([frame], path, separator=";" if european else None, decimal=decimal or ".")
 
 
+def layout_of_output(table: Table) -> Layout:
+    """The layout by which the file that `write_like` writes with the extension `table.suffix` is read back."""
+    layout, origin = table.layout, _origin_of(table)
+    if table.suffix == ".h5ad":
+        return Layout(sheet=layout.sheet, missing=layout.missing)
+    if origin is None or table.format in ("spectra", "fcs"):
+        return Layout(transpose=False, missing=layout.missing)
+    if table.format in ("text", "xlsx"):
+        return replace(layout, decimal=layout.decimal if table.format == "xlsx" else _decimal(origin))
+    return replace(layout, sheet=None, header_row=None, decimal=None, encoding=None)
+
+
+def _origin_of(table: Table) -> Origin | None:
+    """None if the table has values for which its source has no cells."""
+    return table.origin if table.origin and table.origin.covers(len(table), table.features) else None
+
+
+def _is_own_format(table: Table, origin: Origin, path: Path) -> bool:
+    if table.format not in ("text", "xlsx"):
+        return False
+    own, asked = (Path(file.name.lower().removesuffix(".gz")).suffix for file in (origin.source, path))
+    return asked in (table.suffix, own)
+
+
+def _write_copy(table: Table, origin: Origin, X: np.ndarray, path: Path) -> None:
+    _refuse_changed_file(origin)
+    source, edits = origin.source, origin.edits(table.features, X)
+    with writing(path), atomic(path) as new:
+        if origin.separator:
+            encoding = table.layout.encoding or text_encoding(source)
+            rewrite_text(source, new, edits, separator=origin.separator, encoding=encoding, decimal=_decimal(origin))
+        else:
+            rewrite_workbook(source, new, edits, part=sheet_part(source, table.layout))
+
+
+def _decimal(origin: Origin) -> str:
+    """The mark for the new numbers of a text file, even if its old ones were all whole."""
+    assert origin.text and origin.separator
+    return origin.text.decimal or likely_decimal(origin.source, origin.text.layout, origin.separator)
+
+
+def _refuse_changed_file(origin: Origin) -> None:
+    if not origin.is_unchanged():
+        raise InputError(
+            f"{origin.source} was changed or moved after it was read. Run this again on the file as it is."
+        )
+
+
 def _typed(cell: Any) -> Any:
     """A number that a workbook's reader gave as text. 007 and 1E5 are not how it gives them."""
     if isinstance(cell, str) and re.fullmatch(r"-?\d{1,15}(\.\d+)?", cell):
@@ -93,12 +153,12 @@ def _write_cells(table: Table, X: np.ndarray, path: Path) -> None:
     origin, layer = table.origin, table.layout.sheet or "X"
     if table.format not in ("h5ad", "anndata") or not (origin and origin.covers(len(table), table.features)):
         return write_h5ad(path, table.others, X=X, names=table.features)
-    cells = read_h5ad(table.path) if table.format == "h5ad" else origin.data.to_memory(copy=True)
+    cells = read_h5ad(table.path) if table.format == "h5ad" else origin.source.to_memory(copy=True)
     if layer != "X" and layer not in cells.layers:
         cells, layer = cells.raw.to_adata(), "X"
     old = cells.X if layer == "X" else cells.layers[layer]
     new = (old.toarray() if sparse.issparse(old) else np.array(old)).astype(np.result_type(X, np.float32))
-    new[:, pd.Index(origin.columns[-cells.n_vars :]).get_indexer(table.features)] = X
+    new[:, pd.Index(origin.reader.columns[-cells.n_vars :]).get_indexer(table.features)] = X
     if layer == "X":
         cells.X = new
     else:

@@ -12,10 +12,11 @@ from scipy import sparse
 from twoviews.core.errors import InputError, listing, warn
 from twoviews.core.progress import note
 from twoviews.tables import _matrices, _metadata
+from twoviews.tables._doubts import check_arrangement
 from twoviews.tables._formats import file_format, open_reader
 from twoviews.tables._numbers import UNDETECTED, is_undetected, means_nondetect, missing_numbers
 from twoviews.tables._origin import Origin
-from twoviews.tables._source import Advance, Chunk, Layout, Read
+from twoviews.tables._source import Advance, Chunk, Layout, Read, Reader
 from twoviews.tables._text import TextReader
 from twoviews.tables.axis import resampling
 from twoviews.tables.columns import Columns, fitted_columns, match_columns
@@ -61,6 +62,8 @@ class Table:
         """The extension of an output in the input's format, or in the nearest that can be written."""
         if self.origin and self.origin.separator == "\t":
             return ".tsv"
+        if self.format == "xlsx" and self.origin and self.origin.covers(len(self), self.features):
+            return self.origin.source.suffix.lower()  # a workbook with macros must be called .xlsm
         kind = {"anndata": "h5ad", "cell_ranger": "h5ad", "npz": "npy", "idx": "npy"}.get(
             self.format or "", self.format
         )
@@ -134,81 +137,99 @@ def read_table(
     array([[0.51, 0.53],
            [0.48, 0.47]])
     """
-    layout, columns = layout or Layout(), Columns() if columns is None else columns
+    data, layout = path, layout or Layout()
+    columns = Columns() if columns is None else columns
     if isinstance(columns, Columns):
         layout = replace(layout, beside=(*layout.beside, *columns.ignore))
-    path, kind, reader = open_reader(data := path, layout, () if isinstance(columns, Columns) else columns)
+    path, kind, reader = open_reader(data, layout, () if isinstance(columns, Columns) else columns)
     text = reader if isinstance(reader, TextReader) else None
-    turned = text.turned if text else None
-    sheet = None if metadata is None else read_sheet(metadata, Layout(encoding=layout.encoding))
     matrix = reader if isinstance(reader, _matrices.MatrixReader) else None
-    bare = kind in ("npy", "npz", "idx")
+    pivot = text.pivot if text else None
+
+    sheet = None if metadata is None else read_sheet(metadata, Layout(encoding=layout.encoding))
+    is_bare = kind in ("npy", "npz", "idx")
     notes = list(matrix.others.columns) if matrix else reader.columns
-    in_order = sheet is not None and bare and not set(notes) & set(sheet.columns)
+    in_order = sheet is not None and is_bare and not set(notes) & set(sheet.columns)
     ids = [] if sheet is None or in_order else _metadata.possible_ids(sheet, notes)
 
     if isinstance(columns, Columns):
-        if matrix and (
-            inside := set(columns.named).intersection(matrix.names).difference(getattr(sheet, "columns", ()))
-        ):
-            raise InputError(
-                f"{min(inside)!r} is part of the matrix of {path}, so it cannot describe the rows. Put labels and ids "
-                "in a sample sheet, and give that with --metadata."
-            )
-        if text and not turned and layout.transpose is None and sheet is None:
-            text.check_orientation([*columns.named, *columns.ignore])
-        choice = replace(columns, named=[*columns.named, *ids])
-        features = choice.choose(
-            reader, [*(() if sheet is None else sheet.columns), *(turned.headings if turned else ())]
-        )
-        if columns.narrow and not matrix and not (text and text.program):
-            features = columns.narrow(features)
-        if not features:
-            raise InputError(
-                f"{path} has no numeric columns to use as features; its columns are {listing(reader.columns)}. "
-                "If the samples are in the columns, add --transpose."
-            )
+        if layout.transpose is None:
+            check_arrangement(path, reader, columns, has_sheet=sheet is not None)
+        features = _choose_features(path, reader, columns, sheet, ids)
         others, read = reader.load(features, advance)
-    elif not absent_as_zero and (plan := resampling(columns, reader.columns, path)):
-        if plan.interpolates:
-            note(f"{path} is resampled on to the run's grid.")
-        others, read = reader.load(plan.columns, advance)
-        features, read = list(columns), plan.apply(read)
     else:
         features = list(columns)
-        present = _present(features, reader.columns, path) if absent_as_zero else features
-        others, read = reader.load(fitted_columns(present, reader.columns, path), advance)
-        read = read if present == features else _padded(read, present, features)
-
+        others, read = _load_fitted(path, reader, features, absent_as_zero, advance)
+        if matrix and kind != "cell_ranger":
+            matrix.warn_of_repeats(features)
     if kind == "xlsx" and text and text.decimal == "," and not layout.decimal:  # typed numbers need that mark too
         how: dict[str, Any] = {"metadata": metadata, "absent_as_zero": absent_as_zero, "partial_sheet": partial_sheet}
         return read_table(data, columns, layout=replace(layout, decimal=","), **how)
-    if matrix and kind != "cell_ranger" and not isinstance(columns, Columns):
-        matrix.warn_of_repeats(features)
     if not len(others):
         raise InputError(f"{path} has no rows of data.")
+
     joined_by = None
     if sheet is not None and in_order:
         others, joined_by = _metadata.join_in_order(others, sheet), "the order of the rows"
     elif sheet is not None:
         if others.columns.intersection(ids).empty:
             raise InputError(f"The sample sheet shares no id column with {path}. Give the two id columns one name.")
-        unnamed, turnable = text.unnamed if text else [], [] if turned or matrix else features
-        others, joined_by = _metadata.join(others, sheet, unnamed, turnable, partial_sheet)
+        unnamed = text.unnamed if text else []
+        may_be_samples = [] if pivot or matrix else features
+        others, joined_by = _metadata.join(others, sheet, unnamed, may_be_samples, partial_sheet)
+
     layout = text.layout if text else layout
-    layout = replace(layout, beside=tuple(name for name in layout.beside if turned and name in turned.headings))
-    origin = Origin(reader.columns, features, len(others), data if kind in ("frame", "anndata") else None, turned)
-    table = Table(
-        path, features, others, _checked(read, features, path, layout.missing), format=kind, joined_by=joined_by
-    )
-    table.nondetects, table.layout, table.origin = means_nondetect(layout.missing), layout, origin
-    if matrix and bare:
+    layout = replace(layout, beside=tuple(name for name in layout.beside if pivot and name in pivot.headings))
+    read = _checked(read, features, path, layout.missing)
+    table = Table(path, features, others, read, format=kind, layout=layout, joined_by=joined_by)
+    table.nondetects = means_nondetect(layout.missing)
+    source = data if kind in ("frame", "anndata") else path.absolute()
+    table.origin = Origin(source, reader, features, len(others), read)
+    if matrix and is_bare:
         table.n_unnamed = len(matrix.names)
     elif text:
-        table.n_unnamed, table.decimal = len(reader.columns) if layout.header_row == 0 else None, text.decimal
-        origin.unnamed, origin.separator, origin.decimal = tuple(text.unnamed), text.separator, text.decimal
-        table.program, table.quantity = text.program, turned.quantity if turned else None
+        table.n_unnamed = len(reader.columns) if layout.header_row == 0 else None
+        table.decimal, table.program, table.quantity = text.decimal, text.program, layout.quantity
     return table
+
+
+def _choose_features(
+    path: Path, reader: Reader, columns: Columns, sheet: pd.DataFrame | None, ids: list[str]
+) -> list[str]:
+    """`ids` are the columns by which the sheet may be joined."""
+    elsewhere = [] if sheet is None else list(sheet.columns)  # names that options may use, but the reader lacks
+    is_matrix = isinstance(reader, _matrices.MatrixReader)
+    if isinstance(reader, _matrices.MatrixReader):
+        if inside := set(columns.named).intersection(reader.names).difference(elsewhere):
+            raise InputError(
+                f"{min(inside)!r} is part of the matrix of {path}, so it cannot describe the rows. Put labels and ids "
+                "in a sample sheet, and give that with --metadata."
+            )
+    elif isinstance(reader, TextReader) and reader.pivot:
+        elsewhere += reader.pivot.headings
+    features = replace(columns, named=[*columns.named, *ids]).choose(reader, elsewhere)
+    if columns.narrow and not is_matrix and not (isinstance(reader, TextReader) and reader.program):
+        features = columns.narrow(features)
+    if not features:
+        raise InputError(
+            f"{path} has no numeric columns to use as features; its columns are {listing(reader.columns)}. "
+            "If the samples are in the columns, add --transpose."
+        )
+    return features
+
+
+def _load_fitted(
+    path: Path, reader: Reader, features: list[str], absent_as_zero: bool, advance: Advance
+) -> tuple[pd.DataFrame, Read]:
+    """`Reader.load` for a run's features, which this file may spell otherwise, or have on another grid."""
+    if not absent_as_zero and (plan := resampling(features, reader.columns, path)):
+        if plan.interpolates:
+            note(f"{path} is resampled on to the run's grid.")
+        others, read = reader.load(plan.columns, advance)
+        return others, plan.apply(read)
+    present = _present(features, reader.columns, path) if absent_as_zero else features
+    others, read = reader.load(fitted_columns(present, reader.columns, path), advance)
+    return others, read if present == features else _padded(read, present, features)
 
 
 def read_sheet(path: str | Path | pd.DataFrame, layout: Layout | None = None) -> pd.DataFrame:

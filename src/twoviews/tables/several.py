@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from fnmatch import fnmatchcase
+from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from pandas.api.types import is_numeric_dtype
 
 from twoviews.core.errors import InputError, listing, warn
 from twoviews.core.progress import note
-from twoviews.tables._source import Chunk, Layout, Read, Reader
+from twoviews.tables._source import Advance, Chunk, Layout, Read, Reader
 from twoviews.tables._spectra import warn_of_mixed_units
 from twoviews.tables.axis import axis_of, common_grid, describe, header_values, is_axis, refuse_other_unit, resampling
 from twoviews.tables.columns import Columns, find_column, fitted_columns, match_columns
@@ -34,7 +35,15 @@ def parts_of(data: Any) -> list[Any]:
 
 
 def open_tables(
-    data: Any, columns: Columns | Sequence[str] | None = None, *, design: Sequence[str] = (), **options: Any
+    data: Any,
+    columns: Columns | Sequence[str] | None = None,
+    *,
+    design: Sequence[str] = (),
+    layout: Layout | None = None,
+    metadata: str | Path | pd.DataFrame | None = None,
+    absent_as_zero: bool = False,
+    partial_sheet: bool = False,
+    advance: Advance = lambda rows: None,
 ) -> Table:
     """`read_table`, also for a list of files, whose rows follow each other in the order given.
 
@@ -61,10 +70,17 @@ def open_tables(
     if isinstance(columns, Columns):
         choice = {field.name: getattr(columns, field.name) for field in fields(Columns)}
         columns = _Choice(**choice, optional=(FILE,) if alone else (*named, *columns.ignore))
-    sheet = _sheet_of_files(options.get("metadata"), options.get("layout") or Layout(), names)
-    if sheet is not None:
-        del options["metadata"]
-    tables = [read_table(file, columns, **options) for file in files]
+    sheet = _sheet_of_files(metadata, layout or Layout(), names)
+    read = partial(
+        read_table,
+        layout=layout,
+        metadata=metadata if sheet is None else None,
+        absent_as_zero=absent_as_zero,
+        partial_sheet=partial_sheet,
+        advance=advance,
+    )
+    tables = [read(file, columns) for file in files]
+    _refuse_mixed_quantities(tables, names)
     wanted = FILE in named or (FILE in design and isinstance(files[0], str | Path))
     if alone and (not wanted or FILE in tables[0].others):
         return tables[0]
@@ -112,6 +128,14 @@ class _Choice(Columns):
             if inside.any() and is_axis(np.sort(values[~np.isnan(values)])):
                 return list(compress(columns, inside))
         return super().within(part, columns)
+
+
+def _refuse_mixed_quantities(tables: list[Table], names: list[str]) -> None:
+    """Each export gives the best quantity that it has, and those of two files may differ."""
+    example = {table.quantity: name for table, name in zip(tables, names, strict=True) if table.quantity}
+    if len(example) > 1:
+        kinds = "; ".join(f"{name} has {quantity}" for quantity, name in example.items())
+        raise InputError(f"The files give different quantities: {kinds}. Name one that all have with --quantity.")
 
 
 def _file_names(files: list[Any]) -> list[str]:

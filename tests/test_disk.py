@@ -97,7 +97,7 @@ def hurried(monkeypatch, tmp_path_factory):
         target.write_bytes(b"picture") if isinstance(target, Path) else target.write(b"picture")
 
     monkeypatch.setattr(Figure, "savefig", savefig)
-    monkeypatch.setattr("twoviews.report.page._png", lambda figure: "")
+    monkeypatch.setattr("twoviews.report.page.data_address", lambda figure: "")
     for module in ("fit", "correct_run"):
         monkeypatch.setattr(f"twoviews.jobs.{module}._page", lambda *_, **__: "page")
     monkeypatch.setattr(typer.main, "get_command", functools.cache(typer.main.get_command))

@@ -23,7 +23,7 @@ PIXELS = np.random.default_rng(0).integers(256, size=(16, 8, 8, 3), dtype=np.uin
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("twoviews.report.page._png", lambda figure: "")  # drawing is slow
+    monkeypatch.setattr("twoviews.report.page.data_address", lambda figure: "")  # drawing is slow
 
 
 def unpacked(archive):

@@ -100,7 +100,7 @@ def released_examples():
 
 @pytest.mark.parametrize(("name", "examples"), list(released_examples()))
 def test_the_released_manuals_examples_still_run(name, examples, run_blocks, monkeypatch):
-    monkeypatch.setattr("twoviews.report.page._png", lambda figure: "")  # drawing takes most of their time
+    monkeypatch.setattr("twoviews.report.page.data_address", lambda figure: "")  # drawing is slow
     run_blocks(name, examples)
 
 

@@ -46,7 +46,7 @@ def test_a_stored_run_gives_the_same_output(archive, line, cli, tmp_path, monkey
         pytest.importorskip("anndata")
     shutil.unpack_archive(FORMATS / archive, tmp_path)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("twoviews.report.page._png", lambda figure: "")  # drawing is slow, and changes no number
+    monkeypatch.setattr("twoviews.report.page.data_address", lambda figure: "")  # drawing is slow
     arguments = shlex.split(line)
     result = cli(*arguments)
     assert result.status == 0, result.err

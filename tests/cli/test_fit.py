@@ -47,7 +47,7 @@ def read(path):
 def scratch(tmp_path, monkeypatch):
     """Work beside assays.csv. Drawing takes most of a small fit's time, so only the shared run has its figures."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("twoviews.report.page._png", lambda figure: "")
+    monkeypatch.setattr("twoviews.report.page.data_address", lambda figure: "")
     assays()[0].to_csv("assays.csv", index=False)
 
 

@@ -148,7 +148,7 @@ def test_a_later_batch_with_other_features_or_units(simulated):
 
 
 def test_the_command_writes_a_run_that_loads(simulated, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("twoviews.report.page._png", lambda figure: "")
+    monkeypatch.setattr("twoviews.report.page.data_address", lambda figure: "")
     frame = simulated(missing=0.02).frame
     frame.set_index("sample").iloc[:, 4:].T.to_csv(tmp_path / "wide.tsv", sep="\t")
     frame.iloc[::-1, :5].to_csv(tmp_path / "sheet.csv", index=False)

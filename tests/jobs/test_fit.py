@@ -16,7 +16,7 @@ Z = ["z1", "z2", "z3"]
 @pytest.fixture
 def frame(paired, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("twoviews.report.page._png", lambda figure: "")
+    monkeypatch.setattr("twoviews.report.page.data_address", lambda figure: "")
     X, item, signal = paired(items=60)
     return pd.DataFrame(X).add_prefix("f").assign(item=[f"{i:03}" for i in item], y=signal[:, 0])
 

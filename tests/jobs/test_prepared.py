@@ -16,7 +16,7 @@ Z = ["z1", "z2"]
 @pytest.fixture
 def frame(paired, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("twoviews.report.page._png", lambda figure: "")
+    monkeypatch.setattr("twoviews.report.page.data_address", lambda figure: "")
     X, item, _ = paired(items=40)
     return pd.DataFrame(X).add_prefix("f").assign(item=[f"s{i}" for i in item])
 

@@ -1,5 +1,7 @@
 """Well-known programs' tables give one quantity for each sample. Tables of unknown programs are asked about."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -185,11 +187,17 @@ Missing Data freq.,0%,5%,0%,,
     [
         (MS_DIAL, {"Class": ["1", "2"], "Injection order": ["7", "3"], "Batch ID": ["1", "1"]}),
         (MS_DIAL.split("\n", 3)[3], {}),
+        (MS_DIAL.split("\n", 3)[3].replace("b2,1,2,1,2", "b2,1,2,1.1,2.1"), {}),
+        (
+            MS_DIAL.replace(",,,,Batch ID,1,1,Average,Average,Stdev,Stdev\n", ""),
+            {"Class": ["1", "2"], "Injection order": ["7", "3"]},
+        ),
         (PROGENESIS, {"Condition": ["Control", "Control"]}),
         (OLINK, {"Plate ID": ["p1", "p2"], "QC Deviation from median": ["0.1", "0.2"]}),
     ],
 )
 def test_rows_above_the_header(tmp_path, text, described):
+    warnings.filterwarnings("ignore", "The last 4 columns")
     (tmp_path / "t.csv").write_text(text)
     pd.read_csv(tmp_path / "t.csv", header=None, dtype=str).to_excel(tmp_path / "t.xlsx", header=False, index=False)
     for path in (tmp_path / "t.csv", tmp_path / "t.xlsx"):

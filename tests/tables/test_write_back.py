@@ -93,9 +93,9 @@ def test_a_file_that_changed_since_it_was_read_is_not_copied(tmp_path):
     (path := tmp_path / "t.csv").write_text("id,a\ns1,1.5\ns2,2.5\n")
     table = read_table(path)
     path.write_text("id,a\ns2,2.5\ns1,1.5\ns3,0\n")
-    with pytest.raises(tv.InputError, match="changed or moved"):
+    with pytest.warns(tv.DataWarning, match="changed or moved"):
         write_like(table, 2 * table.matrix(), tmp_path / "out.csv")
-    assert not (tmp_path / "out.csv").exists()
+    assert (tmp_path / "out.csv").read_text() == "id,a\ns1,3\ns2,5\n"
 
 
 def edited(path, change):

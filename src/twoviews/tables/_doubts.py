@@ -14,9 +14,10 @@ from pathlib import Path
 import pandas as pd
 
 from twoviews.core.errors import Question, listing
+from twoviews.tables._numbers import MISSING
 from twoviews.tables._parquet import ParquetReader
 from twoviews.tables._quantities import AMOUNT
-from twoviews.tables._rows import NUMBER
+from twoviews.tables._rows import looks_numeric
 from twoviews.tables._sample_columns import AXIS, refuse_rival_quantities
 from twoviews.tables._source import Reader
 from twoviews.tables._text import TextReader
@@ -30,7 +31,7 @@ _FEW_NUMERIC = 6  # with more numeric columns, only names can show that a table 
 
 _MOLECULE = r"gene|probe(set)?|transcript|protein|peptide|metabolite|lipid|analyte|feature|m/?z"
 _SUFFIX = r"s?[\W_]*(id|name|symbol|group|sequence|accession|key)?s?"
-_FEATURE_COLUMN = re.compile(rf"({_MOLECULE}){_SUFFIX}", re.IGNORECASE)
+_FEATURE_COLUMN = re.compile(rf"({_MOLECULE}){_SUFFIX}([\W_](id|name|label))?", re.IGNORECASE)
 _LONG_FEATURE = re.compile(
     rf"(.*[\W_])?({_MOLECULE}|compound|component|molecule|assay|variable|parameter|marker|target(?=.?name)|sequence|transition"
     rf"|precursor|element|otu|taxon){_SUFFIX}",
@@ -40,7 +41,10 @@ _LONG_SAMPLE = re.compile(r"sample|(\b|_)run|file|replicate.?name|injection|spec
 _LONG_VALUE = re.compile(
     rf"(.*[\W_])?({AMOUNT}|value|result|expression|level|absorbance|reflectance|c[tq])([\W_].*)?", re.IGNORECASE
 )
-_SAMPLE_FILE = re.compile(r"\.(cel|raw|mzx?ml|wiff|cdf|bam)\b|^(gsm|[sed]rr)\d{4}|^sample[\W_]*\d", re.IGNORECASE)
+_SAMPLE_FILE = re.compile(
+    r"\.(cel|raw|mzx?ml|wiff|cdf|bam)\b|^(gsm|[sed]rr)\d{4}|^(sample|run|injection|patient|subject)[\W_]*\d",
+    re.IGNORECASE,
+)
 _CONTROL = re.compile(r"(.*[\W_])?(qc|blank|pool(ed)?)[\W_]*\d+", re.IGNORECASE)
 _FEATURE_ID = r"ENS[A-Z]*[GTP]\d{6,}.*|.+_at|ILMN_\d+|cg\d{8}|M\d+T\d+.*|FT\d{3,}|HMDB\d+|(?:sp|tr)\|.+"
 _PROTEOMIC = re.compile(
@@ -129,7 +133,7 @@ def _long_columns(head: pd.DataFrame, named: set[str | None]) -> tuple[str, str,
     """The columns that seem to hold the samples, the features and the values."""
     if len(head) < _FEWEST_ROWS or not head.columns.is_unique:
         return None
-    start = head.iloc[:200].apply(_as_text)
+    start = head.iloc[:200]
     numeric = [name for name in head if name not in named and _is_numeric(start[name])]
     features = [name for name in head if name not in named and _names_features(name, name in numeric)]
     called_values = list(filter(_LONG_VALUE.fullmatch, numeric))
@@ -176,7 +180,7 @@ def _names_features(heading: str, is_numeric: bool) -> bool:
 
 
 def _has_fractions(cells: pd.Series) -> bool:
-    return bool(cells.str.fullmatch(r"-?\d*[.,]\d*[1-9]\d*").any())
+    return bool(_as_text(cells).str.fullmatch(r"-?\d*[.,]\d*[1-9]\d*").any())
 
 
 def _as_text(column: pd.Series) -> pd.Series:
@@ -184,8 +188,11 @@ def _as_text(column: pd.Series) -> pd.Series:
 
 
 def _is_numeric(cells: pd.Series) -> bool:
-    return bool(cells.str.fullmatch(NUMBER).sum() > (cells != "").sum() / 2)
+    if cells.dtype.kind in "iuf":
+        return True
+    words = [word for word in map(str, cells.dropna().tolist()) if word.strip().lower() not in MISSING]
+    return sum(map(looks_numeric, words)) > len(words) / 2
 
 
 def _is_serial(cells: pd.Series) -> bool:
-    return bool((pd.to_numeric(cells, errors="coerce").astype(float).diff().iloc[1:] == 1).all())
+    return bool((pd.to_numeric(_as_text(cells), errors="coerce").astype(float).diff().iloc[1:] == 1).all())

@@ -60,6 +60,8 @@ def under_banner(headings: Sequence[str], above: Sequence[Sequence[str]]) -> lis
             blocks[quantity].append(place)
     # Nothing marks the end of the last block, but it has as many samples as the first.
     n_samples = len(next(iter(blocks.values()), []))
+    if len({frozenset(headings[place] for place in places[:n_samples]) for places in blocks.values()}) > 1:
+        return list(headings)  # columns were moved, and the banner no longer shows which belong together
     qualified = list(headings)
     for quantity, places in blocks.items():
         for place in places[:n_samples]:

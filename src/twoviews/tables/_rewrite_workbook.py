@@ -1,8 +1,8 @@
 """Copy a workbook with new numbers in some cells of one sheet.
 
 That sheet's XML is edited, and the other parts are copied. A library that loads the workbook and saves it would lose
-its charts, and the saved values of its formulas. A formula whose cell gets a number is gone; the others stay, and the
-spreadsheet works them out again when it opens the file.
+its charts, and the saved values of its formulas. A formula whose cell gets a number is gone; the others stay with
+their old values, and the file asks the spreadsheet to work them out again. LibreOffice does so only when told to.
 """
 
 import re

@@ -11,6 +11,7 @@ import pandas as pd
 
 from twoviews.core.errors import InputError, Question, listing, near_misses, warn
 from twoviews.tables._exports import Header, WideExport, chosen_quantity
+from twoviews.tables._numbers import MISSING
 from twoviews.tables._quantities import SAMPLE, quantities_in, rival_quantities
 from twoviews.tables._source import Layout
 
@@ -122,8 +123,10 @@ def _blocks_of_export(probe: Probe, headings: list[str], export: WideExport) -> 
         possible[: place + 1] = False
     for place in header.places([export.counts_of] if export.counts_of else []):
         possible[place : _end_of_counts(probe, place)] = False
-    if export.summaries and not probe.described.any():
-        possible[len(headings) - _repeated_at_the_end(headings) :] = False
+    ends_in_a_sample = len(probe.annotation) and all(cell.lower() not in MISSING for cell in probe.annotation[:, -1])
+    if export.summaries and possible[-1] and not ends_in_a_sample and (count := _repeated_at_the_end(headings)):
+        possible[-count:] = False
+        warn(f"The last {count} columns are taken for each class's mean and deviation: {listing(headings[-count:])}.")
 
     blocks = []
     for quantity in export.offered(header):
@@ -147,6 +150,9 @@ def _summaries(probe: Probe) -> np.ndarray:
 def _repeated_at_the_end(headings: list[str]) -> int:
     """How many of the last headings are one list given twice, as the classes are for their means and deviations."""
 
+    # R and pandas add .1, .2 and so on to a name that is repeated.
+    known = set(headings)
+    headings = [name if (base := re.sub(r"\.\d$", "", name)) not in known else base for name in headings]
     for length in range(min(len(headings) // 3, _MOST_CLASSES), 0, -1):
         first, second = headings[-2 * length : -length], headings[-length:]
         if first == second:

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from twoviews.core.errors import InputError
+from twoviews.core.errors import InputError, warn
 from twoviews.core.files import atomic
 from twoviews.tables._cells import read_h5ad
 from twoviews.tables._numbers import is_undetected, with_marks
@@ -43,8 +43,8 @@ def restored(table: Table, X: np.ndarray) -> pd.DataFrame:
     1     65.0  s2    35.0
     """
     if origin := _origin_of(table):
-        if table.layout.long:  # whose other columns are read again
-            _refuse_changed_file(origin)
+        if table.layout.long and not origin.is_unchanged():  # its other columns have to be read again
+            raise InputError(f"{origin.source} was changed or moved after it was read. Run this again on it as it is.")
         return origin.restored(table.others, table.features, X, tuple(table.layout.missing))
     X = with_marks(X, table.matrix(), table.layout.missing) if table.nondetects else X
     return pd.concat([table.others, pd.DataFrame(X, table.others.index, table.features).infer_objects()], axis=1)
@@ -67,7 +67,9 @@ def write_like(table: Table, X: np.ndarray, path: str | Path) -> None:
     """
     origin = _origin_of(table)
     if origin and _is_own_format(table, origin, Path(path)):
-        return _write_copy(table, origin, X, Path(path))
+        if origin.is_unchanged():
+            return _write_copy(table, origin, X, Path(path))
+        warn(f"{origin.source} was changed or moved after it was read, so {path} holds only the table that was read.")
     extension = output_format(path)
     if table.nondetects and extension in (".h5ad", ".npy"):  # which hold no words
         X = np.where(np.isnan(X) & is_undetected(table.matrix()), 0, X)
@@ -117,7 +119,6 @@ def _is_own_format(table: Table, origin: Origin, path: Path) -> bool:
 
 
 def _write_copy(table: Table, origin: Origin, X: np.ndarray, path: Path) -> None:
-    _refuse_changed_file(origin)
     source, edits = origin.source, origin.edits(table.features, X)
     with writing(path), atomic(path) as new:
         if origin.separator:
@@ -131,13 +132,6 @@ def _decimal(origin: Origin) -> str:
     """The mark for the new numbers of a text file, even if its old ones were all whole."""
     assert origin.text and origin.separator
     return origin.text.decimal or likely_decimal(origin.source, origin.text.layout, origin.separator)
-
-
-def _refuse_changed_file(origin: Origin) -> None:
-    if not origin.is_unchanged():
-        raise InputError(
-            f"{origin.source} was changed or moved after it was read. Run this again on the file as it is."
-        )
 
 
 def _typed(cell: Any) -> Any:

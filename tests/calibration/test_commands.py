@@ -9,6 +9,7 @@ import pytest
 
 import twoviews as tv
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*marked as unusual")
 STORED = Path(__file__).parent.parent / "formats" / "calibration-1"
 
 
@@ -46,7 +47,7 @@ def test_a_fresh_process_predicts_the_same_from_a_finer_grid(lab, tmp_path):
     arguments = ["predict", str(folder / "run"), str(folder / "new.csv"), "--out", str(tmp_path / "out.csv")]
     subprocess.run([sys.executable, "-c", f"from twoviews.cli import main; main({arguments})"], check=True)
     written, new = pd.read_csv(tmp_path / "out.csv"), pd.read_csv(folder / "new.csv")
-    expected = run.predict(new[run.features])
+    expected = run.predict(new[run.features]).drop(columns="reason")
     pd.testing.assert_frame_equal(written[expected.columns], expected, rtol=1e-9)
     assert (written.protein_predicted - new.protein).abs().max() < 1.2
 
@@ -92,6 +93,7 @@ def test_the_report_has_its_parts_and_keeps_text_as_text(lab):
         "by PLS",
         "the model",
         "Suspect rows",
+        "the calibrated range",
         "number of their standards",
     ):
         assert part in page
@@ -117,4 +119,4 @@ def test_format_1_predicts_what_it_did():
     expected = pd.read_csv(STORED / "predicted.csv")
     with pytest.warns(tv.DataWarning, match="1 of 4 rows"):
         found = tv.load(STORED).predict(STORED / "new.csv")
-    pd.testing.assert_frame_equal(found.iloc[:, 3:], expected.iloc[:, 3:], check_dtype=False, rtol=1e-6)
+    pd.testing.assert_frame_equal(found.iloc[:, 3:-2], expected.iloc[:, 3:], check_dtype=False, rtol=1e-6)

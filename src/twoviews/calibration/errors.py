@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
+
+from twoviews.calibration.rows import Rows
 
 FEW = 5  # references, below which a batch's error also rests on its standards
 
@@ -19,57 +20,70 @@ class Errors:
     one with most references. Its squared error is taken as that difference's plus the home batch's.
     """
 
-    D: Any  # errors × rows
-    target: np.ndarray
-    means: Any  # batches × errors
+    scored: np.ndarray  # the position of each error's row
+    differences: Any  # errors × rows: takes predictions to what is compared with `expected`
+    expected: np.ndarray  # errors × columns: the reference value, or 0 for a standard
+    batch_means: Any  # batches × errors
     borrowed: np.ndarray  # the share of each batch's errors that are of standards
     items: np.ndarray  # how many each batch's figure rests on
     home: int
 
     @classmethod
-    def of(cls, keys: np.ndarray, batch: np.ndarray, y: np.ndarray, n_batches: int) -> "Errors":
-        item, known, n = pd.factorize(keys)[0], ~np.isnan(y[:, 0]), len(y)
-        references = _items_in(item, batch, known, n_batches)
+    def of(cls, rows: Rows, y: np.ndarray, among: np.ndarray | None = None) -> Self:
+        """Of all rows, or of those in the mask `among`. Predictions are always given for all rows."""
+        item, batch, n_rows = rows.item, rows.batch, len(rows)
+        among = np.ones(n_rows, bool) if among is None else among
+        known = among & ~np.isnan(y[:, 0])
+        references = _items_by_batch(rows, known)
         home = int(references.argmax())
-        at_home = np.bincount(item, batch == home)[item]
-        standard = ~known & (references[batch] < FEW) & (at_home > 0) & (batch != home)
+        at_home = among & (batch == home)
+        n_at_home = np.bincount(item, at_home)[item]
+        standard = among & ~known & ~at_home & (references[batch] < FEW) & (n_at_home > 0)
+
         scored = np.flatnonzero(known | standard)
-        D = _picking(1, np.arange(len(scored)), scored, (len(scored), n))
+        each_error = np.arange(len(scored))
+        differences = _sparse(1.0, each_error, scored, (len(scored), n_rows))
         if standard.any():
-            home_means = _picking((batch == home) / np.maximum(at_home, 1), item, np.arange(n), (n, n))
-            D -= _picking(standard[scored], np.arange(len(scored)), item[scored], D.shape) @ home_means
-        counts = np.maximum(np.bincount(batch[scored], minlength=n_batches), 1)
-        means = _picking(1 / counts[batch[scored]], batch[scored], np.arange(len(scored)), (n_batches, len(scored)))
-        borrowed = np.bincount(batch[standard], minlength=n_batches) / counts
-        return cls(
-            D, np.nan_to_num(y[scored]), means, borrowed, _items_in(item, batch, known | standard, n_batches), home
-        )
+            home_means = _sparse(at_home / np.maximum(n_at_home, 1), item, np.arange(n_rows), (n_rows, n_rows))
+            differences -= _sparse(standard[scored], each_error, item[scored], differences.shape) @ home_means
 
-    def by_batch(self, predicted: np.ndarray) -> np.ndarray:
-        """Mean squares, batches × models, of predictions that are rows × models × columns. NaN where unknown."""
-        errors = (self.D @ predicted.reshape(len(predicted), -1)).reshape(-1, *predicted.shape[1:])
-        squares = self.means @ ((errors - self.target[:, None]) ** 2).sum(axis=2)
-        return np.where(self.items[:, None] > 0, squares + np.outer(self.borrowed, squares[self.home]), np.nan)
+        counts = np.maximum(np.bincount(batch[scored], minlength=rows.n_batches), 1)
+        batch_means = _sparse(1 / counts[batch[scored]], batch[scored], each_error, (rows.n_batches, len(scored)))
+        borrowed = np.bincount(batch[standard], minlength=rows.n_batches) / counts
+        items = _items_by_batch(rows, known | standard)
+        return cls(scored, differences, np.nan_to_num(y[scored]), batch_means, borrowed, items, home)
 
-    def loss(self, predicted: np.ndarray) -> np.ndarray:
+    def by_batch(self, predicted: np.ndarray, scale: np.ndarray | None = None) -> np.ndarray:
+        """Mean squares, batches × models, of predictions that are rows × models × columns. NaN where unknown.
+
+        With `scale`, each error is first divided by its row's.
+        """
+        compared = (self.differences @ predicted.reshape(len(predicted), -1)).reshape(-1, *predicted.shape[1:])
+        squares = ((compared - self.expected[:, None]) ** 2).sum(axis=2)
+        if scale is not None:
+            squares /= scale[self.scored, None] ** 2
+        means = self.batch_means @ squares
+        return np.where(self.items[:, None] > 0, means + np.outer(self.borrowed, means[self.home]), np.nan)
+
+    def loss(self, predicted: np.ndarray, scale: np.ndarray | None = None) -> np.ndarray:
         """For each model. Batches count equally, but for those of fewer than `FEW` items."""
-        return self._say @ np.nan_to_num(self.by_batch(predicted))
-
-    def weigh(self, losses: np.ndarray) -> np.ndarray:
-        """Models' weights, (loss / least loss)^(−√n / 2): the fewer errors they rest on, the less the winner gets."""
-        n = 1 / np.sum((self.means.T @ self._say) ** 2)
-        losses = np.maximum(losses, np.finfo(float).tiny)
-        weights = (losses.min() / losses) ** (np.sqrt(n) / 2)
-        return weights / weights.sum()
+        return self._batch_weights @ np.nan_to_num(self.by_batch(predicted, scale))
 
     @cached_property
-    def _say(self) -> np.ndarray:
-        return np.minimum(self.items, FEW) / np.minimum(self.items, FEW).sum()
+    def effective_count(self) -> float:
+        """How many errors of equal weight would make the loss as precise."""
+        return float(1 / max(np.sum((self.batch_means.T @ self._batch_weights) ** 2), 1e-9))
+
+    @cached_property
+    def _batch_weights(self) -> np.ndarray:
+        counts = np.minimum(self.items, FEW)
+        return counts / max(counts.sum(), 1)
 
 
-def _picking(values: Any, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> Any:
+def _sparse(values: Any, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> Any:
     return sparse.csr_matrix((values * np.ones(len(rows)), (rows, columns)), shape)
 
 
-def _items_in(item: np.ndarray, batch: np.ndarray, rows: np.ndarray, n_batches: int) -> np.ndarray:
-    return np.bincount(np.unique(item[rows] * n_batches + batch[rows]) % n_batches, minlength=n_batches)
+def _items_by_batch(rows: Rows, chosen: np.ndarray) -> np.ndarray:
+    pairs = np.unique(rows.item[chosen] * rows.n_batches + rows.batch[chosen])
+    return np.bincount(pairs % rows.n_batches, minlength=rows.n_batches)

@@ -1,36 +1,48 @@
-"""The baseline: partial least squares, on the same rows and pretreatments and with as honest an error."""
+"""The rival: partial least squares, on the same rows and pretreatments and with as honest an error."""
 
 import numpy as np
 
-from twoviews.calibration.spaces import Space
+from twoviews.calibration.kernels import Space
 
-COMPONENTS, FOLDS = 15, 10
+COMPONENTS = 50
 
 
 def held_out(space: Space, y: np.ndarray, fold: np.ndarray, parts: list[np.ndarray]) -> list[np.ndarray]:
-    """For each part of the rows, their predictions from its other folds: rows × components × columns.
+    """For each part of the rows, predictions from its other folds: all rows × components × columns.
 
-    All fits advance together, each as one column of a mask of training rows.
+    `space` is linear. All the fits advance together, each as one row of a mask of training rows.
     """
-    mask = np.zeros((len(parts), FOLDS, len(y)))
-    for place, rows in enumerate(parts):
-        mask[place][:, rows] = (fold[rows] != np.arange(FOLDS)[:, None]) & ~np.isnan(y[rows, 0])
-    own = FOLDS * np.arange(len(parts))[:, None] + fold, np.arange(len(y))
-    paths = np.stack([_path(space, column, mask.reshape(-1, len(y)), own) for column in np.nan_to_num(y).T], axis=-1)
-    return [paths[:, place, rows].swapaxes(0, 1) for place, rows in enumerate(parts)]
+    n_folds = fold.max() + 1
+    training = np.zeros((len(parts), n_folds, len(y)))
+    for mask, part in zip(training, parts, strict=True):
+        mask[:, part] = (fold[part] != np.arange(n_folds)[:, None]) & ~np.isnan(y[part, 0])
+    training = training.reshape(-1, len(y))
+    own_fit = n_folds * np.arange(len(parts))[:, None] + fold  # parts × rows: the fit that lacks the row
+    paths = np.stack([_path(space, column, training, own_fit) for column in np.nan_to_num(y).T], axis=-1)
+    return list(paths.transpose(1, 2, 0, 3))
 
 
-def _path(space: Space, y: np.ndarray, mask: np.ndarray, own: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-    """Each score is X Xᵀ times the residual, made orthogonal to the earlier ones on the training rows."""
-    scores = np.zeros((len(mask), COMPONENTS + 1, len(y)))  # the first is the intercept's
-    predicted, t, path = np.zeros_like(mask), np.ones_like(mask), []
-    for k in range(COMPONENTS + 1):
-        before = (mask * t * t).sum(axis=1, keepdims=True)
-        t = t - ((mask * t)[:, None] @ scores[:, :k].swapaxes(1, 2) @ scores[:, :k])[:, 0]
-        length = (mask * t * t).sum(axis=1, keepdims=True)
-        scores[:, k] = t = t / np.sqrt(np.where(length > 1e-14 * before, length, np.inf))
-        predicted += t * (mask * (y - predicted) * t).sum(axis=1, keepdims=True)
-        path.append(predicted[own])
-        t = (mask * (y - predicted)) @ space.rows
-        t = t if space.gram else t @ space.rows.T
+def _path(space: Space, y: np.ndarray, training: np.ndarray, own_fit: np.ndarray) -> np.ndarray:
+    """Components × parts × rows. Each score is X Xᵀ times the residual, made orthogonal to the earlier ones."""
+    n_rows = len(y)
+    n_components = int(max(1, min(COMPONENTS, training.sum(axis=1).max() - 1, space.points.shape[1])))
+    scores = np.zeros((len(training), n_components + 1, n_rows))  # the first is the intercept's
+    score = np.ones_like(training)
+    predicted = np.zeros_like(training)
+    path = []
+    for k in range(n_components + 1):
+        earlier = scores[:, :k]
+        length_before = (training * score**2).sum(axis=1, keepdims=True)
+        score = score - ((training * score)[:, None] @ earlier.swapaxes(1, 2) @ earlier)[:, 0]
+        length = (training * score**2).sum(axis=1, keepdims=True)
+        score /= np.sqrt(np.where(length > 1e-14 * length_before, length, np.inf))
+        scores[:, k] = score
+        predicted += score * (training * (y - predicted) * score).sum(axis=1, keepdims=True)
+        path.append(predicted[own_fit, np.arange(n_rows)])
+
+        residual = training * (y - predicted)
+        if space.features is not None:
+            score = residual @ space.features[:n_rows] @ space.features[:n_rows].T
+        elif space.gram is not None:
+            score = residual @ space.gram[:n_rows, :n_rows]
     return np.array(path[1:])

@@ -1,177 +1,266 @@
 """The supervised closed form as one ridge regression, and its predictions for items that it has not seen.
 
-With n items, min mean (y − v·x̄)² + vᵀ(α²Γ + λ·(Tr C / d)·I)v is a ridge regression on a stack of rows: each item's
-mean x̄ with its y, and then α√n times a factor of Γ with the target 0. Every such row is a combination of the table's
-rows, so the stack is Q X for a sparse Q, and an item can teach Γ without having a y.
+With n items, min mean (y − f(x̄))² + α² Γ(f) + Θ(f) + λ‖f‖² is a ridge regression on a stack of observations: each
+item's mean with its y, and then contrasts with the target 0. Those are the differences between replicates, a factor of
+the other sources' Γ, and each simulated view less its row. Every observation is a combination of rows, so the stack is
+Q X for a sparse Q, and an item can teach Γ without having a y.
+
+Read as a Gaussian process, the fit also gives each row a leverage: the variance of its prediction, in units of the
+noise's. It is small among the calibration's rows, and grows without bound away from them.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 
-from twoviews.calibration.spaces import Space
+from twoviews.calibration.kernels import Space
+from twoviews.calibration.rows import Rows
 from twoviews.linear.keys import RowKeys
 from twoviews.linear.nuisance.batches import Batches
 from twoviews.linear.nuisance.replicates import Replicates
+from twoviews.linear.ridge_path import RidgePath
 
-RIDGES = 10.0 ** np.arange(-7, 2.1, 0.5)  # λ·n/d: in units of an item's mean squared distance from the centre
-MEAN, REPLICATE, MUTED, OTHER = range(4)  # the kinds of row in a stack
-_FAINT = 1e-4  # the weight of a row that is only to be predicted
+RIDGES = 10.0 ** np.arange(-7, 2.1, 0.5)  # in units of a row's mean squared distance from the centre
+MEAN, REPLICATE, OTHER, SHIFTED, SCALED = range(5)  # the kinds of observation
+_PRECISION = 1e-15
 _RANK = 200  # up to which the Γ of a source other than replicates is exact
 _BLOCK = 1000  # rows that are held out in one step
 
 
-@dataclass
+@dataclass(frozen=True)
+class Strength:
+    """How much each kind of contrast counts."""
+
+    alpha: float = 1.0  # the measured nuisance
+    others: float = 1.0  # the sources other than replicates, as a share of α
+    gain: float = 1.0  # the views of another gain
+
+
+@dataclass(frozen=True)
 class Stack:
-    Q: Any  # stack × table
-    back: Any  # table × stack. It gives a row of an item without y only as its difference from the item's mean
+    """The observations that some of the rows give."""
+
+    Q: Any  # observations × (rows and views)
     kind: np.ndarray
-    z: np.ndarray  # the targets, less their mean
+    item: np.ndarray  # each observation's item, or −1 if it has none
+    z: np.ndarray  # observations × columns: the targets less their mean, and 0 for contrasts
     y_mean: np.ndarray
-    blocks: list[np.ndarray]  # of items of one shape: items × their rows in the stack
+    row_item: np.ndarray  # the item of each row of the table
 
     @classmethod
-    def of(cls, design: RowKeys, y: np.ndarray, muted: np.ndarray | None = None) -> "Stack":
-        """`y` is rows × columns, and NaN for the items that have none. `muted` rows teach nothing."""
-        muted = np.zeros(len(y), bool) if muted is None else muted
-        item = pd.factorize(design.keys)[0]
-        order, sizes = np.lexsort([muted, item]), np.bincount(item)
-        first = np.cumsum(sizes) - sizes
-        shapes = np.column_stack([sizes, np.bincount(item, ~muted).astype(int), np.isnan(y[order[first], 0])])
-        forward, backward, kinds, blocks, start = [], [], [], [], 0
-        for size, heard, skipped in np.unique(shapes, axis=0):
-            rows = order[first[(shapes == (size, heard, skipped)).all(axis=1), None] + np.arange(size)]
-            if size > skipped:
-                block, kind = _item_block(size, heard)
-                places = start + np.arange(len(rows) * (size - skipped)).reshape(len(rows), -1)
-                forward.append(_entries(block[skipped:], places, rows))
-                backward.append(_entries(np.linalg.inv(block)[:, skipped:], rows, places))
-                kinds.append(np.tile(kind[skipped:], len(rows)))
-                blocks += np.array_split(places, min(len(places), 1 + places.size // _BLOCK))
-                start += places.size
-        others = _other_sources(design)
-        forward.append(_entries(others, start + np.arange(len(others))[None], np.arange(len(y))[None]))
-        kind = np.concatenate([*kinds, np.full(len(others), OTHER)])
-        Q, back = _matrix(forward, len(kind), len(y)), _matrix(backward, len(y), len(kind))
-        z = Q @ np.nan_to_num(y)
-        y_mean = z[kind == MEAN].mean(axis=0)
-        return cls(Q, back, kind, (z - y_mean) * (kind == MEAN)[:, None], y_mean, blocks)
+    def of(cls, rows: Rows, y: np.ndarray, taught: np.ndarray) -> Self:
+        """From the rows at the positions `taught`. `y` is all rows × columns, and NaN for items that have none."""
+        width = len(rows.with_views)
+        parts: list[tuple[Any, Any, Any]] = [*_item_observations(rows.item, np.isnan(y[:, 0]), taught, width)]
+
+        others = _other_sources(rows.keys[taught])
+        columns = np.broadcast_to(taught, others.shape)
+        parts.append((_sparse_rows(others, columns, width), OTHER, -1))
+
+        # A view tells of its row, so it is taught and held out with that row.
+        views = np.flatnonzero(np.isin(rows.views[1], taught))
+        viewed = rows.views[1][views]
+        pairs = np.column_stack([len(rows) + views, viewed])
+        kinds = np.where(views < len(rows.views[1]) / 2, SHIFTED, SCALED)
+        parts.append((_sparse_rows(np.array([1.0, -1.0]), pairs, width), kinds, rows.item[viewed]))
+
+        Q = sparse.vstack([block for block, _, _ in parts], format="csr")
+        kind = np.concatenate([np.broadcast_to(kind, block.shape[0]) for block, kind, _ in parts])
+        item = np.concatenate([np.broadcast_to(item, block.shape[0]) for block, _, item in parts])
+        z = Q[:, : len(rows)] @ np.nan_to_num(y)
+        y_mean = z[kind == MEAN].sum(axis=0) / max(int(np.sum(kind == MEAN)), 1)
+        z = np.where((kind == MEAN)[:, None], z - y_mean, 0)
+        return cls(Q, kind, item, z, y_mean, rows.item)
+
+    def fit(self, space: Space, strength: Strength) -> "Fit":
+        n_items, n_contrasts, _, n_viewed, _ = np.maximum(np.bincount(self.kind, minlength=5), 1)
+        weights = np.empty(5)
+        weights[MEAN] = 1
+        weights[REPLICATE] = strength.alpha * np.sqrt(n_items / n_contrasts)
+        weights[OTHER] = strength.alpha * strength.others * np.sqrt(n_items)
+        weights[SHIFTED] = np.sqrt(n_items / n_viewed)
+        weights[SCALED] = strength.gain * np.sqrt(n_items / n_viewed)
+        Q = self.Q.copy()
+        Q.data *= np.repeat(weights[self.kind], np.diff(Q.indptr))
+        return Fit(self, space, Q)
+
+    def blocks(self, asked: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Items of one shape at a time: their observations, and their places in `asked`, each with a row an item."""
+        n_items = self.row_item.max() + 1
+        observed = np.flatnonzero(self.item >= 0)
+        by_item = observed[np.argsort(self.item[observed], kind="stable")]
+        n_observations = np.bincount(self.item[observed], minlength=n_items)
+        places_by_item = np.argsort(self.row_item[asked], kind="stable")
+        n_places = np.bincount(self.row_item[asked], minlength=n_items)
+
+        first_observation = np.cumsum(n_observations) - n_observations
+        first_place = np.cumsum(n_places) - n_places
+        shape = n_observations * (n_places.max() + 1) + n_places
+        for each in np.unique(shape[(n_observations > 0) & (n_places > 0)]):
+            alike = np.flatnonzero(shape == each)
+            size, count = n_observations[alike[0]], n_places[alike[0]]
+            step = max(1, _BLOCK // max(size, count))
+            for start in range(0, len(alike), step):
+                items = alike[start : start + step, None]
+                observations = by_item[first_observation[items] + np.arange(size)]
+                yield observations, places_by_item[first_place[items] + np.arange(count)]
+
+
+class Fit:
+    """A stack's solutions in one space, for all of `RIDGES`.
+
+    Everything is said in the principal components of the weighted stack: a row has `scores` on them.
+    """
+
+    def __init__(self, stack: Stack, space: Space, Q: Any) -> None:
+        self.stack, self.space, self.Q = stack, space, Q
+        if space.gram is not None:
+            self._to_rows = Q @ space.gram  # the kernel between observations and rows
+            self._path = RidgePath.of(Q @ self._to_rows.T, _PRECISION)
+            self._observed = self._path.eigenvectors * np.sqrt(self._path.eigenvalues)
+        else:
+            stacked = Q @ space.features
+            self._path = RidgePath.of(stacked.T @ stacked, _PRECISION)
+            self._observed = stacked @ self._path.eigenvectors
+        self._inverses = self._path.inverses(RIDGES)  # components × ridges
+        self._solutions = self._path.solve_rotated(self._observed.T @ stack.z, RIDGES)  # components × ridges × columns
+
+    def held_out(self, asked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For the rows at these positions, by the fit without their item: predictions and leverages.
+
+        They are rows × ridges × columns, and rows × ridges. With H the hat matrix and r the residuals, leaving out
+        the observations b takes H_xb (I − H_bb)⁻¹ r_b from the prediction for x, and adds H_xb (I − H_bb)⁻¹ H_bx to
+        its leverage.
+        """
+        scores = self._scores(asked)
+        predicted = np.tensordot(scores, self._solutions, axes=1) + self.stack.y_mean
+        leverage = leverages(scores, self.space.diagonal[asked], self._path.eigenvalues, RIDGES)
+        residuals = self.stack.z[:, None, :] - np.tensordot(self._observed, self._solutions, axes=1)
+        for observations, places in self.stack.blocks(asked):
+            observed = self._observed[observations]
+            size = observations.shape[1]
+            remainder = np.eye(size) - self._hat(observed, observed)
+            hat = self._hat(scores[places], observed)  # items × ridges × rows × observations
+            if size == 1:
+                gain = hat / np.maximum(remainder, 1e-14)
+            else:
+                gain = np.linalg.solve(remainder, hat.swapaxes(2, 3)).swapaxes(2, 3)
+            predicted[places] -= np.einsum("ilro,iolc->irlc", gain, residuals[observations])
+            leverage[places] += np.einsum("ilro,ilro->irl", gain, hat)
+        return predicted, leverage
+
+    def coefficients(self) -> np.ndarray:
+        """Of the kernel's terms, for predictions less the stack's `y_mean`: terms × ridges × columns."""
+        n_components, *shape = self._solutions.shape
+        return self._in_terms(self._axes @ self._solutions.reshape(n_components, -1)).reshape(-1, *shape)
+
+    def components(self, ridge: float, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """The leading components that matter beside this ridge: their loadings on the terms, and their eigenvalues."""
+        eigenvalues = self._path.eigenvalues
+        kept = np.flatnonzero(eigenvalues > ridge / 100)[-most:]
+        return self._in_terms(self._axes[:, kept]), eigenvalues[kept]
 
     @cached_property
-    def h(self) -> np.ndarray:
-        """The intercept's direction."""
-        return (self.kind == MEAN) / np.sqrt(np.count_nonzero(self.kind == MEAN))
+    def _axes(self) -> np.ndarray:
+        """What takes a row's features, or its kernel to the observations, to its scores."""
+        if self.space.gram is None:
+            return self._path.eigenvectors
+        return self._path.eigenvectors / np.sqrt(self._path.eigenvalues)
 
-    def centred(self, Z: np.ndarray) -> np.ndarray:
-        Z[self.kind == MEAN] -= self.h**2 @ Z
-        return Z
+    def _scores(self, asked: np.ndarray) -> np.ndarray:
+        """A row that is an observation by itself has its scores already."""
+        alone = np.flatnonzero((np.diff(self.Q.indptr) == 1) & (self.stack.kind == MEAN))
+        observation = np.full(self.Q.shape[1], -1)
+        observation[self.Q.indices[self.Q.indptr[alone]]] = alone
+        scores = self._observed[observation[asked]]
+        rest = observation[asked] < 0
+        if self.space.features is None:
+            scores[rest] = self._to_rows[:, asked[rest]].T @ self._axes
+        else:
+            scores[rest] = self.space.features[asked[rest]] @ self._axes
+        return scores
 
-    def fits(self, space: Space, part: np.ndarray, strengths: Iterable[tuple[float, float]]) -> Iterator["Ridges"]:
-        """For a stack of this `part` of the space's rows. A strength is α, and the other sources' share of it."""
-        rows, gram = space.part(part), space.gram
-        Z = self.centred(self.Q @ rows)
-        if dual := gram or Z.shape[1] >= len(Z):
-            Z = self.centred(self.Q @ Z.T) if gram else Z @ Z.T
-        unit = abs(self.h**2 @ (np.diag(Z) if dual else np.einsum("ij,ij->i", Z, Z)))
-        n, contrasts, *_ = np.bincount(self.kind, minlength=2)
-        applied: Any = 1.0
-        for alpha, share in strengths:
-            w = np.array([1, alpha * np.sqrt(n / max(contrasts, 1)), _FAINT, share * alpha * np.sqrt(n)])[self.kind]
-            Z *= (change := w / applied)[:, None]  # in place, as Z can be as large as the table
-            if dual:
-                Z *= change
-            applied = w
-            s, U = np.linalg.eigh(Z if dual else Z.T @ Z)
-            lost = np.count_nonzero(s <= 1e-13 * max(s[-1], 0))
-            s, U = s[lost:], U[:, lost:]
-            U = U if dual else Z @ np.divide(U, np.sqrt(s), out=U)
-            yield Ridges(self, w, s[:, None], U, RIDGES * unit + space.tail, unit)
+    def _in_terms(self, solution: np.ndarray) -> np.ndarray:
+        return self.space.coefficients(solution if self.space.gram is None else self.Q.T @ solution)
 
-
-@dataclass
-class Ridges:
-    """The solutions for all of `RIDGES`, from one decomposition Z Zᵀ = U diag(s) Uᵀ of the centred, weighted stack."""
-
-    stack: Stack
-    weights: np.ndarray
-    s: np.ndarray
-    U: np.ndarray
-    ridges: np.ndarray
-    unit: float  # Tr C
-
-    def held_out(self) -> np.ndarray:
-        """Each row's prediction by the fit without its item: rows × ridges × columns.
-
-        With H the hat matrix, the residuals of an item's rows b become (I − H)_bb⁻¹ times what they were.
-        """
-        stack, kept = self.stack, self.s / (self.s + self.ridges)
-        left = stack.z[:, None] - self._through(kept)
-        for b in stack.blocks:
-            U, h, size = self.U[b], stack.h[b], b.shape[1]
-            H = np.stack([((U * U[:, j, None]).reshape(b.size, -1) @ kept).reshape(*b.shape, -1) for j in range(size)])
-            rest = np.eye(size) - H.transpose(1, 3, 0, 2) - (h[:, :, None] * h[:, None])[:, None]
-            solved = left[b].swapaxes(1, 2)
-            left[b] = (solved / rest if size == 1 else np.linalg.solve(rest, solved)).swapaxes(1, 2)
-        predicted = (stack.z[:, None] - left) / self.weights[:, None, None]
-        predicted[stack.kind == MEAN] += stack.y_mean
-        return (stack.back @ predicted.reshape(len(left), -1)).reshape(-1, *left.shape[1:])
-
-    def duals(self) -> np.ndarray:
-        """The a for which v = Xᵀ a: rows × (ridges · columns)."""
-        a = self._through(1 / (self.s + self.ridges)).reshape(len(self.U), -1)
-        return self.stack.Q.T @ (self.weights[:, None] * self.stack.centred(a))
-
-    def _through(self, factors: np.ndarray) -> np.ndarray:
-        """U diag(f) Uᵀ z for each column f."""
-        inner = factors[:, :, None] * (self.U.T @ self.stack.z)[:, None]
-        shape = len(RIDGES), self.stack.z.shape[1]
-        return (self.U @ inner.reshape(len(inner), shape[0] * shape[1])).reshape(-1, *shape)
+    def _hat(self, scores: np.ndarray, observed: np.ndarray) -> np.ndarray:
+        """Each item's block of the hat matrix: items × ridges × rows × observations."""
+        n_items, n_rows, n_components = scores.shape
+        hat = np.empty((n_items, len(RIDGES), n_rows, observed.shape[1]))
+        for j in range(observed.shape[1]):
+            products = (scores * observed[:, j, None]).reshape(-1, n_components)
+            hat[..., j] = (products @ self._inverses).reshape(n_items, n_rows, -1).swapaxes(1, 2)
+        return hat
 
 
-def _item_block(size: int, heard: int) -> tuple[np.ndarray, np.ndarray]:
-    """The mean of the first `heard` rows, their orthonormal contrasts, and each other row less that mean."""
-    block = np.eye(size)
-    block[:heard, :heard] = linalg.helmert(heard, full=True)
-    block[0, :heard], block[heard:, :heard] = 1 / heard, -1 / heard
-    return block, np.repeat([MEAN, REPLICATE, MUTED], [1, heard - 1, size - heard])
+def leverages(scores: np.ndarray, diagonal: np.ndarray, eigenvalues: np.ndarray, ridges: np.ndarray) -> np.ndarray:
+    """Rows × ridges. The part of a row outside the components counts as if along one with the eigenvalue 0."""
+    squared = scores**2
+    outside = np.maximum(diagonal - squared.sum(axis=1), 0)
+    return squared @ (1 / (eigenvalues[:, None] + ridges)) + outside[:, None] / ridges
 
 
-def _entries(block: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> list[np.ndarray]:
-    return [part.ravel() for part in np.broadcast_arrays(block, rows[:, :, None], columns[:, None])]
+def _item_observations(
+    item: np.ndarray, unknown: np.ndarray, taught: np.ndarray, width: int
+) -> Iterator[tuple[Any, Any, np.ndarray]]:
+    """For the items of each size: means where y is known, and orthonormal contrasts. Each with its kind and items."""
+    by_item = taught[np.argsort(item[taught], kind="stable")]
+    sizes = np.bincount(item[taught])
+    first = np.cumsum(sizes) - sizes
+    for size in np.unique(sizes[sizes > 0]):
+        items = np.flatnonzero(sizes == size)
+        members = by_item[first[items, None] + np.arange(size)]  # items × their rows
+        known = ~unknown[members[:, 0]]
+        yield _sparse_rows(np.full(size, 1 / size), members[known], width), MEAN, items[known]
+        if size > 1:
+            contrasts = np.tile(linalg.helmert(size), (len(items), 1))
+            columns = np.repeat(members, size - 1, axis=0)
+            yield _sparse_rows(contrasts, columns, width), REPLICATE, np.repeat(items, size - 1)
 
 
-def _matrix(entries: list[list[np.ndarray]], *shape: int) -> Any:
-    values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
-    return sparse.csr_matrix((values, (rows, columns)), shape)
+def _sparse_rows(values: np.ndarray, columns: np.ndarray, width: int) -> Any:
+    """A sparse matrix whose row i has values[i] in columns[i]. One row of values serves all."""
+    n_rows, per_row = columns.shape
+    values = np.broadcast_to(values, columns.shape)
+    return sparse.csr_matrix((values.flatten(), columns.flatten(), per_row * np.arange(n_rows + 1)), (n_rows, width))
 
 
-def _other_sources(design: RowKeys) -> np.ndarray:
+def _other_sources(keys: RowKeys) -> np.ndarray:
     """F with Fᵀ F = L, where Xᵀ L X is their Γ. From L Ω for a random Ω, which is exact up to Ω's rank.
 
     Batches that share an item count as one: their difference is among the replicates, and free of the signal.
     """
-    n, linked = len(design.number), design
-    sources = [source for source in design.sources if not isinstance(source, Replicates)]
-    if design.batch is not None:
-        item, batch = pd.factorize(design.keys)[0], pd.factorize(design.batch)[0]
-        links = sparse.csr_matrix((np.ones(n), (batch, batch[np.unique(item, return_index=True)[1]][item])), (n, n))
-        linked = replace(
-            design, columns=design.columns | {"batch": connected_components(links)[1][batch].astype(np.uint64)}
-        )
-        sources = [source for source in sources if linked.batch.any() or not isinstance(source, Batches)]
+    n_rows = len(keys.number)
+    sources = [source for source in keys.sources if not isinstance(source, Replicates)]
+    linked = keys if keys.batch is None else _with_linked_batches(keys)
+    if keys.batch is not None and not linked.batch.any():
+        sources = [source for source in sources if not isinstance(source, Batches)]
     if not sources:
-        return np.empty((0, n))
-    probes = np.random.default_rng(0).normal(size=(n, min(n + 10, _RANK)))
+        return np.empty((0, n_rows))
+
+    probes = np.random.default_rng(0).normal(size=(n_rows, min(n_rows + 10, _RANK)))
     images = np.zeros_like(probes)
     for source in sources:
-        if len(probes[rows := source.rows(design)]) > 1:
-            images[rows] += source.weigh(probes[rows], (linked if isinstance(source, Batches) else design)[rows])
-    values, vectors = np.linalg.eigh(probes.T @ images)
-    kept = values > 1e-10 * max(values[-1], 1)
-    return (images @ (vectors[:, kept] / np.sqrt(values[kept]))).T
+        measured = source.rows(keys)
+        own_keys = linked if isinstance(source, Batches) else keys
+        if len(probes[measured]) > 1:
+            images[measured] += source.weigh(probes[measured], own_keys[measured])
+    eigenvalues, eigenvectors = np.linalg.eigh(probes.T @ images)
+    kept = eigenvalues > 1e-10 * max(eigenvalues[-1], 1)
+    return (images @ (eigenvectors[:, kept] / np.sqrt(eigenvalues[kept]))).T
+
+
+def _with_linked_batches(keys: RowKeys) -> RowKeys:
+    """The same keys, with one code from 0 for all the batches that shared items connect."""
+    item = pd.factorize(keys.keys)[0]
+    batch = pd.factorize(keys.batch)[0]
+    first_batch = batch[np.unique(item, return_index=True)[1]]
+    links = sparse.csr_matrix((np.ones(len(batch)), (batch, first_batch[item])), (batch.max() + 1,) * 2)
+    component = connected_components(links)[1]
+    return replace(keys, columns=keys.columns | {"batch": component[batch].astype(np.uint64)})

@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 
 from twoviews.calibration.errors import Errors
-from twoviews.calibration.search import Search
-from twoviews.calibration.spaces import mean_slope, spaces
-from twoviews.calibration.stack import Stack
-from twoviews.tables.preprocess import Preprocess
+from twoviews.calibration.kernels import Space
+from twoviews.calibration.outcome import Outcome
+from twoviews.calibration.pool import weigh
+from twoviews.calibration.stack import Stack, Strength
 
 _CANDIDATES = 1000
+_MOST_DRAWN = 64  # standards in the curve
 
 
 def spanning(Z: np.ndarray, most: int) -> np.ndarray:
@@ -26,53 +27,73 @@ def spanning(Z: np.ndarray, most: int) -> np.ndarray:
         noisy = np.diag(K) + 0.01 * size
         gains = np.einsum("ij,ij->i", K, K) / noisy
         gains[chosen] = -1
-        chosen.append(best := int(gains.argmax()))
+        best = int(gains.argmax())
+        chosen.append(best)
         K -= np.outer(K[best], K[best] / noisy[best])
     return np.array(chosen)
 
 
 class Standards:
-    """In the pretreatment that has most weight for a target."""
+    """Judged in the pretreatment that has most weight for a target."""
 
-    def __init__(self, search: Search, pretreatments: list[Preprocess]) -> None:
-        self.search, self.rows, self.home = search, search.rows, search.rows.batch == search.errors[0].home
-        shares = np.bincount([setting.number for setting in search.settings], search.weights().sum(axis=1))
-        self.number, self.share = int(shares.argmax()), shares.max()
-        self.pretreatment = pretreatments[self.number]
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+        self.rows = outcome.rows
+        self.at_home = self.rows.batch == outcome.errors.home
+        members = outcome.predictor.ensemble.members
+        shares = np.bincount([each.kernel.pretreatment for each in members], [each.weights.sum() for each in members])
+        self.share = float(shares.max())
+        self.candidate = outcome.candidates[shares.argmax()]
+        self._members = [each for each in members if each.kernel.pretreatment == shares.argmax()]
 
     def best(self, most: int, among: np.ndarray) -> np.ndarray:
         """A row of each of the best items, of those that have one of the rows `among` in the home batch."""
-        rows = np.flatnonzero(self.home & among)
-        rows = rows[~pd.Series(self.rows.design.keys[rows]).duplicated()]
-        rows = rows[:: 1 + len(rows) // _CANDIDATES]
-        return rows[spanning(self.pretreatment.transform_chunk(self.rows.X[rows]), most)]
+        positions = np.flatnonzero(self.at_home & among)
+        if not len(positions):
+            return positions
+        positions = positions[~pd.Series(self.rows.item[positions]).duplicated()][:_CANDIDATES]
+        return positions[spanning(self.candidate.pretreatment.transform_chunk(self.rows.X[positions]), most)]
 
     def curve(self) -> tuple[list[int], np.ndarray] | None:
         """Numbers of standards, and for each the RMSEP of every batch if only the best so many were measured there.
 
         All the standards are predicted, each by fits without its item. None if there are fewer than 4.
         """
-        rows, keys = self.rows, self.rows.design.keys
-        at_home, away = np.isin(keys, keys[self.home]), np.isin(keys, keys[~self.home])
-        if (n := len(np.unique(keys[at_home & away]))) < 4:
+        rows, y = self.rows, self.outcome.target.y
+        known_at_home = np.isin(rows.item, rows.item[self.at_home])
+        known_away = np.isin(rows.item, rows.item[~self.at_home])
+        if len(np.unique(rows.item[known_at_home & known_away])) < 4:
             return None
-        order, part = keys[self.best(64, away)], np.flatnonzero(at_home)
-        counts = [count for count in (0, 1, 2, 4, 8, 16, 32) if count < min(n, 64) * 0.8] + [len(order)]
-        y, batch = self.search.y[part], rows.batch[part]
-        both = list(spaces(self.number, self.pretreatment.transform_chunk(rows.X), rows.landmarks, rows.spectra))
-        scored, found = Errors.of(keys[part], batch, y, rows.n_batches), []
+        order = rows.item[self.best(_MOST_DRAWN, known_away)]
+        counts = [count for count in (0, 1, 2, 4, 8, 16, 32) if count < 0.8 * len(order)] + [len(order)]
+        pretreated = self.candidate.pretreatment.transform_chunk(rows.with_views)
+        heaviest = sorted(self._members, key=lambda member: -member.weights.sum())[:2]
+        spaces = [Space(member.kernel, pretreated, rows.landmarks, rows.spectra) for member in heaviest]
+
+        strength = Strength(gain=self.candidate.gain)
+        scored = Errors.of(rows, y, known_at_home)
+        mean_squares = []
         for count in counts:
-            heard = (self.home | np.isin(keys, order[:count]))[part]
-            stack = Stack.of(rows.design[part], y, ~heard)
-            predicted = np.hstack([fit.held_out() for space in both for fit in stack.fits(space, part, [(1, 1)])])
-            errors = Errors.of(keys[part][heard], batch[heard], y[heard], rows.n_batches)
-            found.append(scored.by_batch((errors.weigh(errors.loss(predicted[heard])) @ predicted)[:, None])[:, 0])
-        return counts, np.sqrt(found)
+            measured = self.at_home | np.isin(rows.item, order[:count])
+            stack = Stack.of(rows, y, np.flatnonzero(measured))
+            predicted = np.hstack([stack.fit(space, strength).held_out(np.arange(len(rows)))[0] for space in spaces])
+            errors = Errors.of(rows, y, measured)
+            averaged = weigh(errors.loss(predicted), errors.effective_count) @ predicted
+            mean_squares.append(scored.by_batch(averaged[:, None])[:, 0])
+        return counts, np.sqrt(mean_squares)
 
     def slopes(self) -> np.ndarray:
-        """The coefficients of that pretreatment's models, features × columns; of the curved ones, their mean slope."""
-        landmarks = self.pretreatment.transform_chunk(self.rows.X[self.rows.landmarks])
-        own = [(width, c[:-1]) for (number, width), c in self.search.members().items() if number == self.number]
-        return (
-            np.sum([c if width is None else mean_slope(landmarks, width, c) for width, c in own], axis=0) / self.share
-        )
+        """The coefficients of that pretreatment's models, features × columns.
+
+        A curved model counts with its mean slope, and one of the square root with its slope at the mean.
+        """
+        rows = self.rows
+        landmarks = self.candidate.pretreatment.transform_chunk(rows.with_views[rows.landmarks])
+        slopes = np.zeros((rows.X.shape[1], self.outcome.target.y.shape[1]))
+        for member in self._members:
+            kernel = member.kernel
+            weights = member.weights * np.where(member.rooted, 2 * member.intercepts[:, 0], 1)
+            slopes[kernel.start : kernel.stop] += kernel.mean_slope(
+                kernel.points(landmarks), weights @ member.coefficients
+            )
+        return slopes / self.share

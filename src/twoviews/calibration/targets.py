@@ -11,6 +11,7 @@ from twoviews.core.progress import note
 from twoviews.design.kinds import Kind, kind_of
 
 FEWEST_ITEMS, MOST_CLASSES = 6, 50
+FEWEST_GROUPS = 3
 
 
 @dataclass
@@ -62,10 +63,19 @@ class Target:
             warn(f"{clash} Each such item takes their mean. If they are different samples, check --replicates.")
         return Target(self.name, self.classes, y)
 
-    def check(self, keys: np.ndarray) -> None:
+    def take(self, positions: np.ndarray) -> "Target":
+        return Target(self.name, self.classes, self.y[positions])
+
+    def check(self, keys: np.ndarray, groups: np.ndarray | None = None) -> None:
+        """Refuse a target that too few items or groups have, or that does not vary."""
         if (n := len(np.unique(keys[self.known]))) < FEWEST_ITEMS:
             raise InputError(
                 f"Only {n} items have a value of {self.name}. A calibration needs at least {FEWEST_ITEMS}."
+            )
+        if groups is not None and (n := len(np.unique(groups[self.known]))) < FEWEST_GROUPS:
+            raise InputError(
+                f"The values of {self.name} come from only {n} of the --groups, and at least {FEWEST_GROUPS} are "
+                "needed to hold one out. Name a finer column, or give this one as --batch-key."
             )
         if not np.ptp(self.y[self.known], axis=0).any():
             raise InputError(f"All items have the same {self.name}, so there is nothing to predict.")

@@ -1,11 +1,15 @@
-"""A calibration's figures in words and in a table, for the terminal and the report alike."""
+"""A calibration's figures as checks and as a table, for the terminal and the report alike."""
 
 from typing import Any
 
 import numpy as np
 
+from twoviews.calibration.update import NONE
 from twoviews.core.errors import listing
+from twoviews.core.findings import CAUTION, GOOD, HARM, Check, Findings, Status
 
+SUSPECTS = "Suspect rows and reference values"  # the title of that section of the report
+ENOUGH = 20  # items, for an error that can be trusted
 _FIGURES = {
     "items": "items",
     "rows": "rows",
@@ -17,22 +21,83 @@ _FIGURES = {
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced accuracy",
 }
+_RIVALS = {"pls": "by PLS", "linear": "as exported", "new_batch": "in a new batch", "before": "before the update"}
+_NAMED_SUSPECTS = 4
 
 
-def verdict(found: dict[str, Any], doubts: list[str]) -> dict[str, Any]:
-    """`found` holds the targets' figures and the suspects, and `doubts` what the design leaves open."""
-    targets, suspects = found["targets"], found["suspects"]
-    reasons = ["These errors are of held-out items, which neither the fit nor the choice of its settings saw.", *doubts]
+def calibration_findings(targets: dict[str, Any], suspects: list[dict[str, Any]], doubts: list[Check]) -> Findings:
+    """`targets` has each one's held-out figures, and `doubts` are what the design leaves open."""
+    useful = {name: target for name, target in targets.items() if target["informative"]}
+    findings = Findings([_useless(name, target) for name, target in targets.items() if name not in useful])
+    if useful:
+        headline = "; ".join(_headline(name, target, len(useful) > 1) for name, target in useful.items())
+        first = next(iter(useful.values()))
+        held_out = "groups" if "groups" in first else "items"
+        more = f"These errors are of held-out {held_out}, which neither the fit nor the choice of its settings saw."
+        findings.add(Check("error", GOOD, f"{headline}.", more, first[_main_figure(first)[0]]))
+    findings.add(*doubts, _suspects(suspects, left_out=True))
+    for name, target in useful.items():
+        findings.add(_new_batch(name, target), *_batch_checks(name, target), _few(name, target), _rival(name, target))
+    findings.add(_suspects(suspects, left_out=False))
+    return findings
+
+
+def update_findings(targets: dict[str, Any]) -> Findings:
+    """`targets` says for each what `update.updated` did."""
+    findings = Findings()
+    for name, done in targets.items():
+        before, after, n = short(done["before"]["rmsep"]), short(done["rmsep"]), done["items"]
+        if done["adjustment"] == NONE:
+            sentence = f"{name} is left as it was: no adjustment clearly lowers its RMSEP of {before} on {n} samples."
+            findings.add(Check("update", GOOD, sentence, figure=done["rmsep"]))
+            continue
+        sentence = f"With a new {done['adjustment']}, the RMSEP of {name} goes from {before} to {after}."
+        more = (
+            f"Each of the {n} samples is predicted by the adjustment that the others give. The new run is for their "
+            "instrument as it is now."
+        )
+        findings.add(Check("update", GOOD, sentence, more, done["rmsep"]))
+    for name, done in targets.items():
+        if done["rmsep"] > 2 * done["expected"]:
+            sentence = (
+                f"Bias and slope cannot mend {name}: its RMSEP stays at {short(done['rmsep'])}, where the calibration "
+                f"had {short(done['expected'])}."
+            )
+            more = "Measure the standards that the calibration's report lists, and calibrate again with them."
+            findings.add(Check("error after the update", CAUTION, sentence, more, done["rmsep"]))
+    return findings
+
+
+def validation_findings(targets: dict[str, Any], n_rows: int, n_unusual: int) -> Findings:
+    """`targets` has each one's figures on new rows, and for a quantity those of `validation.validate`."""
+    findings = Findings()
     for name, target in targets.items():
-        reasons += _caveats(name, target) if target["informative"] else []
-    for left_out, opening in ((True, "Left out, also of the errors"), (False, "Suspect, but kept")):
-        if named := list({f"{each['name']} {about(each)}": 0 for each in suspects if each["left_out"] == left_out}):
-            more = f"; and {len(named) - 4:,} more in the report" if len(named) > 4 else ""
-            reasons.append(f"{opening}: {'; '.join(named[:4])}{more}.")
-    return {
-        "verdict": " ".join(_headline(name, target, len(targets) > 1) for name, target in targets.items()),
-        "reasons": reasons,
-    }
+        key, words = _main_figure(target)
+        tests = target.get("iso_12099", {})
+        failed = [test for test in ("bias", "slope", "sep") if not tests.get(f"{test}_passes", True)]
+        measured = f"{words} of {_cell(key, target[key])} on {target['rows']:,} rows"
+        if not failed:
+            passed = ", and passes the tests of ISO 12099" if tests else ""
+            findings.add(Check("validation", GOOD, f"{name} has {measured}{passed}.", figure=target[key]))
+        else:
+            named = " and ".join(test.replace("sep", "SEP") for test in failed)
+            sentence = f"{name} has {measured}, and fails ISO 12099's test of {named}."
+            more = (
+                "The errors scatter more than in the calibration. Check the reference values, or calibrate again with "
+                "such samples."
+                if "sep" in failed
+                else "`twoviews calibrate --like RUN` adjusts bias and slope from these samples."
+            )
+            findings.add(Check("validation", CAUTION, sentence, more, target[key]))
+        if target.get("r2") is not None and target["r2"] <= 0 and failed:
+            findings.add(
+                Check("validation's R²", HARM, f"On these rows, {name} is predicted no better than by their mean.")
+            )
+        if 0 < tests.get("samples", 0) < ENOUGH:
+            findings.add(Check("few samples", GOOD, f"ISO 12099 asks for {ENOUGH} samples with a {name}, or more."))
+    if n_unusual:
+        findings.add(Check("unusual", GOOD, f"{n_unusual:,} of {n_rows:,} rows are flagged.", figure=n_unusual))
+    return findings
 
 
 def about(suspect: dict[str, Any]) -> str:
@@ -40,13 +105,26 @@ def about(suspect: dict[str, Any]) -> str:
 
 
 def score_rows(name: str, target: dict[str, Any]) -> list[list[str]]:
-    """A header, and then a row for each batch and for all, with that of PLS under it."""
+    """A header, and then a row for each batch and for all, each with its rivals under it."""
     keys = [key for key in _FIGURES if key in target]
+
+    def row(title: str, scores: dict[str, Any]) -> list[str]:
+        return [title, *(_cell(key, scores.get(key)) for key in keys)]
+
     rows = [[name, *(_FIGURES[key] for key in keys)]]
-    for batch, scores in [*target["batches"].items(), ("all rows", target)]:
-        rows.append([batch + " *" * ("from_standards" in scores), *(_cell(key, scores.get(key)) for key in keys)])
-        if scores.get("pls"):
-            rows.append(["\xa0\xa0by PLS", *(_cell(key, scores["pls"].get(key)) for key in keys)])
+    for batch, scores in [*target.get("batches", {}).items(), ("all rows", target)]:
+        rows.append(row(f"{batch} *" if "from_standards" in scores else batch, scores))
+        rows += [row(f"\xa0\xa0{title}", scores[key]) for key, title in _RIVALS.items() if scores.get(key)]
+    return rows
+
+
+def validation_rows(name: str, tests: dict[str, Any]) -> list[list[str]]:
+    """A header, and a row for each test of `validation.validate`."""
+    rows = [[f"{name}, by ISO 12099", "value", "limit", "test"]]
+    for key, title, limit in (("bias", "bias", "0 ± {}"), ("slope", "slope", "1 ± {}"), ("sep", "SEP", "at most {}")):
+        if key in tests:
+            outcome = "passes" if tests[f"{key}_passes"] else "fails"
+            rows.append([title, short(tests[key]), limit.format(short(tests[f"{key}_limit"])), outcome])
     return rows
 
 
@@ -59,54 +137,111 @@ def short(value: float) -> str:
     return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:#.3g}"
 
 
+def main_error(target: dict[str, Any]) -> str:
+    """Such as "an RMSEP of 0.25"."""
+    key, words = _main_figure(target)
+    return f"{words} of {_cell(key, target[key])}"
+
+
+def _main_figure(target: dict[str, Any]) -> tuple[str, str]:
+    return ("accuracy", "an accuracy") if "accuracy" in target else ("rmsep", "an RMSEP")
+
+
 def _cell(key: str, value: float | None) -> str:
     if value is None or not np.isfinite(value):
         return ""
     if key in ("rmsep", "bias", "rpd"):
         return short(value)
-    return f"{value:,}" if key in ("items", "rows") else f"{value:.3f}" if key == "r2" else f"{value:.1%}"
+    if key in ("items", "rows"):
+        return f"{value:,}"
+    return f"{value:.3f}" if key == "r2" else f"{value:.1%}"
+
+
+def _useless(name: str, target: dict[str, Any]) -> Check:
+    constant = "the commonest class" if target["classes"] else "its mean"
+    held_out = "groups" if "groups" in target else "items"
+    sentence = (
+        f"These data cannot predict {name}: on held-out {held_out} the model is not clearly better than {constant}."
+    )
+    return Check("no better than a constant", HARM, sentence, figure=target[_main_figure(target)[0]])
 
 
 def _headline(name: str, target: dict[str, Any], briefly: bool) -> str:
-    if not target["informative"]:
-        constant = "the commonest class" if target["classes"] else "its mean"
-        return f"These data cannot predict {name}: on held-out items the model is not clearly better than {constant}."
-    key, figure = ("accuracy", "an accuracy") if target["classes"] else ("rmsep", "an RMSEP")
+    key, words = _main_figure(target)
     known = {batch: scores[key] for batch, scores in target["batches"].items() if key in scores}
     if not known:
-        return f"{name} is predicted with {figure} of {_cell(key, target[key])}."
+        return f"{name} is predicted with {main_error(target)}"
     if len(known) > (1 if briefly else 3):
-        low, high = (_cell(key, end(known.values())) for end in (min, max))
-        return f"{name} is predicted with {figure} of {_cell(key, target[key])} ({low} to {high} by batch)."
+        low, high = _cell(key, min(known.values())), _cell(key, max(known.values()))
+        return f"{name} is predicted with {main_error(target)} ({low} to {high} by batch)"
     *first, last = (f"{_cell(key, value)} on {batch_name(batch)}" for batch, value in known.items())
-    return f"{name} is predicted with {figure} of {', '.join(first)}{' and ' * bool(first)}{last}."
+    each = f"{', '.join(first)} and {last}" if first else last
+    return f"{name} is predicted with {words} of {each}"
 
 
-def _caveats(name: str, target: dict[str, Any]) -> list[str]:
-    batches, classes, said = target["batches"], target["classes"], []
+def _new_batch(name: str, target: dict[str, Any]) -> Check | None:
+    if "new_batch" not in target:
+        return None
+    scores = target["new_batch"]
+    sentence = f"In a batch that the fit has not met, {name} has {main_error(scores)}."
+    return Check("error in a new batch", GOOD, sentence, figure=scores[_main_figure(scores)[0]])
 
-    def say(sentence: str, which: list[str]) -> None:
-        said.extend([f"For {name} on {listing(map(batch_name, which))}, {sentence}."] if which else [])
 
-    say("the error is unknown: no row there has a reference value", [b for b in batches if not batches[b]["items"]])
-    say(
-        "the error (*) comes from how its standards differ from the main instrument's, and from that one's error",
-        [b for b in batches if "from_standards" in batches[b]],
+def _batch_checks(name: str, target: dict[str, Any]) -> list[Check]:
+    checks = []
+
+    def check(title: str, status: Status, sentence: str, batches: list[str]) -> None:
+        if batches:
+            checks.append(Check(title, status, f"For {name} on {listing(map(batch_name, batches))}, {sentence}."))
+
+    each = target["batches"].items()
+    check(
+        "unknown error",
+        CAUTION,
+        "the error is unknown: no row there has a reference value, so its rows will be flagged",
+        [batch for batch, scores in each if not scores["items"]],
     )
-    say(
-        "the error rests on under 20 items, and the true one may be twice as large",
-        [b for b in batches if 0 < batches[b]["items"] < 20],
-    )
-    say(
+    check(
+        "no better than a batch's mean",
+        CAUTION,
         "the model is no better than that batch's mean",
-        [b for b in batches if batches[b]["items"] >= 5 and batches[b].get("r2", 1) <= 0],
+        [batch for batch, scores in each if scores["items"] >= 5 and scores.get("r2", 1) <= 0],
     )
-    if not batches and target["items"] < 20:
-        said.append(f"Only {target['items']} items have a {name}, so its true error may be twice as large.")
-    if (
-        target["accuracy"] < target["pls"]["accuracy"] - 0.03
-        if classes
-        else target["rmsep"] > 1.1 * target["pls"]["rmsep"]
-    ):
-        said.append(f"For {name}, a tuned PLS did better on the same items.")
-    return said
+    check(
+        "error from standards",
+        GOOD,
+        "the error (*) comes from how its standards differ from the main instrument's, and from that one's error",
+        [batch for batch, scores in each if "from_standards" in scores],
+    )
+    check(
+        "few items",
+        GOOD,
+        f"the error rests on under {ENOUGH} items, and the true one may be twice as large",
+        [batch for batch, scores in each if 0 < scores["items"] < ENOUGH],
+    )
+    return checks
+
+
+def _few(name: str, target: dict[str, Any]) -> Check | None:
+    if target["batches"] or target["items"] >= ENOUGH:
+        return None
+    sentence = f"Only {target['items']} items have a {name}, so its true error may be twice as large."
+    return Check("few items", GOOD, sentence, figure=target["items"])
+
+
+def _rival(name: str, target: dict[str, Any]) -> Check | None:
+    if target["classes"]:
+        beaten = target["accuracy"] < target["pls"]["accuracy"] - 0.03
+    else:
+        beaten = target["rmsep"] > 1.1 * target["pls"]["rmsep"]
+    return Check("PLS", GOOD, f"For {name}, a tuned PLS did better on the same items.") if beaten else None
+
+
+def _suspects(suspects: list[dict[str, Any]], left_out: bool) -> Check | None:
+    named = list(dict.fromkeys(f"{each['name']} {about(each)}" for each in suspects if each["left_out"] == left_out))
+    if not named:
+        return None
+    opening = "Left out, also of the errors" if left_out else "Suspect, but kept"
+    rest = f"; and {len(named) - _NAMED_SUSPECTS:,} more in the report" if len(named) > _NAMED_SUSPECTS else ""
+    sentence = f"{opening}: {'; '.join(named[:_NAMED_SUSPECTS])}{rest}."
+    return Check("left out" if left_out else "suspects", GOOD, sentence, figure=len(named), section=SUSPECTS)

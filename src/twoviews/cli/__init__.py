@@ -21,7 +21,7 @@ _JOBS = {
     "Start here": ["demo", "inspect"],
     "Tables, spectra and cells": ["fit", "correct", "compare", "calibrate"],
     "Images": ["train", "corrupt"],
-    "Apply a run to new data": ["embed", "predict", "evaluate"],
+    "Apply a run to new data": ["embed", "predict", "evaluate", "export"],
     "Compare methods": ["diagnose", "sweep", "reproduce"],
 }
 

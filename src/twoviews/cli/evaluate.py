@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from twoviews.cli._console import Json, print_findings, print_json, print_table
+from twoviews.cli._console import Json, Overwrite, print_findings, print_json, print_table
 from twoviews.cli._options import one_or_several, takes
 from twoviews.dataset.options import FileOptions
 
@@ -35,39 +35,51 @@ def evaluate(
     ] = None,
     limit: Annotated[int | None, typer.Option(metavar="N", help="Images: use only so many of each split.")] = None,
     device: Annotated[str, typer.Option(metavar="NAME", help="Images: auto, cpu, cuda, cuda:N or mps.")] = "auto",
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A calibration: write a validation report to this .html file.")
+    ] = None,
+    overwrite: Overwrite = False,
     json: Json = False,
     **of_files: Any,
 ) -> None:
     """Score a run on new data whose labels or reference values you know.
 
     An embedding is scored by how well a linear model (the probe) and nearest neighbours predict the label. A
-    calibration is scored by its errors, and a correction by its checks on the new batch. For example:
+    calibration is scored by its errors and the tests of ISO 12099, and a correction by its checks on the new batch.
+    For example:
 
     `twoviews evaluate run demo/new_spectra.csv`
     """
     options = {name: value for name, value in locals().items() if name not in ("run", "data", "json", "of_files")}
+    options |= {"device": None if device == "auto" else device, "overwrite": overwrite or None}
     options |= FileOptions.of(of_files).given()
 
     from twoviews.jobs.load import load_run
     from twoviews.jobs.scoring import score_rows
 
     fitted = load_run(run)
-    result = fitted.call("evaluate", one_or_several(data), options | {"device": None if device == "auto" else device})
+    result = fitted.call("evaluate", one_or_several(data), options)
     if json:
         return print_json(result)
+    if "targets" in result:
+        return _print_validation(result)
     if "verdict" in result:
         return print_findings(result)
-    if "targets" in result:
-        from twoviews.calibration import verdict
-
-        for header, *cells in (verdict.score_rows(*each) for each in result["targets"].items()):
-            print_table(header, cells)
-        return None
     if "test_images" in result:
         return _print_image_scores(result)
     if rows := score_rows(result["scores"], fitted.summary.get("method", "this run")):
         print(f"Scores on {result['rows']:,} rows. Probes are cross-validated, and never split the rows of an item.")
         print_table(rows[0], rows[1:])
+
+
+def _print_validation(result: dict[str, Any]) -> None:
+    from twoviews.calibration.verdict import score_rows, validation_rows
+
+    print_findings(result)
+    for name, target in result["targets"].items():
+        for header, *rows in (score_rows(name, target), validation_rows(name, target.get("iso_12099", {}))):
+            if rows:
+                print_table(header, rows)
 
 
 def _print_image_scores(result: dict[str, Any]) -> None:

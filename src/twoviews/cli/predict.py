@@ -18,7 +18,8 @@ def predict(
 ) -> None:
     """Predict reference values for new rows, by a run of calibrate.
 
-    Each row gets its value, a 95% interval, and a flag if it is unlike the calibration. For example:
+    Each row gets its value, its own 95% interval, its distance from the calibration, and a flag with the reason if it
+    cannot be trusted. For example:
 
     `twoviews predict calibration demo/new_spectra.csv --out predicted.csv`
     """

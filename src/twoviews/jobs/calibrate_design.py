@@ -5,17 +5,25 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from twoviews.calibration.targets import FEWEST_ITEMS, Target
+from twoviews.calibration.replicates import evident_replicates
+from twoviews.calibration.rows import Rows
+from twoviews.calibration.targets import Target
 from twoviews.core.errors import warn
+from twoviews.core.findings import CAUTION, GOOD, Check
 from twoviews.core.progress import note
 from twoviews.dataset.sheet import files_are_batches, ids_across_files, replicate_columns, sample_names
-from twoviews.design.confounding import PARTLY, share_explained
+from twoviews.design.coding import as_text
+from twoviews.design.confounding import PARTLY, WHOLLY, share_explained
+from twoviews.design.folds import item_keys
+from twoviews.design.kinds import as_quantity
 from twoviews.jobs.calibrate_options import CalibrateOptions
-from twoviews.tables import Table
+from twoviews.jobs.prepared import Prepared
+from twoviews.linear.nuisance import describe
+from twoviews.tables import Table, group_ids
 from twoviews.tables.columns import find_column
 from twoviews.tables.several import FILE
 
-_MOST_REPLICATES = 50
+_FEWEST_GROUPS = 10  # a column with fewer values is more likely a grade of the target than a lot
 
 
 def with_design(table: Table, options: CalibrateOptions, several: bool) -> CalibrateOptions:
@@ -32,58 +40,67 @@ def with_design(table: Table, options: CalibrateOptions, several: bool) -> Calib
     return options
 
 
-def evident_replicates(X: np.ndarray, targets: list[Target]) -> np.ndarray | None:
-    """Ids from equal reference values, if such rows tend to follow each other or to be each other's nearest.
+def rows_of(X: np.ndarray, prepared: Prepared, options: CalibrateOptions) -> tuple[Rows, list[str]]:
+    """The rows with their design, and the names of the batches, which are sorted."""
+    dataset, nuisance = prepared.dataset, prepared.nuisance
+    labels = as_text(nuisance["batch"]) if "batch" in nuisance else np.full(len(X), "all")
+    batches = sorted(set(labels.tolist()), key=lambda name: (len(name) if name.isdecimal() else np.inf, name))
+    batch = pd.Index(batches).get_indexer(labels)
+    group = None
+    if options.groups:
+        ids = group_ids(dataset.sheet, options.groups)
+        if ids.isna().any():
+            warn(f"{ids.isna().sum():,} rows have no {','.join(options.groups)}. Each counts as a group of its own.")
+        group = item_keys(ids, len(X))
+    keys = describe(len(X), None, nuisance)
+    return Rows(X, keys, batch, len(batches), group, dataset.plan.spectrum, options.seed), batches
 
-    Should they be different samples after all, little is lost: their difference is no signal either.
+
+def with_evident_replicates(rows: Rows, targets: list[Target], prepared: Prepared) -> tuple[Rows, Check | None]:
+    """If no ids are given, those that the values show, and a check that says so."""
+    ids = None if "replicates" in prepared.nuisance else evident_replicates(rows.X, targets, rows.spectra)
+    if ids is None:
+        return rows, None
+    sentence = "Like rows with the same reference values are taken for one sample."
+    check = Check("replicates without ids", GOOD, sentence, "--replicates can name their ids.", len(np.unique(ids)))
+    return replace(rows, keys=describe(len(rows), None, prepared.nuisance | {"replicates": ids})), check
+
+
+def undeclared_groups(sheet: pd.DataFrame, targets: list[Target], rows: Rows) -> Check | None:
+    """Rows that belong together, on both sides of a split, make the error look small.
+
+    The sign is a column of many values that settles the target, and joins rows which are held out apart.
     """
-    if all(each.classes for each in targets):
-        return None
-    known = np.flatnonzero(np.any([each.known for each in targets if not each.classes], axis=0))
-    values = pd.DataFrame(np.hstack([each.y[known] for each in targets]))
-    ids = values.groupby(list(values), dropna=False).ngroup().to_numpy()
-    sizes = np.bincount(ids)
-    if not FEWEST_ITEMS <= len(sizes) <= 0.8 * len(ids) or sizes.max() > _MOST_REPLICATES:
-        return None
-    Z = X[known, :: 1 + X.shape[1] // 200]
-    Z, asked = (Z - Z.mean(axis=0)) / np.where(np.ptp(Z, axis=0) > 0, Z.std(axis=0), 1), np.arange(len(Z))
-    asked = asked[:: 1 + len(Z) // 100]
-    distances = (Z**2).sum(axis=1) - 2 * Z[asked] @ Z.T
-    distances[np.arange(len(asked)), asked] = np.inf
-    if max(np.mean(ids[1:] == ids[:-1]), np.mean(ids[distances.argmin(axis=1)] == ids[asked])) < 0.4:
-        return None
-    found = len(sizes) + np.arange(len(X))
-    found[known] = ids
-    return found
-
-
-def undeclared_replicates(others: pd.DataFrame, targets: list[Target]) -> list[str]:
-    """Replicates on both sides of a split make the error look small."""
     for target in targets:
-        values = pd.Series(target.y @ np.arange(1, target.y.shape[1] + 1))[target.known]
-        for name, column in others[target.known].items():
-            groups = values.groupby(column.to_numpy(object, na_value=None)).nunique()
-            if max(10, 2 * target.y.shape[1]) <= len(groups) < 0.98 * column.count() and groups.max() == 1:
-                warn(
-                    doubt := f"Rows with the same {name} have the same {target.name}. If they measure one sample, add "
-                    "--replicates with that column: without it, the errors given here are too small."
-                )
-                return [doubt]
-    return []
+        values = pd.Series(target.y.argmax(axis=1).astype(str) if target.classes else target.y[:, 0])[target.known]
+        for name, column in sheet.drop(columns=[each.name for each in targets])[target.known].items():
+            ids = column.to_numpy(object, na_value=None)
+            n_values = values.groupby(ids).nunique()
+            n_units = pd.Series(rows.unit[target.known]).groupby(ids).nunique()
+            if not max(_FEWEST_GROUPS, 2 * target.y.shape[1]) <= len(n_units) < 0.98 * n_units.sum():
+                continue
+            if n_values.max() == 1 or (as_quantity(column) is None and share_explained(values, ids) >= WHOLLY):
+                same = "the same" if n_values.max() == 1 else "nearly the same"
+                sentence = f"Rows with the same {name} have {same} {target.name}, so the errors may be far too small."
+                more = f"If they measure one sample, add --replicates {name}. If they are a lot, add --groups {name}."
+                warn(f"{sentence} {more}")
+                return Check("undeclared groups", CAUTION, sentence, more, len(n_units))
+    return None
 
 
-def confounded(targets: list[Target], batch: np.ndarray) -> list[str]:
+def confounded(targets: list[Target], batch: np.ndarray) -> list[Check]:
     """A model can score well by telling the batches apart."""
-    found = []
+    checks = []
     for target in targets if batch.any() else ():
         y = target.y[target.known]
         share = share_explained(y.argmax(axis=1) if target.classes else y[:, 0], batch[target.known])
         if share >= PARTLY:
-            found.append(
+            sentence = (
                 f"The batches explain {share:.0%} of {target.name}, so the model may rest on their differences, and "
-                "fail in a new batch. Measure like samples in each."
+                "fail in a new batch."
             )
-    return found
+            checks.append(Check("confounding", CAUTION, sentence, "Measure like samples in each.", share))
+    return checks
 
 
 def item_names(table: Table, ids: pd.Series | None, options: CalibrateOptions) -> np.ndarray:

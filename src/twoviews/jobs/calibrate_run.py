@@ -1,36 +1,40 @@
-"""The run of `calibrate`, and `twoviews predict`."""
+"""The run of `calibrate`: it predicts, validates, updates and exports."""
 
-from dataclasses import dataclass, field
+from contextlib import nullcontext
+from dataclasses import dataclass, field, fields
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from twoviews.calibration.familiar import is_strange
-from twoviews.calibration.figures import figures
+from twoviews.calibration import format1, update
+from twoviews.calibration.linear import coefficient_table
 from twoviews.calibration.model import Calibration
-from twoviews.calibration.targets import Target
+from twoviews.calibration.verdict import main_error, update_findings, validation_findings
 from twoviews.core import storage
 from twoviews.core.errors import InputError, listing, warn
 from twoviews.core.files import write_text
-from twoviews.core.options import flag
-from twoviews.core.summary import MODEL, REPORT, plain
-from twoviews.dataset.files import is_data, with_progress
-from twoviews.dataset.options import FileOptions
+from twoviews.core.findings import Findings
+from twoviews.core.options import Listed
+from twoviews.core.progress import note, quietly
+from twoviews.core.summary import MODEL, REPORT, describe_run, plain
+from twoviews.dataset.files import is_data
+from twoviews.dataset.options import FileOptions, ReadOptions
 from twoviews.dataset.plan import Plan
-from twoviews.dataset.reading import open_new
-from twoviews.dataset.sheet import labels_of
-from twoviews.jobs.run import Run
+from twoviews.dataset.reading import inputs_of, open_new, source_of
+from twoviews.jobs.calibrate_apply import Model, apply, filled
+from twoviews.jobs.calibrate_options import CalibrateOptions
+from twoviews.jobs.calibrate_validate import Validation, items_in, references_in
+from twoviews.jobs.run import Run, claim_output
 from twoviews.jobs.table_run import indexed_as
 from twoviews.linear.stream import dense
-from twoviews.tables import Table, group_ids, write_table
-from twoviews.tables.columns import match_columns
+from twoviews.tables import Table, write_table
 from twoviews.tables.preprocess import Preprocess
-from twoviews.tables.several import FILE
+from twoviews.tables.writers import output_format
 
 HELD_OUT = "held_out.csv"
-_SAMPLE = 200  # rows of a file or a batch, by which its instrument is judged
 
 
 @dataclass(repr=False)
@@ -39,16 +43,16 @@ class CalibrationRun(Run):
 
     >>> import twoviews as tv
     >>> run = tv.calibrate(tv.simulate.spectra(40), target="protein", replicates="sample", batch_key="instrument")
-    >>> new = tv.simulate.spectra(2, seed=3)
+    >>> new = tv.simulate.spectra(2, seed=2)
     >>> run.transform(new).ravel().round(1), new["protein"].tolist()
-    (array([15.8, 15.7,  8.6,  8.8]), [15.84, 15.84, 8.49, 8.49])
+    (array([13. , 12.9, 11.7, 11.7]), [12.65, 12.65, 11.51, 11.51])
     >>> print(run.summary["verdict"])
-    protein is predicted with an RMSEP of 0.268 on A and 0.241 on B.
+    protein is predicted with an RMSEP of 0.294 on A and 0.267 on B.
     """
 
     plan: Plan  # by which it reads new files
     preprocess: Preprocess  # what comes before every pretreatment: logarithms, and the filling of gaps
-    model: Calibration
+    model: Model
     batch_key: list[str]
     summary: dict[str, Any] = field(default_factory=dict)
     # What a run that was fitted without a folder holds in its place.
@@ -59,15 +63,30 @@ class CalibrationRun(Run):
         """The columns that it needs."""
         return self.plan.features
 
-    def predict(self, X: Any, /, **given: Any) -> pd.DataFrame:
+    def predict(
+        self,
+        X: Any,
+        /,
+        *,
+        metadata: str | Path | pd.DataFrame | None = None,
+        transpose: bool | None = None,
+        samples: Listed = (),
+        long: Listed = (),
+        quantity: str | None = None,
+        missing: Listed = (),
+        sheet: str | None = None,
+        layer: str | None = None,
+        header_row: int | None = None,
+        decimal: str | None = None,
+        encoding: str | None = None,
+    ) -> pd.DataFrame:
         """The frame that `twoviews predict` writes, with that command's options.
 
         It has the other columns; Y_predicted, Y_low and Y_high for a quantity Y, or Y_predicted and Y_probability for
-        classes; and `unusual`.
+        classes; `unusual`; the `distance` from the calibration, whose limit is 1; and the `reason` for each flag.
         """
-        options = FileOptions.of(given)
-        table = self._open(X, options)
-        added = self._predicted(table)[0]
+        table = self._open(X, FileOptions.of(_for_files(locals())))
+        added = apply(self.model, self.preprocess, self.batch_key, table).frame
         others = table.others.rename(columns={name: f"{name}_input" for name in added.columns})
         return indexed_as(X, others.join(added.set_axis(others.index)), table.layout)
 
@@ -79,102 +98,163 @@ class CalibrationRun(Run):
             X = pd.DataFrame(dense(X), columns=self.features)
         return self.predict(X)[[f"{each.name}_predicted" for each in self.model.predictors]].to_numpy()
 
-    def evaluate(self, X: Any, /, label: str | None = None, **given: Any) -> dict[str, Any]:
-        """The figures on new rows that have reference values. `label` is their column, if it has another name here.
+    def evaluate(
+        self,
+        X: Any,
+        /,
+        label: str | None = None,
+        *,
+        replicates: Listed = (),
+        out: str | Path | None = None,
+        overwrite: bool = False,
+        metadata: str | Path | pd.DataFrame | None = None,
+        transpose: bool | None = None,
+        samples: Listed = (),
+        long: Listed = (),
+        quantity: str | None = None,
+        missing: Listed = (),
+        sheet: str | None = None,
+        layer: str | None = None,
+        header_row: int | None = None,
+        decimal: str | None = None,
+        encoding: str | None = None,
+    ) -> dict[str, Any]:
+        """The figures on new rows that have reference values, with ISO 12099's tests of bias, slope and SEP.
 
-        The other options are those for reading files.
+        `label` is their column, if it has another name here. `out` is an .html file for the validation report. The
+        other options are those for reading files.
         """
-        for name in given.keys() & {"replicates", "corruption", "probe_on", "limit", "device"}:
-            raise InputError(f"{flag(name)} does not apply to a calibration. Leave it out.")
-        table, predictors = self._open(X, FileOptions.of(given)), self.model.predictors
-        if label and len(predictors) > 1:
-            raise InputError("This run has several targets, so --label cannot name them. Give the columns their names.")
-        columns = [label] if label else match_columns([each.name for each in predictors], table.others.columns)
-        (frame, scores), groups, found = self._predicted(table), self._groups(table), {}
-        for predictor, column, predicted in zip(predictors, columns, scores, strict=True):
-            name, classes = predictor.name, predictor.classes
-            if column is None or not (target := Target.like(name, classes, labels_of(table, column))).known.any():
-                continue
+        options = ReadOptions.of(_for_files(locals()) | {"replicates": replicates})
+        if out is not None and Path(out).suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"The validation report is one page. Give --out a name such as {Path(out).stem}.html.")
+        with nullcontext() if out is None else claim_output(Path(out), self, inputs_of(X, options), overwrite):
+            validation = self._validation(X, options, [label] if label else [])
+            targets = validation.figures()
+            n_rows, n_unusual = len(validation.table), int(validation.applied.frame["unusual"].sum())
+            findings = validation_findings(targets, n_rows, n_unusual)
+            if out is not None:
+                write_text(Path(out), _page(validation, findings, targets))
+                note(f"Wrote {out}.")
+        return plain({"rows": n_rows, "unusual": n_unusual, **findings.summary(), "targets": targets})
 
-            def of(rows: Any, target: Target = target, predicted: np.ndarray = predicted) -> dict[str, Any]:
-                rows, y, name = rows[target.known[rows]], target.y, target.name
-                result = {"rows": len(rows), **figures(y[rows], predicted[rows], bool(target.classes))}
-                if len(rows) and not target.classes:
-                    inside = (frame[f"{name}_low"] <= y[:, 0]) & (y[:, 0] <= frame[f"{name}_high"])
-                    result["coverage"] = inside.to_numpy()[rows].mean()
-                return result
+    def update(
+        self,
+        X: Any,
+        /,
+        *,
+        target: Listed = (),
+        replicates: Listed = (),
+        metadata: str | Path | pd.DataFrame | None = None,
+        transpose: bool | None = None,
+        samples: Listed = (),
+        long: Listed = (),
+        quantity: str | None = None,
+        missing: Listed = (),
+        sheet: str | None = None,
+        layer: str | None = None,
+        header_row: int | None = None,
+        decimal: str | None = None,
+        encoding: str | None = None,
+    ) -> "CalibrationRun":
+        """A new run whose bias, or bias and slope, are adjusted to a few new samples with reference values.
 
-            each = {batch: of(rows) for batch, rows in groups.items()} if len(groups) > 1 else {}
-            found[name] = {"classes": classes, **of(np.arange(len(table))), "batches": each}
-        if not found:
-            names = listing(each.name for each in predictors)
+        A quantity is adjusted only if that clearly helps on those samples, each held out in turn. The old data are not
+        needed. `target` picks some of the targets, or names the column of the only one. The other options are those
+        for reading files.
+
+        >>> import twoviews as tv
+        >>> run = tv.calibrate(tv.simulate.spectra(40).query("instrument == 'A'"), target="protein")
+        >>> new = tv.simulate.spectra(8, seed=1).query("instrument == 'A'")
+        >>> updated = run.update(new.assign(protein=new["protein"] + 2))  # another laboratory reads 2 higher
+        >>> updated.summary["targets"]["protein"]["adjustment"]
+        'bias'
+        """
+        own = {"like": str(self.folder or "earlier_run"), "target": target, "replicates": replicates}
+        options = CalibrateOptions.of(_for_files(locals()) | own)
+        model = self._current_model("updated")
+        before = self._validation(X, options, list(options.target), warns=False)  # drifted rows are unusual
+        table = before.table
+        values, gaps = map(np.vstack, zip(*(filled(self.preprocess, raw) for raw in table.read()), strict=True))
+        sound = ~update.are_broken(model, values, gaps)
+        if not sound.all():
+            warn(f"Data rows {listing(np.flatnonzero(~sound) + 1)} are unlike the other new rows, and are left out.")
+        references = {name: each.y[sound, 0] for name, each in before.references.items() if not each.classes}
+        result = update.updated(model, values[sound], references, before.item[sound])
+
+        run = CalibrationRun(self.plan, self.preprocess, result.model, self.batch_key if result.model is model else [])
+        findings = update_findings(result.targets)
+        config = options.config() | {"data": table.path, "replicates": self._replicates(options)}
+        about = {
+            "command": options.repeat("calibrate", source_of(X))[0],
+            "config": config,
+            "data": {"rows": len(table)},
+        }
+        run.summary = describe_run("calibration", about | findings.summary() | {"targets": result.targets})
+        held_out = pd.DataFrame(result.held_out, table.others.index[sound]).add_suffix("_predicted")
+        run._frame = table.others.assign(**held_out, suspect=~sound)
+        run._page = partial(_page, before, findings, before.figures(), result.targets)
+        return run
+
+    def export(self, path: str | Path | None = None, *, overwrite: bool = False) -> pd.DataFrame:
+        """The best linear model as a table of coefficients, which is also written to `path`. It holds no spectrum.
+
+        The first row is the intercept, and the others are the features. A quantity has one column, and so has each
+        class, of which the highest wins. `input` says whether they apply to the raw row or to its SNV.
+
+        >>> import twoviews as tv
+        >>> run = tv.calibrate(tv.simulate.spectra(40), target="protein", replicates="sample")
+        >>> list(run.export("coefficients.csv"))
+        ['feature', 'protein', 'protein_input', 'protein_rmsep']
+        """
+        model = self._current_model("exported")
+        if self.preprocess.steps or self.preprocess.counts:
             raise InputError(
-                f"{table.path} has no values of {names}. Name their column with --label, or add --metadata."
+                f"This run begins with {self.preprocess.steps or '--counts'}, which coefficients cannot express. Apply "
+                "that to the table yourself, and calibrate on the result."
             )
-        return plain({"rows": len(table), "unusual": frame["unusual"].sum(), "targets": found})
+        features = [self.features[j] for j in self.preprocess.kept_]
+        frame = coefficient_table(features, [(each.name, each.classes, each.linear) for each in model.predictors])
+        if path is not None:
+            check_table_output(path, "coefficients")
+            with claim_output(Path(path), self, [], overwrite):
+                write_table(frame, path)
+            note(f"Wrote {len(features):,} coefficients and the intercept to {path}.")
+        return frame
 
-    def embed(self, X: Any, /, **given: Any) -> Any:
+    def export_notes(self) -> list[str]:
+        """For each target, a sentence on what its exported model takes and how well it predicts."""
+        notes = []
+        for each in self._current_model("exported").predictors:
+            takes = "each row's SNV" if each.linear.linear_in == "snv" else "the raw rows"
+            sentence = f"The linear model of {each.name} takes {takes}, and has {main_error(each.linear.held_out)}"
+            whole = self.summary.get("targets", {}).get(each.name)
+            notes.append(f"{sentence}, where the whole run has {main_error(whole)}." if whole else f"{sentence}.")
+        return notes
+
+    def embed(self, X: Any, /) -> Any:
         raise InputError("This run is a calibration, and has no embedding. Use `twoviews predict`, or `run.predict`.")
 
     @classmethod
     def restored(cls, stored: dict[str, Any]) -> Self:
         """From the contents of model.safetensors."""
-        model = Calibration.restored(stored["model"])
-        return cls(Plan.restored(stored), stored["preprocess"], model, stored["batch_key"])
+        kind = format1.Calibration if "familiar" in stored["model"] else Calibration
+        return cls(Plan.restored(stored), stored["preprocess"], kind.restored(stored["model"]), stored["batch_key"])
 
-    def _predicted(self, table: Table) -> tuple[pd.DataFrame, list[np.ndarray]]:
-        """The added columns, and each target's scores. It warns of what makes them doubtful."""
-        model, groups, n = self.model, self._groups(table), len(table)
-        known, sampled = np.full(n, -1), np.zeros(n, bool)
-        for name, members in groups.items():
-            # Another file may have a known file's name, so only the spectra say where a file comes from.
-            known[members] = model.batches.index(name) if name in model.batches and self.batch_key != [FILE] else -1
-            sampled[members[:: 1 + len(members) // _SAMPLE]] = True
-        frames, scores, residuals, start = [], [], [], 0
-        with with_progress(table, "Predicting") as read:
-            for raw in read():
-                (X, missing), rows = filled(self.preprocess, raw), slice(start, start := start + raw.shape[0])
-                judged = model.familiar.judge(X, missing, known[rows])
-                known[rows] = judged.batch
-                scores.append(model.scores(X))
-                columns: dict[str, Any] = {}
-                for predictor, values in zip(model.predictors, scores[-1], strict=True):
-                    columns |= predictor.columns(values, judged.batch, judged.stretch)
-                frames.append(pd.DataFrame(columns | {"unusual": judged.unusual}))
-                residuals.append(judged.residual[sampled[rows]])
-        frame, residual = pd.concat(frames, ignore_index=True), np.vstack(residuals)
-        unusual, place, strange = frame["unusual"].to_numpy().copy(), np.cumsum(sampled) - 1, []
-        for name, members in groups.items():
-            if is_strange(residual[place[members[sampled[members]]]], unusual[members]):
-                strange.append(name)
-                unusual[members] = True
-        if strange:
-            warn(
-                f"{listing(strange)} seems to come from an instrument that this run has not met, or to be in other "
-                "units or of another material, so its intervals do not hold. For a new instrument, measure there the "
-                "samples that the run's report lists, and calibrate again with them."
-            )
-        elif unusual.any():
-            rows_named = listing(np.flatnonzero(unusual) + 1)
-            warn(
-                f"{unusual.sum():,} of {n:,} rows are unlike the calibration, and marked as unusual: "
-                f"data rows {rows_named}."
-            )
-        for each in model.predictors:
-            if untested := [model.batches[b] for b in np.unique(known) if each.untested[b]]:
-                warn(f"Some rows are like {listing(untested)}, where the error of {each.name} could not be measured.")
-        if useless := [each.name for each in model.predictors if not each.informative]:
-            warn(f"This run cannot predict {listing(useless)}: on held-out items it was no better than a constant.")
-        return frame.assign(unusual=unusual), [np.vstack(each) for each in zip(*scores, strict=True)]
+    def _current_model(self, done: str) -> Calibration:
+        if not isinstance(self.model, Calibration):
+            raise InputError(f"This calibration is of format 1, which cannot be {done}. Calibrate again from its data.")
+        return self.model
 
-    def _groups(self, table: Table) -> dict[str, np.ndarray]:
-        """The rows of each batch, or else of each file, unless those are single spectra."""
-        for key in filter(None, (self.batch_key, [FILE])):
-            if all(match_columns(key, table.others.columns)):
-                ids = group_ids(table.others, key).astype("string").str.removesuffix(".0").fillna("")
-                if key != [FILE] or ids.value_counts().median() >= 3:
-                    return ids.groupby(ids, sort=False).indices
-        return {str(table.path): np.arange(len(table))}
+    def _validation(self, data: Any, options: ReadOptions, labels: list[str], warns: bool = True) -> Validation:
+        table = self._open(data, FileOptions.of(options.given(FileOptions)))
+        references = references_in(table, self.model, labels)
+        item = items_in(table, options.replicates, self._replicates(options))
+        with nullcontext() if warns else quietly():
+            applied = apply(self.model, self.preprocess, self.batch_key, table)
+        return Validation(self.model, table, applied, references, item)
+
+    def _replicates(self, options: ReadOptions) -> list[str]:
+        return list(options.replicates or self.summary.get("config", {}).get("replicates") or ())
 
     def _open(self, data: Any, options: FileOptions) -> Table:
         how = {"absent_as_zero": self.preprocess.counts, "design": self.batch_key, "partial_sheet": True}
@@ -195,7 +275,19 @@ class CalibrationRun(Run):
         return f"{listing(each.name for each in self.model.predictors)} from {len(self.features):,} features"
 
 
-def filled(preprocess: Preprocess, raw: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Raw rows as every pretreatment takes them, and the mask of their missing cells."""
-    missing = np.isnan(dense(raw[:, preprocess.kept_]))
-    return dense(preprocess.transform_chunk(raw.astype(np.float64, copy=False))), missing & (preprocess.fill != "low")
+def check_table_output(path: str | Path, content: str) -> None:
+    if (extension := output_format(path)) in (".npy", ".h5ad"):
+        raise InputError(f"An {extension[1:]} file has no place for {content}. Write .csv, .xlsx or .parquet.")
+
+
+def _for_files(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The options for reading files, from a method's `locals()`."""
+    return {name: arguments[name] for name in ("layer", *(each.name for each in fields(FileOptions)))}
+
+
+def _page(validation: Validation, findings: Findings, targets: dict[str, Any], updates: Any = None) -> str:
+    from twoviews.report.validation import validation_report  # matplotlib is slow to import
+
+    title = validation.table.path.resolve().name
+    frame = validation.applied.frame
+    return validation_report(title, findings, targets, validation.references, frame, validation.names(), updates)

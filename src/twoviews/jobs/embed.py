@@ -1,17 +1,14 @@
 """`twoviews embed`: a stored run applied to new rows or images, written to a file."""
 
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from twoviews.core.errors import InputError
-from twoviews.core.files import is_within, output_file
-from twoviews.core.folder import files_of
 from twoviews.core.progress import note
 from twoviews.jobs.embedded import write_embedded
 from twoviews.jobs.load import load_run
 from twoviews.jobs.options import EmbedOptions
-from twoviews.jobs.run import Run
+from twoviews.jobs.run import claim_output
 from twoviews.jobs.table_run import TableRun
 from twoviews.tables.several import parts_of
 from twoviews.tables.writers import output_format, write_table
@@ -37,11 +34,3 @@ def embed(run: str | Path, data: Any, out: str | Path, *, overwrite: bool = Fals
             rows = fitted.call("embed", data, options.given())
             write_table(rows, out)
     note(f"Wrote {len(rows):,} rows to {out}.")
-
-
-def claim_output(out: Path, run: Run, inputs: list[Any], overwrite: bool) -> AbstractContextManager[None]:
-    """Claim the file to which a stored run is applied. It may be none of the run's files, nor of the `inputs`."""
-    own = [run.folder / name for name in files_of(run.folder, run.summary)] if run.folder else []
-    if out.is_file() and any(is_within(out, path) for path in own):
-        raise InputError(f"{out} is part of the run. Choose another --out.")
-    return output_file(out, inputs, overwrite)

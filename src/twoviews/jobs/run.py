@@ -4,12 +4,12 @@ import html
 import inspect
 import shutil
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
 from twoviews.core.errors import InputError
-from twoviews.core.files import refuse_existing
+from twoviews.core.files import is_within, output_file, refuse_existing
 from twoviews.core.folder import RunFolder, files_of
 from twoviews.core.options import flag
 from twoviews.core.storage import read_header
@@ -117,6 +117,14 @@ class Run:
         except (InputError, FileNotFoundError):
             return None
         return f'<iframe sandbox="allow-scripts" srcdoc="{page}" style="width:100%;height:40rem;border:0"></iframe>'
+
+
+def claim_output(out: Path, run: Run, inputs: list[Any], overwrite: bool) -> AbstractContextManager[None]:
+    """Claim the file to which a stored run is applied. It may be none of the run's files, nor of the `inputs`."""
+    own = [run.folder / name for name in files_of(run.folder, run.summary)] if run.folder else []
+    if out.is_file() and any(is_within(out, path) for path in own):
+        raise InputError(f"{out} is part of the run. Choose another --out.")
+    return output_file(out, inputs, overwrite)
 
 
 def _empty_or_ours(path: Path) -> bool:

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from twoviews.core.errors import InputError
 from twoviews.linear import tune
-from twoviews.linear.base import ClosedForm
+from twoviews.linear.base import ClosedForm, PerRow
 from twoviews.linear.keys import RowKeys
 from twoviews.linear.measure import LARGEST_SIDE
 from twoviews.linear.problem import Problem
@@ -60,7 +60,27 @@ class AugmentedRidge(MultiOutputMixin, RegressorMixin, ClosedForm):
         self.center = center
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, **columns: Any) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        replicates: PerRow = None,
+        batch: PerRow = None,
+        order: PerRow = None,
+        qc: PerRow = None,
+        background: PerRow = None,
+        protect: PerRow = None,
+    ) -> Self:
+        """Learn to predict y from X. The keywords say what the nuisance is, as in `JointEmbedding.fit`."""
+        columns = {
+            "replicates": replicates,
+            "batch": batch,
+            "order": order,
+            "qc": qc,
+            "background": background,
+            "protect": protect,
+        }
         y = self._targets(y)
         unknown = np.isnan(y).reshape(len(y), -1).all(axis=1)
         if unknown.any() and not unknown.all():
@@ -69,8 +89,27 @@ class AugmentedRidge(MultiOutputMixin, RegressorMixin, ClosedForm):
             self._fit(X, y, columns)
         return self
 
-    def partial_fit(self, X: Any, y: Any, **columns: Any) -> Self:
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        replicates: PerRow = None,
+        batch: PerRow = None,
+        order: PerRow = None,
+        qc: PerRow = None,
+        background: PerRow = None,
+        protect: PerRow = None,
+    ) -> Self:
         """Add rows. However the rows are split, the result is that of `fit` on all of them."""
+        columns = {
+            "replicates": replicates,
+            "batch": batch,
+            "order": order,
+            "qc": qc,
+            "background": background,
+            "protect": protect,
+        }
         self._extend(X, self._targets(y), columns)
         return self
 

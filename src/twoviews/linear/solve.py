@@ -9,6 +9,7 @@ from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from twoviews.linear.augment import add
+from twoviews.linear.ridge_path import RidgePath
 from twoviews.linear.views import Views, sandwich, times
 
 FLOOR = 1e-12  # the least eigenvalue of Σ, in units of Tr C / d
@@ -89,8 +90,12 @@ def pca(views: Views, k: int) -> Solution:
 
 
 def ridge(views: Views, sigma: np.ndarray) -> np.ndarray:
-    """V = (mean y x̄ᵀ) S⁻¹."""
-    return divide(views.YX, add(views.G, sigma), views.precision)
+    """V = (mean y x̄ᵀ) S⁻¹ on the range of S, whatever the units of the features."""
+    S = add(views.G, sigma)
+    variances = np.diag(S)
+    scale = np.divide(1, np.sqrt(np.abs(variances)), out=np.zeros(len(S)), where=variances > 0)
+    path = RidgePath.of(S * scale * scale[:, None], views.precision)
+    return path.solve((views.YX * scale).T, np.zeros(1))[:, 0].T * scale
 
 
 def ridge_loss(views: Views, sigma: np.ndarray, V: np.ndarray) -> float:

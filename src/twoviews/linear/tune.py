@@ -22,6 +22,7 @@ from twoviews.linear.augment import add
 from twoviews.linear.folds import STRONGEST, held_out
 from twoviews.linear.held_out import HeldOut
 from twoviews.linear.problem import JOINT, RECONSTRUCTION, Problem
+from twoviews.linear.ridge_path import RidgePath
 from twoviews.linear.subspace import Strength, leading
 from twoviews.linear.views import Views, isotropic, sandwich
 
@@ -85,13 +86,14 @@ class Tuner:
 
 def choose_ridge(problem: Problem, alpha: float) -> float:
     """The λ with the least held-out E‖y − V τ(x)‖², where τ adds augmentation and nuisance but no shrinkage."""
-    splits = list(problem.splits())
+    splits = [(RidgePath.of(add(train.G, train.sigma(alpha, 0)), 0), train, test) for train, test in problem.splits()]
 
     def fit(lam: float) -> float:
-        return -sum(
-            test.n * solve.ridge_loss(test, test.sigma(alpha, 0), solve.ridge(train, train.sigma(alpha, lam)))
-            for train, test in splits
-        )
+        loss = 0.0
+        for path, train, test in splits:
+            V = path.solve(train.YX.T, np.array([lam * train.unit]))[:, 0].T
+            loss += test.n * solve.ridge_loss(test, test.sigma(alpha, 0), V)
+        return -loss
 
     return _search(fit, problem.views, 1e-7) if splits else 1.0
 

@@ -4,155 +4,111 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullLocator
 
-from twoviews.calibration.fit import Outcome
-from twoviews.calibration.spaces import name_of
+from twoviews.calibration.fit import Fitted
+from twoviews.calibration.outcome import Outcome
 from twoviews.calibration.standards import Standards
-from twoviews.calibration.verdict import about, score_rows, short
+from twoviews.calibration.verdict import SUSPECTS, about, score_rows
 from twoviews.core.errors import listing
 from twoviews.core.findings import Findings
-from twoviews.report.hover import name_points
-from twoviews.report.page import Section, panel, render
-from twoviews.report.style import GREY, PALETTE, literal
-from twoviews.tables.axis import axis_of
+from twoviews.report import calibration_figures as draw
+from twoviews.report.page import Section, render
 
-_POINTS, _SUSPECTS = 2000, 50  # shown at most
+_MOST_SUSPECTS, _MOST_MODELS = 50, 5  # listed
 _QUANTITY = (
-    "Each row is predicted without its item. RMSEP is the root mean square error, bias the mean error, and RPD the "
-    "spread of the reference values over the RMSEP."
+    "RMSEP is the root mean square error, bias the mean error, and RPD the spread of the reference values over the "
+    "RMSEP."
 )
-_CLASSES = "Each row is predicted without its item. Balanced accuracy gives each class the same weight."
-_PLS = " PLS has the same rows and pretreatments, up to 15 components, and ten folds."
+_CLASSES = "Balanced accuracy gives each class the same weight."
+_RIVALS = (
+    "PLS has the same rows and pretreatments, up to 50 components, and ten folds. The exported model is the linear one "
+    "that `twoviews export` writes."
+)
 
 
 def calibration_report(
     title: str,
     summary: dict[str, Any],
-    outcomes: Sequence[Outcome],
+    fitted: Fitted,
     standards: Sequence[Standards],
+    X: np.ndarray,
     names: np.ndarray,
-    batches: list[str],
     features: list[str],
     repeat: list[str],
 ) -> str:
+    """`X` and `names` are of all the table's rows, and `standards` are for each target."""
+    batches = fitted.model.batches
     sections, curves = [], []
-    for outcome, own in zip(outcomes, standards, strict=True):
-        name, classes = outcome.target.name, outcome.target.classes
-        scores = summary["targets"][name]
-        figures = [_confusion(outcome)] if classes else [_agreement(outcome, names, batches, e) for e in (False, True)]
-        text = (_CLASSES if classes else _QUANTITY) + _PLS
-        sections.append(Section(f"{name}: predicted against measured", text, figures, score_rows(name, scores)))
-        text = (
-            "The prediction is an average of models, weighted by their errors; these are the heaviest. The figure "
-            f"shows the coefficients of the pretreatment with most weight ({name_of(own.pretreatment)}: "
-            f"{own.share:.0%}). A curved model counts with its mean slope."
-        )
-        sections.append(Section(f"{name}: the model", text, [_slopes(own, features, outcome)], _models(scores)))
-        if not classes and (curve := own.curve()):
-            curves.append(_curve(*curve, batches, outcome))
-    sections += [_suspects(summary["suspects"]), _standards(summary["standards"], curves)]
+    for outcome, own in zip(fitted.outcomes, standards, strict=True):
+        scores = summary["targets"][outcome.target.name]
+        sections.append(_errors(outcome, scores, names[fitted.used], batches))
+        if not outcome.target.classes:
+            sections.append(_range(outcome))
+            if curve := own.curve():
+                curves.append(draw.standards_curve(*curve, batches, outcome))
+        sections.append(_model(own, scores, features))
+    sections.append(_suspects(summary["suspects"], fitted, X, features))
+    sections.append(_standards(summary["standards"], curves))
     sections.append(Section("Repeat this run", "With the same data, these give the same result.", code=repeat))
     return render(title, Findings.stored(summary), sections)
 
 
-def _agreement(outcome: Outcome, names: np.ndarray, batches: list[str], as_errors: bool) -> Figure:
-    ax, known, name = panel().subplots(), np.flatnonzero(outcome.target.known), literal(outcome.target.name)
-    x, batch = outcome.target.y[:, 0], outcome.search.rows.batch
-    y = outcome.predicted[:, 0] - x * as_errors
-    present = pd.Series(batch[known]).value_counts().index  # the largest first, so that it hides none
-    for b in present:
-        rows = known[batch[known] == b]
-        rows = rows[:: 1 + len(rows) * len(present) // _POINTS]
-        colour = PALETTE[b] if len(batches) <= len(PALETTE) else PALETTE[0]
-        ax.scatter(x[rows], y[rows], s=14, color=colour, linewidths=0, alpha=0.8)
-        name_points(ax, x[rows], y[rows], names[rows])
-    if 1 < len(batches) <= len(PALETTE) and not as_errors:
-        ax.legend(ax.collections, [literal(batches[b]) for b in present], fontsize=8, frameon=False, handletextpad=0)
-    ax.axline((x[known[0]], 0 if as_errors else x[known[0]]), slope=0 if as_errors else 1, color=GREY, lw=1, zorder=0)
-    ax.set(xlabel=f"measured {name}", ylabel="predicted − measured" if as_errors else f"predicted {name}")
-    return ax.figure  # type: ignore[return-value]
-
-
-def _confusion(outcome: Outcome) -> Figure:
-    known, classes = outcome.target.known, [literal(text, 14) for text in outcome.target.classes or ()]
-    counts = outcome.target.y[known].T @ np.eye(len(classes))[outcome.predicted[known].argmax(axis=1)]
-    figure = panel(side := max(4.6, 0.18 * len(classes)), 0.85 * side)
-    ax, shares = figure.subplots(), counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    for i, j in zip(*counts.nonzero(), strict=True) if len(classes) <= 15 else ():
-        ax.text(j, i, f"{counts[i, j]:.0f}", ha="center", va="center", size=8, color="w" if shares[i, j] > 0.6 else "k")
-    ax.set_xticks(range(len(classes)), classes, rotation=90 * (len("".join(classes)) > 30), fontsize=8)
-    ax.set_yticks(range(len(classes)), classes, fontsize=8)
-    ax.set(xlabel="predicted", ylabel=f"given {literal(outcome.target.name)}")
-    return figure
-
-
-def _slopes(own: Standards, features: list[str], outcome: Outcome) -> Figure:
-    slopes, classes = own.slopes(), outcome.target.classes
-    shown = slopes.T[1:] if len(slopes.T) == 2 else slopes.T[: len(PALETTE)]
-    figure = panel(9.2, 3.0)
-    ax = figure.subplots()
-    if (axis := axis_of(features)) is not None:
-        marks = [
-            ax.plot(axis, row, color=colour, linewidth=0.9)[0] for row, colour in zip(shown, PALETTE, strict=False)
-        ]
-        ax.set(xlabel="position on the axis", ylabel="coefficient")
+def _errors(outcome: Outcome, scores: dict[str, Any], names: np.ndarray, batches: list[str]) -> Section:
+    target = outcome.target
+    if target.classes:
+        figures = [draw.confusion(target, outcome.held_out.scores)]
     else:
-        shown = shown * (1 if own.pretreatment.standardize else own.rows.X.std(axis=0))
-        heaviest, width = np.argsort(-np.abs(shown).max(axis=0))[:20], 0.8 / len(shown)
-        places = np.arange(len(heaviest)) - 0.4 + width / 2
-        marks = [ax.bar(places + i * width, row[heaviest], width, color=PALETTE[i])[0] for i, row in enumerate(shown)]
-        ax.set_xticks(
-            range(len(heaviest)), [literal(features[j], 14) for j in heaviest], rotation=45, ha="right", size=8
-        )
-        ax.set_ylabel("effect of one standard\ndeviation of a feature")
-    ax.axhline(0, color=GREY, linewidth=0.6, zorder=0)
-    if classes:
-        texts = [literal(text) for text in (classes[1:] if len(classes) == 2 else classes[: len(shown)])]
-        ax.legend(marks, texts, fontsize=8, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
-    return figure
+        figures = [draw.agreement(outcome, names, batches, as_errors) for as_errors in (False, True)]
+    unit = "item" if outcome.rows.group is None else "group"
+    text = f"Each row is predicted without its {unit}. {_CLASSES if target.classes else _QUANTITY} {_RIVALS}"
+    if "new_batch" in scores:
+        text += " For a new batch, the heaviest models are fitted again without each batch."
+    return Section(f"{target.name}: predicted against measured", text, figures, score_rows(target.name, scores))
 
 
-def _models(scores: dict[str, Any]) -> list[list[str]]:
-    rows = [["pretreatment", "shape", "α", "best λ", "weight"]]
-    for model in scores["models"][:5]:
+def _range(outcome: Outcome) -> Section:
+    predictor = outcome.predictor
+    text = (
+        f"The reference values run from {predictor.lowest:.4g} to {predictor.highest:.4g}. A prediction beyond that, "
+        "or within one standard error of an end, is flagged. Where there are few items, measure more."
+    )
+    return Section(f"{predictor.name}: the calibrated range", text, [draw.calibrated_range(outcome)])
+
+
+def _model(standards: Standards, scores: dict[str, Any], features: list[str]) -> Section:
+    text = (
+        "The prediction is an average of models, weighted by their errors; these are the heaviest. The figure shows "
+        f"the coefficients of the pretreatment with most weight ({standards.candidate.name}: {standards.share:.0%}). A "
+        "curved model counts with its mean slope."
+    )
+    rows = [["pretreatment", "region", "shape", "α", "best λ", "weight"]]
+    for model in scores["models"][:_MOST_MODELS]:
+        region = " to ".join(model["region"] or ["all"])
+        shape = model["shape"] + (", for the square root" if model["square_root"] else "")
         alpha = f"{model['alignment']:g}" + ("" if model["other_sources"] == 1 else ", a tenth without replicates")
         rows.append(
-            [model["pretreatment"], model["shape"], alpha, f"{model['shrinkage']:.1g}", f"{model['weight']:.0%}"]
+            [model["pretreatment"], region, shape, alpha, f"{model['shrinkage']:.1g}", f"{model['weight']:.0%}"]
         )
-    return rows
+    return Section(f"{standards.outcome.target.name}: the model", text, [draw.coefficients(standards, features)], rows)
 
 
-def _curve(counts: list[int], errors: np.ndarray, batches: list[str], outcome: Outcome) -> Figure:
-    figure, home = panel(), outcome.search.errors[0].home
-    ax, shown = figure.subplots(), np.flatnonzero(np.isfinite(errors[0]))[: len(PALETTE)]
-    for b in shown:
-        ax.plot(errors[:, b], ":" if b == home else "o-", color=PALETTE[b % len(PALETTE)], markersize=4)
-        name_points(ax, range(len(counts)), errors[:, b], [f"{batches[b]}: {short(e)}" for e in errors[:, b]])
-    ax.legend(ax.lines, [literal(batches[b]) for b in shown], fontsize=8, frameon=False)
-    ax.set_xticks(range(len(counts)), list(map(str, counts)))
-    ax.set(xlabel="standards measured on the other instrument", ylabel=f"RMSEP of {literal(outcome.target.name)}")
-    ax.set_yscale("log")
-    ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    ax.yaxis.set_major_formatter("{x:g}")
-    ax.yaxis.set_minor_locator(NullLocator())
-    return figure
-
-
-def _suspects(suspects: list[dict[str, Any]]) -> Section:
+def _suspects(suspects: list[dict[str, Any]], fitted: Fitted, X: np.ndarray, features: list[str]) -> Section:
+    first = sorted(suspects, key=lambda each: not each["left_out"])[:_MOST_SUSPECTS]
+    figures = []
+    if fitted.outcomes[0].rows.spectra:
+        named = {each["row"] - 1: each["name"] for each in first}
+        figures.append(draw.spectra(X, fitted.used, named, features))
     if not suspects:
-        return Section("Suspect rows and reference values", "None was found.")
+        return Section(SUSPECTS, "None was found.", figures)
     text = (
-        "Broken rows are left out, and so is a reference value that spoils the others' predictions; "
-        "--keep-suspects keeps them. Check the rest: they may only be unusual."
+        "Broken rows are left out, and so is a reference value that its row does not support and that spoils the "
+        "others' predictions; --keep-suspects keeps them. Check the rest: they may only be unusual."
     )
-    text += f" These are {_SUSPECTS} of {len(suspects):,}; summary.json has all." if len(suspects) > _SUSPECTS else ""
-    first = sorted(suspects, key=lambda each: not each["left_out"])[:_SUSPECTS]
+    if len(suspects) > _MOST_SUSPECTS:
+        text += f" These are {_MOST_SUSPECTS} of {len(suspects):,}; summary.json has all."
     rows = [[each["name"], each["row"], about(each), "left out" if each["left_out"] else "kept"] for each in first]
-    return Section("Suspect rows and reference values", text, table=[["name", "row", "finding", ""], *rows])
+    return Section(SUSPECTS, text, figures, [["name", "row", "finding", ""], *rows])
 
 
 def _standards(names: list[str], curves: list[Figure]) -> Section:

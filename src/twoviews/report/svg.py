@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
-MOST_VECTOR_POINTS = 2000  # in one panel. More would make the file slow to write, to open and to edit
+MOST_VECTOR_POINTS = 500  # in one panel. More would make the file slow to write, to open and to edit
 _DPI = 300  # of those pixels, as journals ask
 _SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "twoviews"}  # the salt makes the same figure the same file
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")

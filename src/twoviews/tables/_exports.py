@@ -12,10 +12,12 @@ from pathlib import Path
 
 from twoviews.core.errors import InputError, listing
 
+_PUNCTUATION = re.compile(r"[\W_]")
+
 
 def key(heading: object) -> str:
     """The same once R or a person has saved the file again, as Protein.IDs for Protein IDs."""
-    return re.sub(r"[\W_]", "", str(heading)).casefold()
+    return _PUNCTUATION.sub("", str(heading)).casefold()
 
 
 def joined(cells: Iterable[str]) -> str:

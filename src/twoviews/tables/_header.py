@@ -89,7 +89,7 @@ def _describing(above: Iterable[Row], width: int, export: Export | None) -> list
 
 def _header_index(head: list[Row], transpose: bool | None) -> int:
     """The first row that spans the table. Of two such rows of text, the second if the first repeats group names."""
-    filled = [sum(bool(cell.strip()) for cell in cells[1:]) + 1 for _, cells in head]
+    filled = [sum(map(bool, map(str.strip, cells[1:]))) + 1 for _, cells in head]
     for i, ((_, cells), (_, below)) in enumerate(pairwise(head)):
         filled[i] += len(below) == len(cells) + 1 and looks_numeric(below[1]) and not looks_numeric(cells[-1])  # R's
     comment = [cells[0].startswith("#") and len(cells) != len(head[-1][1]) for _, cells in head]

@@ -5,6 +5,7 @@ import gzip
 import re
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import cache
 from itertools import chain, islice
 from pathlib import Path
 from statistics import median_low
@@ -23,6 +24,7 @@ Block = tuple[list[int], pa.Array]  # the numbers of some rows, and their cells 
 RowCells = tuple[int, np.ndarray, tuple[Any, Any]]
 
 BLOCK_CELLS = 1_000_000
+_CELLS_JUDGED = 200  # of each of the first lines, to choose their separator
 MAX_LINE = 50_000_000
 NUMBER = r"\s*[-+−]?[.,]?\d[\d.,\s]*([eE][-+]?\d+)?\s*"
 _NUMBER = re.compile(NUMBER)
@@ -121,8 +123,9 @@ def _separator(head: list[str]) -> str:
         s: list(csv.reader((line[:20_000] for line in head), delimiter=s, skipinitialspace=True)) for s in "\t;,| "
     }
 
+    @cache
     def merit(separator: str) -> tuple[int, int]:
-        rows = [cells for cells in split[separator] if len(cells) > 1]
+        rows = [cells[:_CELLS_JUDGED] for cells in split[separator] if len(cells) > 1]
         return sum(map(looks_numeric, chain.from_iterable(rows))), len(rows)
 
     def spares_header(separator: str, rival: str) -> bool:

@@ -31,13 +31,15 @@ USES = {line.split()[-1]: (archive, line) for archive in ARCHIVES for line in us
 
 def assert_same_table(found, expected):
     """A later version may add columns."""
-    if expected.is_dir():
+    tolerance = {"rtol": 1e-4, "atol": 1e-4}
+    if expected.is_dir():  # of --like, which fits the later table's own drift anew, by the present model
+        tolerance = {"rtol": 0.15, "atol": 0.15}
         found, expected = found / "corrected.csv", expected / "corrected.csv"
     layout = {"header": None, "index_col": 0} if "transposed" in str(expected) else {}
     found, expected = pd.read_csv(found, **layout), pd.read_csv(expected, **layout)
     if layout:
         found, expected = (table.T.set_index(["sample", "batch", "kind"]).astype(float) for table in (found, expected))
-    pd.testing.assert_frame_equal(found[expected.columns], expected, check_dtype=False, rtol=1e-4, atol=1e-4)
+    pd.testing.assert_frame_equal(found[expected.columns], expected, check_dtype=False, **tolerance)
 
 
 @pytest.mark.parametrize(("archive", "line"), USES.values(), ids=USES)

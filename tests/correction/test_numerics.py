@@ -2,41 +2,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import sparse, stats
+from scipy import stats
 
 import twoviews as tv
 from twoviews.correction import checks
 from twoviews.correction.arrays import discoveries
-from twoviews.correction.confounding import confounding
+from twoviews.correction.confounding import References, protected_confounding
 from twoviews.correction.pipeline import correct_values
-from twoviews.correction.smoother import Curve, Smoother, Solution, evidence
 from twoviews.design import HELD, STUDY
 
 
 def corrected(X, design):
     return correct_values(X, design).values
-
-
-def test_the_smoother_is_the_posterior_of_a_dense_gaussian_process():
-    rng, n = np.random.default_rng(0), 50
-    curve, A = Curve(np.arange(n) // 25, rng.permutation(n).astype(float)), rng.normal(size=(n, 2))
-    Y, W, H = rng.normal(size=(n, 1)), rng.uniform(0.5, 2, (n, 1)), curve.H.toarray()
-
-    def prior(drift, offset):
-        steps = np.where(curve.starts, offset, drift / np.maximum(curve.stiffness, 1e-9))
-        segment = np.cumsum(curve.starts)
-        walk = np.tril(np.equal.outer(segment, segment))
-        return H @ (walk * steps) @ walk.T @ H.T
-
-    K, noise = prior(0.7, 2.0) + 3 * A @ A.T, np.diag(1 / W[:, 0])
-    fit = Solution(Smoother(curve, sparse.csr_array(A)), Y, W, np.array([0.7]), np.array([[2.0]]), np.array([3.0]))
-    np.testing.assert_allclose(fit.fitted, K @ np.linalg.solve(K + noise, Y), atol=1e-6)
-    np.testing.assert_allclose(fit.uncertainty()[:, 0], np.diag(K - K @ np.linalg.solve(K + noise, K)), atol=1e-6)
-
-    grid = np.array([(0.7, 2.0), (5.0, 0.1)])
-    covariances = [prior(*pair) + noise for pair in grid]
-    dense = [-(n * np.log(Y.T @ np.linalg.solve(S, Y)).item() + np.linalg.slogdet(S)[1]) / 2 for S in covariances]
-    np.testing.assert_allclose(np.diff(evidence(curve, Y, W, grid, np.array([n]))[:, 0]), np.diff(dense))
 
 
 @pytest.mark.parametrize(
@@ -88,7 +65,7 @@ def test_crossed_batches_and_their_combination(simulated):
     day = rng.integers(3, size=240)
     X = made.X + 0.5 * rng.normal(size=(3, 40))[day] + 0.4 * rng.normal(size=(4, 3, 40))[made.batch, day]
     result = correct_values(X, replace(made.design, batches=made.design.batches | {"day": day.astype(str)}))
-    assert list(result.terms) == ["day", "plate", "plate × day"]
+    assert list(result.model.terms) == ["day", "plate", "plate × day"]
     assert made.error(result.values) < 0.15 * made.error(X)
 
 
@@ -137,7 +114,7 @@ def test_the_planted_check_catches_what_flatters_the_qcs(simulated):
         return corrected(X, design) + effect.max(axis=1, keepdims=True) * (effect == 0)
 
     good, flat, leaky = (
-        checks.planted(made.X, method(made.X, made.design), made.design, method, 3)
+        checks.planted(made.X, method(made.X, made.design), made.design, made.design.repeats, method, 3)
         for method in (corrected, shrunk, leaking)
     )
     assert good.recovered == pytest.approx(1, abs=0.08)
@@ -150,7 +127,7 @@ def test_an_effect_that_is_not_protected_does_not_spread_with_the_shared_noise(s
     """The injections' volumes vary more than the biology. A plain filter gives 3.3 false hits here."""
     made = simulated(n=600, d=100, shared=0.6)
     Y = corrected(made.X, made.design)
-    test = checks.planted(made.X, Y, made.design, corrected, 12)
+    test = checks.planted(made.X, Y, made.design, made.design.repeats, corrected, 12)
     assert made.error(Y) < 0.4 * made.error(made.X)  # so the noise did go
     assert test.recovered == pytest.approx(1, abs=0.02)
     assert test.false_hits < test.false_hits_by_chance + 0.5
@@ -163,7 +140,7 @@ def test_gains_are_measured_on_rows_that_the_fit_did_not_see(simulated):
         """Perfect on the QCs and the replicates that it is shown."""
         return np.where(design.fitted[:, None], 1.0, X)
 
-    found = checks.gains(made.X, made.X, made.design, np.zeros(120, bool), memorised, raw=False)
+    found = checks.gains(made.X, made.X, made.design, memorised, raw=False)
     assert [(gain.of, gain.after) for gain in found] == [("QCs", found[0].before), ("replicates", found[1].before)]
 
 
@@ -178,6 +155,9 @@ def test_the_tests_are_scipys(simulated):
 
 
 def test_confounding_is_measured_and_refused(simulated):
+    def confounding(design):
+        return protected_confounding(design, References.of(design))
+
     made = simulated(qc_every=0)
     dose = made.batch + np.random.default_rng(0).normal(size=120)
     [found] = confounding(replace(made.design, protected={"dose": dose}))

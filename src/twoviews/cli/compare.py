@@ -8,7 +8,7 @@ from twoviews.cli._options import one_or_several, takes
 from twoviews.jobs.compare_options import CompareOptions
 
 
-@takes(CompareOptions, "label", "like")
+@takes(CompareOptions, "label")
 def compare(
     data: Annotated[list[Path], typer.Argument(help="Uncorrected tables with a row for each injection.")],
     out: Annotated[Path, typer.Option(metavar="RUN", help="The folder for results.csv and report.html.")],

@@ -16,7 +16,7 @@ def correct(
     json: Json = False,
     **options: Any,
 ) -> None:
-    """Give a table back without its batch effects and drift, ready for statistics.
+    """Give a table back without its batch effects and drift.
 
     The report tests on your own data whether real effects survive. For example:
 

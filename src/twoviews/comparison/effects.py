@@ -61,13 +61,13 @@ class Regression:
 
         free = np.full(len(model.variances.batch), WIDE)
         terms = dict.fromkeys(model.terms, free)
-        model = replace(model, crossed=crossed_terms(model.design, layout, terms, model.segmented_by, len(free)))
+        model = replace(model, crossed=crossed_terms(model.design, layout, terms, model.survey.segmented_by, len(free)))
         subject = np.zeros(len(first_unit), int)
         if question.subjects is not None:
             subject = codes(question.subjects[layout.first_row[first_unit]])
             model = _within_subjects(model, sample, subject)
         variances = model.variances
-        if model.segmented_by is not None:
+        if model.survey.segmented_by is not None:
             variances = replace(variances, batch=free)
         if model.design.order is not None:
             variances = replace(variances, drift=np.maximum(variances.drift, _LEAST_DRIFT))

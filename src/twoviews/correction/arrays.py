@@ -25,6 +25,11 @@ def spaced(count: int, most: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
+def taken(values: np.ndarray, places: np.ndarray, otherwise: float = 0) -> np.ndarray:
+    """The values at these places along the last axis, and `otherwise` where a place is −1."""
+    return np.where(places >= 0, values[..., places], otherwise)
+
+
 def filled(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """X with 0 in its missing cells, and which cells were seen."""
     seen = ~np.isnan(X)

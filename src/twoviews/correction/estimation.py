@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from twoviews.core.progress import Advance
-from twoviews.correction.arrays import blocks, middle, ratio
+from twoviews.correction.arrays import blocks, middle, ratio, squares, within
 from twoviews.correction.layout import Layout
 from twoviews.correction.pilot import (
     Spread,
@@ -26,10 +27,14 @@ from twoviews.correction.variances import (
 )
 from twoviews.design.coding import codes, indicators
 
-_QC_NOISE = 0.02, 2.0  # the least and the most, beside a sample's variance
+_QC_NOISE = 0.005, 2.0  # the least and the most, beside a sample's variance
 _NOISE = 0.02, 0.95  # the same, for the noise between replicates
 _USUAL_NOISE = 0.3  # where nothing measures it
-_PRICE_OF_ANCHORING = 0.02  # the share of a sample's variance that the references' error may add to the batches
+_LONE_QC_NOISE = 0.05  # where no batch has two QCs. The rest of their noise then counts as their own offset
+_RARELY = 0.05  # the chance of a gap at which the references and the samples' mean have equal say
+_TAIL = 4  # the power of the gap's variance by which the references' say grows from there
+_FREE = 30  # the variance of cohorts at which they are free, and yet a batch without references is centred
+_PRICE_OF_ANCHORING = 0.03  # the share of a sample's variance that the references' error may add to the batches
 _MOST_SAY = 0.97  # of the references, against the samples' mean
 
 
@@ -146,7 +151,7 @@ def estimate(
         advance(values.shape[1] / features / 2)
 
     noise = moderated_share(evidence.noise, evidence.variance, _USUAL_NOISE).clip(*_NOISE)
-    qc_share = moderated_share(evidence.qc_noise, evidence.variance, _USUAL_NOISE).clip(*_QC_NOISE)
+    qc_share = moderated_share(evidence.qc_noise, evidence.variance, _LONE_QC_NOISE).clip(*_QC_NOISE)
     drift = qc_drift = sample_drift = np.zeros(features)
     if len(layout.timeline.active) > 1:
         drift, qc_drift, sample_drift = drift_variances(evidence.bins, qc_share, batch)
@@ -175,11 +180,16 @@ def _gaps(evidence: _Evidence, qc_share: np.ndarray, own_drift: np.ndarray) -> t
     gaps = evidence.segment_residuals[0] - evidence.segment_residuals[1]
     gap = gap_variances(gaps, errors, middle(variance))
     of_qcs = share_of_qcs(evidence.offsets, gaps, errors)
-    qc_batch = of_qcs * np.minimum(gap, middle(gap)) / variance
+    usual_of_qcs = of_qcs * middle(gap)
+    qc_batch = np.minimum(of_qcs * gap, usual_of_qcs) / variance
     sample_batch = gap / variance - qc_batch
+
     error = _typical(qcs_error) + qc_batch
-    heavy_tailed = sample_batch * np.maximum(sample_batch / error, 1)
-    return qc_batch, sample_batch, np.maximum(heavy_tailed, _anchoring(error))
+    by_chance = _typical(errors) + usual_of_qcs
+    spread, freedom = within(np.where(np.isfinite(errors), gaps, np.nan), np.zeros(len(gaps), int))
+    excess = ratio(squares(spread), by_chance * special.chdtri(np.maximum(freedom, 1), _RARELY))
+    heavy_tailed = np.minimum(error * excess**_TAIL, _FREE)
+    return qc_batch, sample_batch, np.max([(1 - of_qcs) * sample_batch, heavy_tailed, _anchoring(error)], axis=0)
 
 
 def _typical(errors: np.ndarray) -> np.ndarray:

@@ -42,6 +42,11 @@ class Layout:
     def sample(self) -> np.ndarray:
         return ~self.qc & ~self.bridge
 
+    @property
+    def given(self) -> slice:
+        """The columns that are not means."""
+        return slice(2 if self.qc.any() else 1, None)
+
     @cached_property
     def kinds(self) -> list[str]:
         """The names of the walks."""
@@ -143,8 +148,13 @@ def _bridges(item: np.ndarray, segment: np.ndarray, qc: np.ndarray) -> np.ndarra
     presence = (indicators(item).T @ indicators(segment)) > 0
     spans = np.append(presence.sum(axis=1) > 1, False)
     bridge = spans[item]
-    groups, _ = connected_components(presence.T @ presence)
-    return bridge & (groups == 1 or bridge.sum() < np.count_nonzero(~qc) / 2)
+    return bridge & (links_all(item, segment) or bridge.sum() < np.count_nonzero(~qc) / 2)
+
+
+def links_all(material: np.ndarray, group: np.ndarray) -> bool:
+    """Whether materials that were measured in several groups link all groups, at least through others."""
+    presence = indicators(material).T @ indicators(codes(group))
+    return connected_components(presence.T @ presence)[0] == 1
 
 
 def _bins(

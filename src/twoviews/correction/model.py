@@ -18,9 +18,9 @@ from twoviews.correction.arrays import blocks, mean_of, ratio
 from twoviews.correction.estimation import estimate
 from twoviews.correction.kalman import Smoother
 from twoviews.correction.layout import Layout, layout_of
-from twoviews.correction.rows import failed_qcs, items_with_neighbours
+from twoviews.correction.rows import Survey, survey_rows
 from twoviews.correction.solver import FLAT, RandomEffects, Solution, Solver
-from twoviews.correction.terms import CrossedTerms, crossed_terms, segmenting_term, term_variances
+from twoviews.correction.terms import CrossedTerms, crossed_terms, term_variances
 from twoviews.correction.variances import Variances
 from twoviews.design import Design
 from twoviews.design.coding import indicators
@@ -44,26 +44,29 @@ class Effects:
 class Model:
     """The fitted variances of a table. Its methods solve the model for that table, or for one that is nearly it."""
 
-    design: Design  # in which the failed QCs are held rows
-    failed: np.ndarray  # a mask of those
-    item: np.ndarray  # `design.repeats`, with the neighbours that were found to be one sample
+    survey: Survey
     layout: Layout
-    segmented_by: str | None  # the batch term within which the drift runs
     terms: dict[str, np.ndarray]  # the variance of each batch term in each feature; 0 where it does not show
     crossed: CrossedTerms
     variances: Variances
     cohorts: np.ndarray  # `variances.sample_batch` with heavy tails, under which the table is corrected
     trust: np.ndarray  # units × features: 1, or less for an outlier
 
-    def corrected(self, X: np.ndarray, advance: Advance = lambda _: None) -> np.ndarray:
+    @property
+    def design(self) -> Design:
+        """That which was fitted, in which failed QCs are held rows."""
+        return self.survey.design
+
+    def corrected(self, X: np.ndarray, out: np.ndarray | None = None, advance: Advance = lambda _: None) -> np.ndarray:
         """X less the posterior mean of its batches and drift. Each feature keeps its mean over the study rows.
 
         Each unit is corrected by what the *other* units say of it. So none pulls the curve towards itself, a
         difference between rows is not shrunk, and a QC's corrected value is as honest as that of a held-out one.
+        `out` may be X.
         """
         touched = np.any([self.variances.drift > 0, *(variance > 0 for variance in self.terms.values())], axis=0)
         anchored = replace(self.variances, sample_batch=self.cohorts)
-        result = np.empty(X.shape, order="F")
+        result = np.empty(X.shape, order="F") if out is None else out
         for part, values in _parts(X):
             nuisance = np.where(np.isnan(values), np.nan, self._nuisance(values, part, anchored[part]))
             centre = mean_of(nuisance, self.design.study)
@@ -75,7 +78,7 @@ class Model:
     def effects(self, X: np.ndarray, robust: bool = False) -> Effects:
         """The effects of the columns that the model was given. If `robust`, outliers have less weight."""
         layout = self.layout
-        given = slice(1 + layout.qc.any(), None)
+        given = layout.given
         parts = []
         for part, values in _parts(X):
             Y, counts = layout.unit_means(values)
@@ -155,7 +158,7 @@ class Model:
         squares = study @ (solver.weights * fit.residuals**2)
         crossed = len(self.crossed.novelty)
         squares += (fit.levels[crossed:] ** 2 / solver.random.variances[crossed:]).sum(axis=0)
-        given = layout.columns.shape[1] - 1 - layout.qc.any()
+        given = layout.columns[:, layout.given].shape[1]
         # The samples' mean costs a degree of freedom, unless the batches' offsets have taken it already.
         left = study @ (seen - leverage) - given - np.maximum(1 - study @ leverage, 0)
         repeats = np.maximum(indicators(layout.item).T @ seen - 1, 0).sum(axis=0)
@@ -164,27 +167,25 @@ class Model:
 
 
 def fit_model(
-    X: np.ndarray, design: Design, columns: np.ndarray | None = None, advance: Advance = lambda _: None
+    X: np.ndarray,
+    design: Design,
+    columns: np.ndarray | None = None,
+    survey: Survey | None = None,
+    advance: Advance = lambda _: None,
 ) -> Model:
     """Estimate the variances of X: logarithms of rows × features, with NaN for missing cells.
 
     `columns` is rows × fixed effects, 0 outside the study rows, and without an intercept. By default they are the
-    design's protected columns. `advance` is called with shares of the work.
+    design's protected columns. `survey` saves making that of X again. `advance` is called with shares of the work.
     """
     columns = design.protected_columns if columns is None else columns
-    segmented_by = segmenting_term(X, design)
-    segment = np.zeros(len(X), int) if segmented_by is None else design.terms[segmented_by]
-    failed = failed_qcs(X, design, segment)
-    design = design.holding(failed)
-    item = items_with_neighbours(X, design, segment)
-    layout = layout_of(design, columns, segment, item)
+    survey = survey or survey_rows(X, design)
+    layout = layout_of(survey.design, columns, survey.segment, survey.item)
     terms = term_variances(X, layout)
-    crossed = crossed_terms(design, layout, terms, segmented_by, X.shape[1])
-    batch = np.zeros(X.shape[1]) if segmented_by is None else terms[segmented_by]
-    found = estimate(X, layout, item, batch, crossed.effects, advance)
-    return Model(
-        design, failed, item, layout, segmented_by, terms, crossed, found.variances, found.cohorts, found.trust
-    )
+    crossed = crossed_terms(design, layout, terms, survey.segmented_by, X.shape[1])
+    batch = np.zeros(X.shape[1]) if survey.segmented_by is None else terms[survey.segmented_by]
+    found = estimate(X, layout, survey.item, batch, crossed.effects, advance)
+    return Model(survey, layout, terms, crossed, found.variances, found.cohorts, found.trust)
 
 
 def _parts(X: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:

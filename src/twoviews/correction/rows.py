@@ -1,12 +1,15 @@
 """What all features together say of single rows: neighbours that are one sample, and QCs that failed."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import sparse
 
-from twoviews.correction.arrays import medians, middle, ratio, spaced
+from twoviews.correction.arrays import filled, medians, middle, ratio, spaced
 from twoviews.correction.layout import layout_of
 from twoviews.correction.pilot import pilot_fit
 from twoviews.correction.solver import RandomEffects
+from twoviews.correction.terms import segmenting_term
 from twoviews.design import Design
 from twoviews.design.coding import codes
 
@@ -18,7 +21,54 @@ _FEWEST_OF_A_KIND = 4
 _FAILED = 5.0  # times the typical QC's distance from the others
 
 
-def items_with_neighbours(X: np.ndarray, design: Design, segment: np.ndarray) -> np.ndarray:
+@dataclass(frozen=True)
+class Survey:
+    """A design, with what the values add to it."""
+
+    design: Design  # in which the failed QCs are held rows
+    failed: np.ndarray  # a mask of those
+    item: np.ndarray  # `design.repeats`, with the neighbours that were found to be one sample
+    segmented_by: str | None  # the batch term within which the drift runs
+    segment: np.ndarray  # its codes
+
+    def same_material(self, named_only: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that show technical noise, and a code of their material: an item, or the QCs' pool.
+
+        A batch's only QC is not among them, since what sets it apart may be that the batch holds another cohort.
+        """
+        qc = self.design.qc
+        has_company = np.bincount(self.segment, qc)[self.segment] > 1
+        item = self.design.repeats if named_only else self.item
+        material = np.where(qc & has_company, item.max() + 1, item)
+        rows = np.flatnonzero(material >= 0)
+        return rows, material[rows]
+
+
+def survey_rows(X: np.ndarray, design: Design) -> Survey:
+    """X is logarithms of rows × features, with NaN for missing cells."""
+    segmented_by = segmenting_term(X, design)
+    segment = np.zeros(len(X), int) if segmented_by is None else design.terms[segmented_by]
+    some = X[:, _fullest(X)]
+    failed = _failed_qcs(some, design, segment)
+    return Survey(design.holding(failed), failed, _with_neighbours(some, design, segment), segmented_by, segment)
+
+
+def detrended(X: np.ndarray, design: Design, segment: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
+    """X less its means and a rough fit of its segments' offsets and drift; NaN in the rows that are not fitted.
+
+    The effects of `columns` are fitted too, and stay in the result.
+    """
+    columns = np.empty((len(X), 0)) if columns is None else columns
+    layout = layout_of(design, columns, segment, np.full(len(X), -1))
+    Y, seen = filled(X[layout.first_row])
+    fit = pilot_fit(layout, Y, seen, RandomEffects(sparse.csr_array((len(Y), 0)), np.empty((0, Y.shape[1]))))
+    kept = columns[layout.first_row] @ fit.effects[layout.given]
+    result = np.full(X.shape, np.nan)
+    result[layout.first_row] = np.where(seen, fit.residuals + kept, np.nan)
+    return result
+
+
+def _with_neighbours(X: np.ndarray, design: Design, segment: np.ndarray) -> np.ndarray:
     """`design.repeats`, with a code too for the study rows that repeat their neighbour's sample, though unnamed.
 
     Then the distances from each row to the next are of two kinds, small within a sample and large between two. Drift
@@ -29,7 +79,7 @@ def items_with_neighbours(X: np.ndarray, design: Design, segment: np.ndarray) ->
         return named
     rows = np.flatnonzero(design.study)
     rows = rows[np.lexsort((design.order[rows], segment[rows]))]
-    steps = np.diff(X[:, _fullest(X)][rows], axis=0)
+    steps = np.diff(X[rows], axis=0)
     adjacent = np.diff(segment[rows]) == 0
     same = np.zeros(len(steps), bool)
     same[adjacent] = _small_kind(_log_distances(steps[adjacent]))
@@ -80,7 +130,7 @@ def _small_kind(values: np.ndarray) -> np.ndarray:
     return (values <= ranked[cut]) & clear & short_runs & (below[cut] >= _FEWEST_OF_A_KIND)
 
 
-def failed_qcs(X: np.ndarray, design: Design, segment: np.ndarray) -> np.ndarray:
+def _failed_qcs(X: np.ndarray, design: Design, segment: np.ndarray) -> np.ndarray:
     """A mask of the QCs that lie far from the other QCs in most features, beyond batches and drift.
 
     If all QCs of a batch do, its samples may be another cohort. They count as failed only if they are off in one
@@ -89,17 +139,14 @@ def failed_qcs(X: np.ndarray, design: Design, segment: np.ndarray) -> np.ndarray
     failed = np.zeros(len(X), bool)
     if design.qc.sum() < 3:
         return failed
-    layout = layout_of(design, design.protected_columns, segment, design.repeats)
-    Y, counts = layout.unit_means(X[:, _fullest(X)])
-    none = RandomEffects(sparse.csr_array((len(Y), 0)), np.empty((0, Y.shape[1])))
-    residuals = np.where(counts > 0, pilot_fit(layout, Y, counts > 0, none).residuals, np.nan)[layout.qc]
+    residuals = detrended(X, design, segment)[design.qc]
     residuals -= medians(residuals.T)
     scaled = ratio(residuals, medians(np.abs(residuals).T), np.nan)
     distance = medians(np.abs(scaled))
     far = distance > _FAILED * middle(distance)
 
-    batch = layout.segment[layout.qc]
+    batch = segment[design.qc]
     has_a_good_one = np.isin(batch, batch[~far])
     one_way = np.abs(medians(scaled)) > distance / 2
-    failed[layout.first_row[layout.qc]] = far & (has_a_good_one | one_way)
+    failed[design.qc] = far & (has_a_good_one | one_way)
     return failed

@@ -13,7 +13,9 @@ from twoviews.correction.kalman import Timeline, Walks, deviance
 from twoviews.correction.pilot import Spread
 
 _DRIFTS = (0, 0.08, 0.4, 2, 10, 50, 250)  # what a walk may add to its variance over one segment
-_OWN_DRIFTS = (0.2, 1.5, 12)  # the same, for the QCs or the samples alone
+# Shares of that variance which belong to the QCs alone, and to the samples alone.
+_OWN_SHARES = ((0, 0), (0.4, 0), (0.8, 0), (0.99, 0), (0, 0.1), (0, 0.6), (0, 0.99))
+_ONE_CAUSE = 3  # the power of the table's odds between those, by which a feature in doubt goes with the table
 _GAPS = np.r_[0, 0.01 * 2.0 ** np.arange(13)]  # the variance of the gap between samples and QCs, over the batches
 _PRIOR_FREEDOM = 4  # how many values the typical feature counts for, in a feature's own variance
 _EM_STEPS = 60
@@ -72,22 +74,22 @@ def drift_variances(bins: Bins, qc_noise: np.ndarray, batch: np.ndarray) -> tupl
 
     Where QCs and samples drift apart, the likelihood tells which of them has left the other: that one varies more.
     """
-    own = [(0.0, 0.0)]
-    if len(bins.weights) > 1:
-        own += [(size, 0.0) for size in _OWN_DRIFTS] + [(0.0, size) for size in _OWN_DRIFTS]
+    own = np.array(_OWN_SHARES if len(bins.weights) > 1 else _OWN_SHARES[:1])
     likelihoods = np.empty((len(_DRIFTS), len(own), len(batch)))
     for part in blocks(len(batch), 16 * bins.timeline.active[0]):
         likelihoods[..., part] = _log_likelihoods(bins, part, qc_noise[part], batch[part], own)
     posterior = _posterior(likelihoods)
-    shared = np.take(_DRIFTS, posterior.sum(axis=1).argmax(axis=0)).astype(float)
-    qc_alone, samples_alone = np.transpose(own) @ posterior.sum(axis=0)
-    return shared, qc_alone, samples_alone
+    of_qcs, of_samples = own.T @ posterior[1:].sum(axis=(0, 2)) + 1
+    posterior *= np.where(own[:, 0] > 0, of_qcs / of_samples, 1)[:, None] ** _ONE_CAUSE
+    best = posterior.sum(axis=1).argmax(axis=0)
+    given_best = posterior[best, :, np.arange(len(best))]
+    total = np.take(_DRIFTS, best)
+    qc_alone, samples_alone = total * (given_best @ own).T / given_best.sum(axis=1)
+    return total - qc_alone - samples_alone, qc_alone, samples_alone
 
 
-def _log_likelihoods(
-    bins: Bins, part: slice, qc_noise: np.ndarray, batch: np.ndarray, own: list[tuple[float, float]]
-) -> np.ndarray:
-    """Shared drifts × own drifts × features, with each feature's scale at its best."""
+def _log_likelihoods(bins: Bins, part: slice, qc_noise: np.ndarray, batch: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """Drifts × own shares × features, with each feature's scale at its best."""
     kinds = ["sample", "qc"][: len(bins.weights)]
     ones = np.ones(len(batch))
     precision = np.array([ones, 1 / qc_noise])[: len(kinds)]
@@ -95,9 +97,13 @@ def _log_likelihoods(
     means = bins.means[..., part].astype(float)
     within_bins = (bins.squares[:, part] * precision).sum(axis=0)
     gap = 0.3 * ones * (len(kinds) > 1)  # loose enough that a gap between the offsets does not pass for drift
-    likelihoods = []
-    for shared, (qc_alone, samples_alone) in product(_DRIFTS, own):
-        trial = Variances(ones, qc_noise, batch, shared * ones, gap, qc_alone * ones, gap, samples_alone * ones)
+    likelihoods: list[np.ndarray] = []
+    for total, shares in product(_DRIFTS, own):
+        if total == 0 and shares.any():  # no drift is no one's
+            likelihoods.append(likelihoods[0])
+            continue
+        qc_alone, samples_alone = np.outer(total * shares, ones)
+        trial = Variances(ones, qc_noise, batch, total - qc_alone - samples_alone, gap, qc_alone, gap, samples_alone)
         between_bins, log_determinant = deviance(bins.timeline, trial.walks(kinds), weights, means)
         squares = np.maximum(within_bins + between_bins, 1e-300)
         likelihoods.append(-(bins.freedom[part] * np.log(squares) + log_determinant) / 2)

@@ -20,7 +20,7 @@ from twoviews.core.folder import RunFolder
 from twoviews.core.options import Listed, keywords
 from twoviews.core.progress import note, progress
 from twoviews.core.summary import REPORT, describe_run
-from twoviews.correction.quality import feature_quality
+from twoviews.correction.quality import Limits, feature_quality
 from twoviews.dataset.reading import inputs_of, read_dataset, with_its_options
 from twoviews.dataset.sheet import sample_names
 from twoviews.design import Design
@@ -28,6 +28,7 @@ from twoviews.jobs.compare_input import confounding_of, question_of
 from twoviews.jobs.compare_options import CompareOptions
 from twoviews.jobs.compare_run import RESULTS, CompareRun
 from twoviews.jobs.correct_input import logs_of
+from twoviews.jobs.correct_normalize import normalize_logs
 
 
 def compare(
@@ -47,6 +48,7 @@ def compare(
     background: Listed | None = None,
     protect: Listed = (),
     validate: Listed | None = None,
+    exclude: Listed | None = None,
     ignore: Listed = (),
     features: Listed | None = None,
     metadata: str | Path | pd.DataFrame | None = None,
@@ -61,6 +63,11 @@ def compare(
     decimal: str | None = None,
     encoding: str | None = None,
     scale: str | None = None,
+    normalize: str | None = None,
+    max_rsd: float | None = None,
+    max_d_ratio: float | None = None,
+    max_missing: float | None = None,
+    min_blank_ratio: float | None = None,
     check: bool | None = None,
     overwrite: bool = False,
 ) -> CompareRun:
@@ -96,6 +103,7 @@ def _compared(data: Any, options: CompareOptions) -> CompareRun:
     question, design = question_of(dataset, options)
     confounding = confounding_of(question, design)
     logs = logs_of(dataset, options.scale)
+    normalization = normalize_logs(options.normalize or "none", dataset, logs, design)
     X = logs.values
 
     comparison = compare_values(X, design, question, check=options.check is not False)
@@ -106,7 +114,8 @@ def _compared(data: Any, options: CompareOptions) -> CompareRun:
         )
     with progress("Measuring the features"):
         corrected = comparison.model.corrected(X)
-        quality = feature_quality(X, corrected, design, logs.raw).assign(feature=table.features)
+        limits = Limits(**options.limits())
+        quality = feature_quality(X, corrected, design, logs.raw, limits).assign(feature=table.features)
         seen = samples_seen(X, comparison.regression, question)
         results = results_of(X, comparison.tests, question, seen, quality)
 
@@ -119,6 +128,7 @@ def _compared(data: Any, options: CompareOptions) -> CompareRun:
         checks.design_check(confounding, lost, nuisance),
         checks.absent_check(results, seen, sizes),
         checks.samples_check(comparison, question, sizes),
+        Check("normalization", GOOD, f"Normalization: {normalization}.", section=checks.METHOD),
         Check("scale", GOOD, logs.note, section=checks.METHOD),
         dataset.plan.check(),
     )
@@ -173,7 +183,7 @@ def _settings(comparison: Comparison, question: Question, sizes: np.ndarray) -> 
         "batch_terms": list(model.terms),
         "drift": model.design.order is not None,
         "qcs": model.design.qc.sum(),
-        "failed_qcs": model.failed.sum(),
+        "failed_qcs": model.survey.failed.sum(),
         "prior_freedom": comparison.tests.prior.freedom,
     }
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from twoviews.core.errors import InputError
 from twoviews.core.options import Names, option
-from twoviews.jobs.correct_options import CorrectOptions
+from twoviews.jobs.correct_options import AssayOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class CompareOptions(CorrectOptions):
+class CompareOptions(AssayOptions):
     """Comparison"""
 
     group: str | None = option(None, "The column to test: two or more groups, or a quantity.", "COL")
@@ -20,6 +20,8 @@ class CompareOptions(CorrectOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.label is not None:
+            raise InputError("A comparison has no --label. Name the groups with --group.")
         if self.group is None:
             raise InputError("Name the column that holds the groups to compare, with --group.")
         if self.trend and self.reference is not None:

@@ -1,4 +1,4 @@
-"""`correct`: the user's own table without its batches and drift, fit for statistics."""
+"""`correct`: the user's own table without its batches and drift."""
 
 from contextlib import nullcontext
 from dataclasses import replace
@@ -14,7 +14,7 @@ from twoviews.core.progress import note
 from twoviews.core.summary import MODEL, REPORT
 from twoviews.dataset.reading import inputs_of, with_its_options
 from twoviews.jobs.correct_options import CorrectOptions
-from twoviews.jobs.correct_run import FEATURES, CorrectRun, corrected
+from twoviews.jobs.correct_run import FEATURES, FILTERED, CorrectRun, corrected
 
 
 def correct(
@@ -29,6 +29,7 @@ def correct(
     background: Listed | None = None,
     protect: Listed = (),
     validate: Listed | None = None,
+    exclude: Listed | None = None,
     ignore: Listed = (),
     features: Listed | None = None,
     metadata: str | Path | pd.DataFrame | None = None,
@@ -43,6 +44,12 @@ def correct(
     decimal: str | None = None,
     encoding: str | None = None,
     scale: str | None = None,
+    normalize: str | None = None,
+    max_rsd: float | None = None,
+    max_d_ratio: float | None = None,
+    max_missing: float | None = None,
+    min_blank_ratio: float | None = None,
+    fill: str | None = None,
     like: str | Any = None,
     check: bool | None = None,
     overwrite: bool = False,
@@ -69,12 +76,12 @@ def correct(
     if earlier and earlier is options.like:
         options = replace(options, like=str(earlier.folder or "earlier_run"))
     inputs = [*inputs_of(data, options), options.like]
-    claim: dict[str, Any] = {"overwrite": overwrite, "inputs": inputs, "names": [MODEL, REPORT, FEATURES]}
+    claim: dict[str, Any] = {"overwrite": overwrite, "inputs": inputs, "names": [MODEL, REPORT, FEATURES, FILTERED]}
     with nullcontext() if out is None else RunFolder(out, "correction", **claim) as folder:
         run = corrected(data, options, earlier)
         if folder:
             run._store(folder)
-            note(f"Wrote {folder.path / run.summary['output']}, {FEATURES} and {REPORT}.")
+            note(f"Wrote {folder.path / run.summary['output']}, {FILTERED}, {FEATURES} and {REPORT}.")
     return run
 
 

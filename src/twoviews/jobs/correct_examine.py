@@ -1,5 +1,7 @@
 """Measure a corrected table, for the summary and the report."""
 
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -9,72 +11,157 @@ from twoviews.core.progress import progress
 from twoviews.correction import checks
 from twoviews.correction.anchor import Anchor
 from twoviews.correction.arrays import spaced
-from twoviews.correction.findings import SHARED_NOISE, Findings, View
-from twoviews.correction.pipeline import Corrected, correct_values
-from twoviews.correction.quality import explained, feature_quality, suspects
+from twoviews.correction.checks import Gain, Planted
+from twoviews.correction.confounding import (
+    References,
+    Tied,
+    one_row_each,
+    protected_confounding,
+    refuse_unnamed_groups,
+    tied_columns,
+)
+from twoviews.correction.findings import SHARED_NOISE, Measurements, View, is_harmful
+from twoviews.correction.pipeline import Corrected, Learned, correct_values
+from twoviews.correction.quality import Limits, explained, feature_quality, suspects
+from twoviews.correction.rows import Survey
 from twoviews.correction.shared import SHRINKAGE
-from twoviews.dataset.sheet import numbers_in
+from twoviews.dataset.reading import Dataset
+from twoviews.dataset.sheet import numbers_in, sample_names
 from twoviews.design import Confounding, Design
-from twoviews.design.coding import codes, combined
+from twoviews.design.coding import codes
 from twoviews.jobs.correct_input import Logs
+from twoviews.jobs.correct_normalize import Request
 from twoviews.jobs.correct_options import CorrectOptions
 from twoviews.tables import Table
 from twoviews.tables.columns import match_columns
+from twoviews.tables.several import FILE
 
-_CHECKED_CELLS, _SHOWN_FEATURES, _MOST_COLUMNS = 500_000, 300, 30
-
-
-def examine(
-    table: Table,
-    options: CorrectOptions,
-    logs: Logs,
-    result: Corrected,
-    design: Design,
-    validate: np.ndarray,
-    confounded: list[Confounding],
-    anchor: Anchor | None,
-    names: list[str],
-) -> tuple[Findings, View]:
-    X, Y = logs.values, result.values
-    with progress("Measuring the features"):
-        quality = feature_quality(X, Y, design, logs.raw)
-        quality.insert(0, "feature", table.features)
-        changed = any((np.abs(X[:, j] - Y[:, j]) > 0).any() for j in range(X.shape[1]))
-        shown = _sample(quality, _SHOWN_FEATURES)
-        before, after = X[:, shown], Y[:, shown]
-        rows = suspects(before, after, design).assign(sample=names, row=np.arange(1, len(Y) + 1))
-        suspect = rows[rows["reason"] != ""].sort_values("distance", ascending=False).to_dict("records")
-        variance = _variance(table, options, before, after, design)
-    sought = ["batch effect"] * bool(design.terms) + ["drift"] * (design.order is not None) or [SHARED_NOISE]
-    disagree = int(result.qcs_disagree.sum())
-    findings = Findings(logs.raw, changed, sought, quality, confounded, variance, suspect, disagree, result.qcs_prevail)
-    if options.check is not False:
-        _check(findings, X, Y, design, validate, anchor)
-    return findings, View(before, after, quality.iloc[shown], design, validate, rows, options.order)
+_CHECKED_CELLS = 500_000
+_SHOWN_FEATURES = 300
+_MOST_COLUMNS = 30
+_ROUNDS = 3  # of planting effects in random samples
+_CLEARLY_APART = 0.3  # a variance, in units of a sample's
 
 
-def _sample(quality: pd.DataFrame, most: int) -> np.ndarray:
-    """Evenly spaced features, among those with most of their values if there are enough of them."""
-    full = np.flatnonzero(quality["missing"] <= max(0.5, quality["missing"].quantile(0.2)))
+@dataclass(frozen=True)
+class Sheet:
+    """How the columns of the sheet go with the batches and the run."""
+
+    references: References
+    protected: list[Confounding]
+    tied: list[Tied]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A correction, and how it fared in its test of itself. Without that test, `gains` is None."""
+
+    result: Corrected
+    gains: list[Gain] | None = None
+    planted: Planted | None = None
+    stepped_back: bool = False  # from the steps that mix the features, since they did harm
+
+
+def examine_sheet(dataset: Dataset, options: CorrectOptions, survey: Survey, request: Request, later: bool) -> Sheet:
+    """Refuses a group that the correction would erase. The earlier run has settled that for a `later` table."""
+    references = References.of(survey.design)
+    samples = one_row_each(survey.design, survey.item)
+    protected = protected_confounding(samples, references)
+    sheet = dataset.sheet
+    named = {*match_columns(list(options.named_columns()), sheet.columns), request.name, FILE}
+    unnamed = [name for name in sheet if name not in named and not _is_ignored(name, options)]
+    tied = tied_columns(sheet[unnamed], samples, references)
+    if not later:
+        refuse_unnamed_groups(tied, vars(options))
+    return Sheet(references, protected, tied)
+
+
+def _is_ignored(name: str, options: CorrectOptions) -> bool:
+    return any(fnmatchcase(name, each) for each in options.ignore) or name in match_columns(options.ignore, [name])
+
+
+def correct_and_check(
+    logs: Logs, design: Design, survey: Survey, request: Request, anchor: Anchor | None, check: bool
+) -> Trial:
+    """If the check shows harm, and shows none without the steps that mix the features, those are left out."""
+
+    def attempt(learned: Learned | None) -> Trial:
+        with progress("Correcting", 1) as advance:
+            result = correct_values(logs.values, design, request.how, learned, advance, survey)
+        if anchor:
+            anchor.align(result.values, design)
+        return _checked(logs, result, request, anchor is not None) if check else Trial(result)
+
+    trial = attempt(anchor.learned if anchor else None)
+    learned = trial.result.learned
+    asked_for = None if request.name == "auto" else learned.normalization
+    can_step_back = anchor is None and (learned.shared is not None or learned.normalization is not asked_for)
+    if can_step_back and is_harmful(trial.gains or [], trial.planted):
+        gentler = attempt(Learned(asked_for, None))
+        if not is_harmful(gentler.gains or [], gentler.planted):
+            return replace(gentler, stepped_back=True)
+    return trial
+
+
+def _checked(logs: Logs, result: Corrected, request: Request, later: bool) -> Trial:
+    """A large table is checked on some of its features, which are corrected on their own for it."""
+    design, item = result.model.design, result.model.survey.item
+    features = _well_measured(logs.values, max(_CHECKED_CELLS // len(design), 200))
+    X, Y = logs.values[:, features], result.values[:, features]
+    is_whole = len(features) == logs.values.shape[1]
+    learned = result.learned.for_features(features) if result.was_given else None
+    # A part of the features has another level than the whole, and would be judged as a smaller table is.
+    normalize = request.how if is_whole else result.levels
+    with progress("Checking the correction", _ROUNDS + 3) as advance:
+
+        def correct(values: np.ndarray, design: Design) -> np.ndarray:
+            return correct_values(values, design, normalize, learned, advance).values
+
+        gains = checks.gains(X, Y, design, correct, logs.raw)
+        unplanted = Y if is_whole and not later else correct(X, design)
+        return Trial(result, gains, checks.planted(X, unplanted, design, item, correct, _ROUNDS))
+
+
+def _well_measured(X: np.ndarray, most: int) -> np.ndarray:
+    """All features, or `most` evenly spaced ones, among those with most of their values if there are enough."""
+    if X.shape[1] <= most:
+        return np.arange(X.shape[1])
+    missing = np.isnan(X).mean(axis=0)
+    full = np.flatnonzero(missing <= max(0.5, np.quantile(missing, 0.2)))
     return full[spaced(len(full), most)]
 
 
-def _check(
-    findings: Findings, X: np.ndarray, Y: np.ndarray, design: Design, validate: np.ndarray, anchor: Anchor | None
-) -> None:
-    """A large table is checked on some of its features, which are corrected on their own for it."""
-    most = max(_CHECKED_CELLS // len(X), 200)
-    part = np.arange(X.shape[1]) if X.shape[1] <= most else _sample(findings.features, most)
-    learned = anchor.for_features(part).learned if anchor else None
-    rounds = 3 if len(X) * len(part) > 100_000 else 5
-    with progress("Checking the correction", rounds + 2) as advance:
-
-        def correct(values: np.ndarray, design: Design) -> np.ndarray:
-            return correct_values(values, design, learned, advance).values
-
-        whole, X, Y = len(part) == X.shape[1], X[:, part], Y[:, part]
-        findings.gains = checks.gains(X, Y, design, validate, correct, findings.raw)
-        findings.planted = checks.planted(X, Y if whole and not anchor else correct(X, design), design, correct, rounds)
+@progress("Measuring the features")
+def measure(
+    table: Table, options: CorrectOptions, logs: Logs, request: Request, sheet: Sheet, trial: Trial
+) -> tuple[Measurements, View]:
+    X, Y = logs.values, trial.result.values
+    survey = trial.result.model.survey
+    design = survey.design
+    quality = feature_quality(X, Y, design, logs.raw, Limits(**options.limits()))
+    quality.insert(0, "feature", table.features)
+    if request.standard is not None:
+        quality.loc[request.standard, ["missing", "detection_rate", "reason"]] = 0, 1, "it is the internal standard"
+    shown = _well_measured(X, _SHOWN_FEATURES)
+    before, after = X[:, shown], Y[:, shown]
+    names = sample_names(table.others, [options.order, *options.batch_key])
+    rows = suspects(before, after, design, survey.failed).assign(sample=names, row=np.arange(1, len(Y) + 1))
+    sought = ["batch effect"] * bool(design.terms) + ["drift"] * (design.order is not None)
+    measured = Measurements(
+        raw=logs.raw,
+        changed=any((np.abs(old - new) > 0).any() for old, new in zip(X.T, Y.T, strict=True)),
+        sought=sought or [SHARED_NOISE],
+        settings=_settings(trial, request, logs.raw),
+        features=quality,
+        references=sheet.references,
+        confounding=sheet.protected,
+        tied=sheet.tied,
+        variance=_variance(table, options, before, after, design),
+        suspects=rows[rows["reason"] != ""].sort_values("distance", ascending=False).to_dict("records"),
+        gains=trial.gains,
+        planted=trial.planted,
+    )
+    return measured, View(before, after, quality.iloc[shown], design, rows, options.order)
 
 
 def _variance(table: Table, options: CorrectOptions, X: np.ndarray, Y: np.ndarray, design: Design) -> list[dict]:
@@ -83,7 +170,6 @@ def _variance(table: Table, options: CorrectOptions, X: np.ndarray, Y: np.ndarra
     named |= {"replicates": options.replicates}
     roles = {column: role for role, names in named.items() for column in match_columns(names, table.others.columns)}
     found: list[dict[str, Any]] = []
-    stretch = _stretches(design)
     for name in sorted(table.others.columns, key=lambda name: name not in roles)[:_MOST_COLUMNS]:
         column = table.others[name].where(design.study)
         numbers, rows = numbers_in(table, column), column.notna().to_numpy()
@@ -93,33 +179,33 @@ def _variance(table: Table, options: CorrectOptions, X: np.ndarray, Y: np.ndarra
             group = codes(pd.Series(numbers[rows]).rank().fillna(0).to_numpy() * classes // (rows.sum() + 1))
         if rows.sum() < 4 or not 0 < group.max() < rows.sum() - 3:
             continue
-        members = np.equal.outer(group, np.unique(group)[:50]).astype(float)
         shares = {"before": explained(X[rows], group), "after": explained(Y[rows], group)}
-        tied = {"with_batches": explained(members, design.finest[rows]), "with_run": explained(members, stretch[rows])}
-        found.append({"column": name, "role": roles.get(name, ""), **shares, **tied})
+        found.append({"column": name, "role": roles.get(name, ""), **shares})
     return found
 
 
-def _stretches(design: Design) -> np.ndarray:
-    """A code for each stretch of a batch's run: up to six, of five rows or more."""
-    if design.order is None:
-        return design.finest
-    batches = pd.Series(design.order).groupby(design.finest)
-    size = batches.transform("size").to_numpy()
-    return combined(design.finest, ((batches.rank().to_numpy() - 1) * (size // 5).clip(1, 6) // size).astype(int))
-
-
-def settings_of(result: Corrected) -> dict[str, Any]:
-    """What was chosen from the data. The counts are of features."""
-    shared = result.learned.shared
+def _settings(trial: Trial, request: Request, raw: bool) -> dict[str, Any]:
+    """What was chosen from the data. The counts are of features, but for those of QCs and replicates."""
+    model, learned = trial.result.model, trial.result.learned
+    variances, survey = model.variances, model.survey
+    normalization = learned.normalization
+    said = request.described(normalization, raw)
+    if trial.stepped_back and request.name == "auto":
+        said = "auto chose none, as the check showed harm from the steps that mix the features"
+    chosen = request.name if request.name != "auto" else normalization.method if normalization else "none"
+    samples_alone = np.maximum(variances.sample_drift, variances.sample_batch)
     return {
-        "batch_terms": {name: found.sum() for name, found in result.terms.items()},
-        "drifting": result.drifting.sum(),
-        "drift_within": result.segmented_by,
-        "qcs_disagree": result.qcs_disagree.sum(),
-        "qcs_prevail": result.qcs_prevail,
-        "replicates_disagree": result.replicates_disagree.sum(),
-        "loading": result.learned.loading is not None,
-        "alignment": shared and shared.alignment**0.5,
-        "shrinkage": shared and SHRINKAGE,
+        "normalization": chosen,
+        "normalization_said": said,
+        "batch_terms": {name: np.count_nonzero(variance) for name, variance in model.terms.items()},
+        "drifting": np.count_nonzero(variances.drift),
+        "drift_within": survey.segmented_by,
+        "qcs_drift_alone": np.count_nonzero(variances.qc_drift > np.maximum(variances.sample_drift, _CLEARLY_APART)),
+        "samples_vary_alone": np.count_nonzero(samples_alone > np.maximum(variances.qc_drift, _CLEARLY_APART)),
+        "failed_qcs": np.count_nonzero(survey.failed),
+        "unnamed_replicates": np.count_nonzero(survey.item != survey.design.repeats),
+        "bridges": len(np.unique(model.layout.item[model.layout.bridge])),
+        "stepped_back": trial.stepped_back,
+        "alignment": learned.shared and learned.shared.alignment**0.5,
+        "shrinkage": learned.shared and SHRINKAGE,
     }

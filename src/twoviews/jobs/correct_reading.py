@@ -10,21 +10,26 @@ from twoviews.core.errors import InputError, listing, warn
 from twoviews.core.options import flag
 from twoviews.core.progress import note
 from twoviews.core.summary import plain
+from twoviews.correction.anchor import Anchor
 from twoviews.dataset.files import as_planned
 from twoviews.dataset.plan import Plan
 from twoviews.dataset.reading import Dataset, read_dataset, source_of
-from twoviews.jobs.correct_options import CorrectOptions
+from twoviews.design import Design
+from twoviews.design.coding import as_text
+from twoviews.jobs.correct_input import Logs
+from twoviews.jobs.correct_options import LIMITS, CorrectOptions
 from twoviews.tables import Table, rows_where
 from twoviews.tables.axis import axis_of
 from twoviews.tables.columns import match_columns
 from twoviews.tables.several import read_as
 
 _COLUMNS = ("batch_key", "order", "replicates", "protect")
-_CONDITIONS = ("qc", "validate", "background")
+_CONDITIONS = ("qc", "validate", "background", "exclude")
+_SETTINGS = ("normalize", "fill", *LIMITS)
 
 
 def lasting_options(options: CorrectOptions) -> dict[str, Any]:
-    lasting = (*_COLUMNS, *_CONDITIONS, "replicates_pattern")
+    lasting = (*_COLUMNS, *_CONDITIONS, *_SETTINGS, "replicates_pattern")
     return plain({name: value for name, value in options.given().items() if name in lasting})
 
 
@@ -47,8 +52,31 @@ def read_later(
         inherited["replicates_pattern"] = lasting.get("replicates_pattern")
     if absent := [name for name in ("batch_key", "order", "qc") if name in lasting and name not in inherited | told]:
         warn(f"{table.path} has nothing for the earlier run's {listing(map(flag, absent))}, and is corrected without.")
+    earlier_normalize = lasting.get("normalize", "auto")
+    if told.get("normalize", earlier_normalize) != earlier_normalize:
+        raise InputError(f"The earlier run has --normalize {earlier_normalize}, and one scale needs the same in both.")
+    inherited |= {name: lasting.get(name) for name in _SETTINGS}
     options = CorrectOptions.of(inherited | options.given())
     return dataset.with_options(options), options
+
+
+def later_design(design: Design, dataset: Dataset, logs: Logs, anchor: Anchor) -> Design:
+    """With the protected columns as the earlier run had them. Refuses a table that cannot come on to its scale."""
+    design = replace(design, protected=anchor.typed(design.protected))
+    for name in anchor.codings.keys() - design.protected.keys():
+        texts = {other: as_text(values)[design.study] for other, values in dataset.sheet.items()}
+        groups = anchor.codings[name]
+        renamed = [str(other) for other, text in texts.items() if set(text) <= set(groups)]
+        if renamed or not anchor.by_qcs(design):
+            remedy = f"If it is now called {renamed[0]}, give --protect {renamed[0]}." if renamed else ""
+            raise InputError(
+                f"The earlier run protected {name}, and {dataset.table.path} has no such column, so its effect would "
+                f"be taken for the batch's. {remedy or 'Add the column, or give its new name with --protect.'}"
+            )
+    anchor.check(design)
+    if not logs.raw:
+        anchor.check_base(logs.values, design)
+    return design
 
 
 def _usable(name: str, value: Any, table: Table) -> Any:

@@ -1,6 +1,6 @@
 """The run of `correct`, and the work behind it: one table corrected and examined."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -11,23 +11,42 @@ import pandas as pd
 from twoviews.core import storage
 from twoviews.core.errors import InputError, listing, warn
 from twoviews.core.files import write_text
-from twoviews.core.findings import GOOD, HARM, Findings
+from twoviews.core.findings import GOOD, HARM, Check
 from twoviews.core.progress import note, progress
 from twoviews.core.summary import MODEL, REPORT, describe_run
 from twoviews.correction.anchor import Anchor
-from twoviews.correction.confounding import confounding
-from twoviews.correction.pipeline import correct_values
+from twoviews.correction.filling import fill_values
+from twoviews.correction.findings import findings_of
+from twoviews.correction.rows import survey_rows
 from twoviews.dataset.plan import NOTE, Column, Plan
 from twoviews.dataset.reading import read_dataset, source_of
-from twoviews.dataset.sheet import sample_names
-from twoviews.jobs.correct_examine import examine, settings_of
+from twoviews.design import Design
+from twoviews.jobs.correct_examine import correct_and_check, examine_sheet, measure
 from twoviews.jobs.correct_input import design_to_correct, logs_of
+from twoviews.jobs.correct_normalize import request_of
 from twoviews.jobs.correct_options import CorrectOptions
-from twoviews.jobs.correct_reading import lasting_options, places_in, read_later
+from twoviews.jobs.correct_reading import lasting_options, later_design, places_in, read_later
 from twoviews.jobs.run import Run
 from twoviews.tables import Layout, Table, layout_of_output, read_table, restored, write_like, write_table
 
 FEATURES = "features.csv"
+FILTERED = "filtered.csv"
+
+
+@dataclass(frozen=True)
+class _Result:
+    """What a run that was made without a folder holds in its place."""
+
+    table: Table
+    values: np.ndarray  # corrected, in the table's units
+    features: pd.DataFrame
+    filled: np.ndarray | None  # the reliable features without gaps, if that was asked for
+
+    def filtered(self) -> pd.DataFrame:
+        reliable = ~self.features["unreliable"].to_numpy()
+        values = self.values[:, reliable] if self.filled is None else self.filled
+        features = pd.DataFrame(values, columns=self.features["feature"][reliable].tolist(), copy=False)
+        return pd.concat([self.table.others.reset_index(drop=True), features], axis=1)
 
 
 @dataclass(repr=False)
@@ -50,14 +69,13 @@ class CorrectRun(Run):
     anchor: Anchor
     design: dict[str, Any]  # the options that name columns, which hold for later tables too
     summary: dict[str, Any] = field(default_factory=dict)
-    # What a run that was made without a folder holds in its place.
-    _result: tuple[Table, np.ndarray, pd.DataFrame] | None = field(default=None, init=False, compare=False)
+    _result: _Result | None = field(default=None, init=False, compare=False)
 
     @property
     def table(self) -> pd.DataFrame:
         """The input, in its layout and units, with the corrected values."""
         if self._result is not None:
-            return restored(*self._result[:2])
+            return restored(self._result.table, self._result.values)
         path, layout = self._stored() / self.summary["output"], Layout(**self.summary["output_layout"])
         table = read_table(path, self.summary["data"]["features"], layout=layout)
         return restored(table, table.matrix())
@@ -66,7 +84,7 @@ class CorrectRun(Run):
     def features(self) -> pd.DataFrame:
         """The quality of each feature, as in features.csv."""
         if self._result is not None:
-            return self._result[2]
+            return self._result.features
         texts = ["feature", "reason"]
         frame = pd.read_csv(
             self._stored() / FEATURES, dtype=dict.fromkeys(texts, str), keep_default_na=False, na_values=[""]
@@ -75,6 +93,19 @@ class CorrectRun(Run):
         # In the file, an apostrophe keeps a spreadsheet from running a name as a formula.
         frame["feature"] = frame["feature"].str.replace(r"^'('*\s*[=+\-@])", r"\1", regex=True)
         return frame
+
+    @property
+    def filtered(self) -> pd.DataFrame:
+        """The sheet's columns and the reliable features, with a row for each injection, as in filtered.csv."""
+        if self._result is not None:
+            return self._result.filtered()
+        if FILTERED not in self.summary.get("files", [FILTERED]):
+            raise InputError(f"This run is from before {FILTERED}. Its features.csv marks the unreliable features.")
+        reliable = self.features.query("not unreliable")["feature"].tolist()
+        if not reliable:
+            return pd.read_csv(self._stored() / FILTERED)
+        table = read_table(self._stored() / FILTERED, reliable, layout=Layout(transpose=False))
+        return restored(table, table.matrix())
 
     def transform(self, X: Any, /, **given: Any) -> pd.DataFrame:
         """A later batch, corrected on to this run's scale. Give it whole, with its QCs."""
@@ -105,11 +136,12 @@ class CorrectRun(Run):
     def _write(self, folder: Path) -> None:
         if self._result is None:
             return super()._write(folder)
-        table, values, features = self._result
+        result = self._result
         self._save_model(folder / MODEL)
-        write_table(features, folder / FEATURES)
+        write_table(result.features, folder / FEATURES)
         with progress("Writing the table"):
-            write_like(table, values, folder / self.summary["output"])
+            write_like(result.table, result.values, folder / self.summary["output"])
+            write_table(result.filtered(), folder / FILTERED)
         write_text(folder / REPORT, self.report())
 
     def _about(self) -> str:
@@ -126,33 +158,25 @@ def corrected(data: Any, options: CorrectOptions, earlier: CorrectRun | None = N
     table, data = dataset.table, dataset.source
     note(f"{len(table):,} rows. {len(table.features):,} features: {listing(table.features)}.")
     design = design_to_correct(dataset, later=earlier is not None)
-    validate = np.zeros(len(table), bool) if design.validation is None else design.validation
-    anchor = earlier.anchor.for_features(places_in(earlier.plan.features, table)) if earlier else None
-    if anchor:
-        anchor.check(design)
-        design = replace(design, protected=anchor.typed(design.protected))
-    confounded = confounding(design)
     logs = logs_of(dataset, options.scale, earlier.scale if earlier else None)
+    anchor = None
+    if earlier:
+        anchor = earlier.anchor.for_features(places_in(earlier.plan.features, table))
+        design = later_design(design, dataset, logs, anchor)
+    request = request_of(options.normalize, dataset, logs, design)
+    survey = survey_rows(logs.values, design)
+    sheet = examine_sheet(dataset, options, survey, request, later=earlier is not None)
 
-    with progress("Correcting", 1) as advance:
-        result = correct_values(logs.values, design, anchor.learned if anchor else None, advance)
-    if anchor:
-        anchor.align(result.values, design)
-    names = sample_names(table.others, [options.order, *options.batch_key])
-    findings, view = examine(table, options, logs, result, design, validate, confounded, anchor, names)
-    if harm := findings.harm():
-        warn(harm)
+    trial = correct_and_check(logs, design, survey, request, anchor, check=options.check is not False)
+    result = trial.result
+    measured, view = measure(table, options, logs, request, sheet, trial)
+    findings = findings_of(measured, _anchoring(anchor, design), Check("scale", GOOD, logs.note), dataset.plan.check())
+    if findings.status == HARM:
+        warn(f"{findings.verdict} {findings.reasons[0]}" if findings.reasons else findings.verdict)
 
-    scale, lasting = "raw" if logs.raw else "log", lasting_options(options)
-    own = earlier.anchor if earlier else Anchor.of(result.values, design, result.learned)
-    run = CorrectRun(earlier.plan if earlier else dataset.plan, scale, own, lasting)
-    verdict, reasons = findings.verdict(), [*findings.reasons(), logs.note]
-    if anchor:
-        by = "its QCs" if anchor.by_qcs(design) else "its study rows, which are taken to be like the earlier ones"
-        reasons.insert(0, f"The table was put on the earlier run's scale by {by}.")
-    said = Findings.of(verdict, reasons, HARM if harm else GOOD)
-    said.add(dataset.plan.check())
-    settings = settings_of(result)
+    scale = "raw" if logs.raw else "log"
+    own = earlier.anchor if earlier else Anchor.of(result.values, survey.design, result.learned)
+    run = CorrectRun(earlier.plan if earlier else dataset.plan, scale, own, lasting_options(options))
     several = isinstance(data, list | tuple) and all(isinstance(part, str | Path) for part in data)
     summary = {
         "command": repeat[0],
@@ -160,14 +184,28 @@ def corrected(data: Any, options: CorrectOptions, earlier: CorrectRun | None = N
         "data": {"rows": len(table), "features": table.features, "other_columns": list(table.others.columns)},
         "output": f"corrected{table.suffix}",
         "output_layout": asdict(layout_of_output(table)),
-        **said.summary(),
-        "scores": findings.to_dict(),
-        "settings": settings,
+        **findings.summary(),
+        "scores": measured.to_dict(),
+        "settings": measured.settings,
     }
     run.summary = describe_run("correction", summary)
-    run._result = table, logs.in_units(table, result.values), findings.features
-    run._page = partial(_page, dataset.name, said, findings, view, settings, repeat)
+    reliable = ~measured.features["unreliable"].to_numpy()
+    filled = None
+    if options.fill and reliable.any():
+        filled = fill_values(
+            result.values[:, reliable], design.study, logs.undetected(table)[:, reliable], options.fill
+        )
+        filled = np.exp2(filled) if logs.raw else filled
+    run._result = _Result(table, logs.in_units(table, result.values), measured.features, filled)
+    run._page = partial(_page, dataset.name, findings, measured, view, repeat)
     return run
+
+
+def _anchoring(anchor: Anchor | None, design: Design) -> Check | None:
+    if anchor is None:
+        return None
+    by = "its QCs" if anchor.by_qcs(design) else "its study rows, which are taken to be like the earlier ones"
+    return Check("anchor", GOOD, f"The table was put on the earlier run's scale by {by}.")
 
 
 def _plan_of_format_1(stored: dict[str, Any]) -> Plan:

@@ -1,5 +1,7 @@
 """The figures of a correction's report."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -7,15 +9,16 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from twoviews.correction.arrays import filled, mean_of, ratio, spread_within
-from twoviews.correction.findings import Findings, View
+from twoviews.correction.findings import Measurements, View
+from twoviews.design import Design
 from twoviews.design.coding import as_text
 from twoviews.report.hover import name_points
 from twoviews.report.page import panel
+from twoviews.report.scatter import class_legend, hold_outliers_at_edge, point_size, scatter_classes
 from twoviews.report.style import GREY, PALETTE, literal
 
 _WIDE = 9.4
 _LEGEND = {"fontsize": 8, "frameon": False, "handletextpad": 0.1, "columnspacing": 0.8}
-_COLOURS = PALETTE[:-1]  # black is for the QCs
 
 
 def examples(view: View) -> list[int]:
@@ -25,7 +28,7 @@ def examples(view: View) -> list[int]:
 
 
 def along_the_run(view: View, feature: int, raw: bool) -> Figure:
-    figure, (x, label) = panel(_WIDE, 2.4), _run(view)
+    figure, (x, label) = panel(_WIDE, 2.4), run_axis(view.design, view.order_name)
     axes = figure.subplots(1, 2, sharey=True)
     name = literal(view.features["feature"].iloc[feature], 40)
     for ax, values, when in zip(axes, (view.before, view.after), ("before", "after"), strict=True):
@@ -33,6 +36,7 @@ def along_the_run(view: View, feature: int, raw: bool) -> Figure:
         ax.set_title(f"{name}, {when}", fontsize=10)
         ax.set_xlabel(label)
     axes[0].set_ylabel("log2 intensity" if raw else "value")
+    hold_outliers_at_edge(*axes, which="y")
     return figure
 
 
@@ -44,23 +48,22 @@ def batch_map(view: View, values: np.ndarray, title: str) -> Figure:
     variances, vectors = np.linalg.eigh(Z[study].T @ Z[study])
     figure, shares = panel(), ratio(variances[::-1], variances.sum())
     ax = figure.add_subplot(title=title, xlabel=f"PC1, {shares[0]:.0%}", ylabel=f"PC2, {shares[1]:.0%}")
-    _injections(ax, view, Z @ vectors[:, -1], Z @ vectors[:, -2])
-    _legend(ax, view)
+    class_legend(ax, _injections(ax, view, Z @ vectors[:, -1], Z @ vectors[:, -2]))
+    hold_outliers_at_edge(ax)
     return figure
 
 
 def distances(view: View) -> Figure:
-    figure, (x, label) = panel(_WIDE, 2.6), _run(view)
+    figure, (x, label) = panel(_WIDE, 2.6), run_axis(view.design, view.order_name)
     ax, y = figure.add_subplot(xlabel=label, ylabel="distance (1 is typical)"), view.rows["distance"].to_numpy()
-    _injections(ax, view, x, y)
+    class_legend(ax, _injections(ax, view, x, y))
     suspect = (view.rows["reason"] != "").to_numpy()
     ax.scatter(x[suspect], y[suspect], s=70, facecolors="none", edgecolors="#c00000", linewidths=1)
-    _legend(ax, view)
     return figure
 
 
-def feature_spreads(findings: Findings) -> Figure:
-    features, figure = findings.features, panel()
+def feature_spreads(measured: Measurements) -> Figure:
+    features, figure = measured.features, panel()
     before, after = features["qc_spread_before"], features["qc_spread_after"]
     ax = figure.add_subplot(xlabel="spread before", ylabel="spread after")
     for flagged, colour, label in ((False, PALETTE[0], "feature"), (True, PALETTE[5], "unreliable")):
@@ -70,14 +73,14 @@ def feature_spreads(findings: Findings) -> Figure:
     top = 1.3 * np.nanquantile([before, after], 0.99) or 1
     ax.plot([0, top], [0, top], color=GREY, linewidth=1)
     ax.set(xlim=(0, top), ylim=(0, top))
-    for axis in (ax.xaxis, ax.yaxis) if findings.raw else ():
+    for axis in (ax.xaxis, ax.yaxis) if measured.raw else ():
         axis.set_major_formatter(PercentFormatter(1, decimals=None))
     ax.legend(loc="upper left", **_LEGEND)
     return figure
 
 
-def variance(findings: Findings) -> Figure:
-    columns = pd.DataFrame(findings.variance)
+def variance(measured: Measurements) -> Figure:
+    columns = pd.DataFrame(measured.variance)
     figure, y = panel(6.4, 1 + 0.4 * len(columns)), np.arange(len(columns))
     ax = figure.add_subplot(xlabel="share of variance")
     for when, offset, colour in (("before", -0.2, GREY), ("after", 0.2, PALETTE[0])):
@@ -91,37 +94,35 @@ def variance(findings: Findings) -> Figure:
     return figure
 
 
-def _run(view: View) -> tuple[np.ndarray, str]:
+def run_axis(design: Design, order_name: str | None) -> tuple[np.ndarray, str]:
     """The run order, with the batches laid end to end if it starts anew in each, or is not known."""
-    design, name = view.design, literal(view.order_name or "")
+    name = literal(order_name or "")
     if design.order is not None and (not design.terms or len(np.unique(design.order)) > 0.6 * len(design.order)):
         return design.order, name
     by = np.lexsort((np.arange(len(design.role)) if design.order is None else design.order, design.finest))
     return np.argsort(by) + 1, f"rows, by batch{' and ' + name if name else ''}" if design.terms else "row"
 
 
-def _injections(ax: Axes, view: View, x: np.ndarray, y: np.ndarray) -> None:
-    design, size = view.design, float(np.clip(8_000 / len(x), 3, 22))
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(~design.qc & ~view.validate))  # so none hides another
-    colours = np.array(_COLOURS)[design.finest[rows] % len(_COLOURS)]
-    ax.scatter(x[rows], y[rows], size, colours, linewidths=0, alpha=0.7)
-    ax.scatter(x[design.qc], y[design.qc], size + 3, "black", linewidths=0)
-    ax.scatter(x[view.validate], y[view.validate], size + 12, "white", marker="D", edgecolors="black", linewidths=0.7)
-    name_points(ax, x, y, view.rows["sample"])
-
-
-def _legend(ax: Axes, view: View) -> None:
-    design = view.design
-    first = np.unique(design.finest, return_index=True)[1]
-    columns = [as_text(values)[first] for values in design.batches.values()] or [np.array(["sample"])]
-    names = [literal(" / ".join(parts), 16) for parts in zip(*columns, strict=True)]
-    entries = [(name, "o", colour) for name, colour in zip(names, _COLOURS, strict=False)]
-    entries = entries if len(names) <= len(_COLOURS) else [(f"{len(names)} batches,\nin colours", "o", _COLOURS[0])]
-    entries += [("QC", "o", "black")] * bool(design.qc.any()) + [("validation", "D", "white")] * bool(
-        view.validate.any()
-    )
-    marks = [
-        ax.plot([], [], shape, color=colour, markersize=5, markeredgecolor="black" if shape == "D" else colour)[0]
-        for _, shape, colour in entries
+def _kinds(design: Design) -> list[tuple[str, np.ndarray, dict[str, Any]]]:
+    """The rows that are no samples, each kind with its name and its marker."""
+    nobody = np.zeros(len(design), bool)
+    validation = nobody if design.validation is None else design.validation
+    kinds = [
+        ("QC", design.qc, {"marker": "o", "color": "black", "linewidths": 0}),
+        ("validation", validation, {"marker": "D", "color": "white", "edgecolors": "black", "linewidths": 0.7}),
+        ("not fitted", ~design.fitted & ~validation, {"marker": "x", "color": GREY, "linewidths": 1}),
     ]
-    ax.legend(marks, [entry[0] for entry in entries], loc="upper left", bbox_to_anchor=(1, 1), **_LEGEND)
+    return [kind for kind in kinds if kind[1].any()]
+
+
+def _injections(ax: Axes, view: View, x: np.ndarray, y: np.ndarray) -> dict[str, Any]:
+    """Draw the samples by batch, and the other rows by their kind. Gives the entries for a legend."""
+    design = view.design
+    size = point_size(len(x))
+    columns = [as_text(values) for values in design.batches.values()] or [np.full(len(x), "sample")]
+    batches = np.array([" / ".join(parts) for parts in zip(*columns, strict=True)])
+    entries: dict[str, Any] = scatter_classes(ax, x[design.study], y[design.study], batches[design.study], size)
+    for name, rows, marker in _kinds(design):
+        entries[name] = ax.scatter(x[rows], y[rows], size + (3 if name == "QC" else 12), **marker)
+    name_points(ax, x, y, view.rows["sample"])
+    return entries

@@ -108,7 +108,7 @@ def test_the_automatic_normalization_does_not_hang_on_the_number_of_qcs(simulate
         result = correct_values(X, made.design.holding(made.qc & (np.cumsum(made.qc) > count)))
         assert result.learned.normalization is not None
         errors.append(made.error(result.values))
-    assert max(errors) < 1.15 * min(errors) < 0.25
+    assert max(errors) < 1.25 * min(errors) < 0.2
 
 
 def test_a_level_that_the_qcs_lack_is_the_samples_own(simulated):

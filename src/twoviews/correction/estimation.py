@@ -31,6 +31,7 @@ _QC_NOISE = 0.005, 2.0  # the least and the most, beside a sample's variance
 _NOISE = 0.02, 0.95  # the same, for the noise between replicates
 _USUAL_NOISE = 0.3  # where nothing measures it
 _LONE_QC_NOISE = 0.05  # where no batch has two QCs. The rest of their noise then counts as their own offset
+_UNSTEADY = 2  # QCs that drift on their own anchor badly: their own offsets get this many times that variance
 _RARELY = 0.05  # the chance of a gap at which the references and the samples' mean have equal say
 _TAIL = 4  # the power of the gap's variance by which the references' say grows from there
 _FREE = 30  # the variance of cohorts at which they are free, and yet a batch without references is centred
@@ -159,7 +160,7 @@ def estimate(
 
     qc_batch = sample_batch = cohorts = np.zeros(features)
     if layout.qc.any() and len(evidence.offsets) > 1:
-        qc_batch, sample_batch, cohorts = _gaps(evidence, qc_share, qc_drift + sample_drift)
+        qc_batch, sample_batch, cohorts = _gaps(evidence, qc_share, qc_drift, sample_drift)
     if layout.bridge.any():
         segments = len(evidence.bridges)
         error = (2 - 2 / segments) * noise * _typical(ratio(1, evidence.bridges, np.inf))
@@ -168,7 +169,9 @@ def estimate(
     return Estimates(variances, cohorts, evidence.trust)
 
 
-def _gaps(evidence: _Evidence, qc_share: np.ndarray, own_drift: np.ndarray) -> tuple[np.ndarray, ...]:
+def _gaps(
+    evidence: _Evidence, qc_share: np.ndarray, qc_drift: np.ndarray, sample_drift: np.ndarray
+) -> tuple[np.ndarray, ...]:
     """The variances of the QCs' own offsets and of the samples', and the samples' once more with heavy tails.
 
     The QCs' own offsets are about equally large in all features. A gap beyond that is a difference between cohorts.
@@ -176,13 +179,14 @@ def _gaps(evidence: _Evidence, qc_share: np.ndarray, own_drift: np.ndarray) -> t
     variance = np.maximum(evidence.variance, 1e-12)
     samples_error, qcs_error = ratio(1, evidence.segment_weights, np.inf)
     qcs_error = qcs_error * qc_share
-    errors = (samples_error + qcs_error + own_drift / 3) * variance
+    errors = (samples_error + qcs_error + (qc_drift + sample_drift) / 3) * variance
     gaps = evidence.segment_residuals[0] - evidence.segment_residuals[1]
     gap = gap_variances(gaps, errors, middle(variance))
     of_qcs = share_of_qcs(evidence.offsets, gaps, errors)
     usual_of_qcs = of_qcs * middle(gap)
     qc_batch = np.minimum(of_qcs * gap, usual_of_qcs) / variance
     sample_batch = gap / variance - qc_batch
+    qc_batch += _UNSTEADY * qc_drift
 
     error = _typical(qcs_error) + qc_batch
     by_chance = _typical(errors) + usual_of_qcs

@@ -23,9 +23,9 @@ from twoviews.design import Design
 from twoviews.design.coding import codes
 
 _FEWEST_FEATURES = 30  # for `auto`: with fewer, a real effect in one moves the level of all
-# An effect in ten of d features moves the level by 10/d of its size. It loses that much, and all other features gain it.
-# From d = 150 on that is a small loss, and from d = 5√n on it is less than the standard error of a test on n samples.
-# With fewer features, only a part of the level goes.
+# An effect in ten of d features moves the level by 10/d of its size, which it loses and the other features gain. From
+# d = 150 on that is a small loss, and from d = 5√n on it is less than the standard error of a test on n samples. With
+# fewer features, only a part of the level goes.
 _MANY_FEATURES = 150
 _MANY_FOR_A_TEST = 5
 _QUIET = 0.1  # the share of the features, those that vary least, that have the full weight

@@ -53,7 +53,7 @@ class Choice:
         if self._options.features is None:
             known = match_columns([column.name for column in self._earlier.columns], names)
             self.certain |= dict.fromkeys(filter(None, known), "it was no feature in the earlier run")
-            self._doubt(ids_and_dates(names))
+            self._doubt(ids_and_dates([name for name in names if name not in self.certain]))
             rest = [name for name in names if name not in self.certain and name not in self.doubtful]
             self._doubt(outside_the_run(rest, self._predicting))
         return [name for name in names if name not in self.certain and name not in self.doubtful]

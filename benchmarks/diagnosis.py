@@ -4,7 +4,7 @@ import argparse
 
 import numpy as np
 import pandas as pd
-from _tables import tables
+from protocols.embedding import tables
 from scipy.stats import ortho_group
 
 import twoviews as tv

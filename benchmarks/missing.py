@@ -4,7 +4,7 @@ k = 8, five folds split by item. The filling, the embedding and the probe see on
 """
 
 import numpy as np
-from _tables import tables
+from protocols.embedding import tables
 from sklearn.model_selection import GroupKFold
 
 import twoviews as tv

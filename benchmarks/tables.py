@@ -7,7 +7,7 @@ import argparse
 
 import numpy as np
 import pandas as pd
-from _tables import tables
+from protocols.embedding import tables
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA
 

@@ -1,8 +1,6 @@
-"""The four real tables, split by item, and the probe that scores an embedding of each."""
+"""An embedding of a table: four real tables, split by item, and the linear model that scores each."""
 
-import os
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +9,8 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+
+from protocols import data_path
 
 
 @dataclass
@@ -34,7 +34,7 @@ class Table:
 
 
 def tables():
-    folder = Path(os.environ["TWOVIEWS_DATA"], "tabular")
+    folder = data_path("tabular")
     tablet, mayonnaise, mice, voices = (
         pd.read_csv(folder / name)
         for name in (

@@ -18,12 +18,14 @@ from twoviews.core.errors import ON_COMMAND_LINE, DataWarning, InputError
 from twoviews.core.progress import LOG, note
 
 _JOBS = {
-    "Start here": ["demo", "inspect"],
+    "Start here": ["app", "demo", "inspect"],
     "Tables, spectra and cells": ["fit", "correct", "compare", "calibrate"],
     "Images": ["train", "corrupt"],
     "Apply a run to new data": ["embed", "predict", "evaluate", "export"],
     "Compare methods": ["diagnose", "sweep", "reproduce"],
 }
+# They are imported first, since one of the modules is also called app.
+_MODULES = {name: importlib.import_module(f"{__name__}.{name}") for names in _JOBS.values() for name in names}
 
 app = typer.Typer(
     help="Keep the sample, drop the instrument: embed, correct or calibrate noisy data.\n\n"
@@ -35,7 +37,7 @@ app = typer.Typer(
 )
 for _job, _names in _JOBS.items():
     for _name in _names:
-        app.command(_name, rich_help_panel=_job)(getattr(importlib.import_module(f"{__name__}.{_name}"), _name))
+        app.command(_name, rich_help_panel=_job)(getattr(_MODULES[_name], _name))
 
 
 class _Messages(logging.StreamHandler):

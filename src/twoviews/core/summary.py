@@ -14,6 +14,7 @@ from twoviews.core.locks import SCRATCH
 from twoviews.core.private import shareable_settings
 
 SUMMARY, MODEL, REPORT, EMBEDDING = "summary.json", "model.safetensors", "report.html", "embedding.csv"
+METHODS = "methods.txt"
 CHECKPOINT = "checkpoint.safetensors"
 COPY_SUMMARY = ".twoviews.json"  # of a copy of images. It is hidden, so that the folder shows only images
 # What shows that a folder without a summary is ours.

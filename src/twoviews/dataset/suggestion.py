@@ -1,14 +1,19 @@
-"""The command that a table's columns suggest. It is only shown: no job acts on a column's name."""
+"""The job and the options that a table's columns suggest. They are only shown: no job acts on a column's name."""
 
 import re
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from twoviews.core.errors import InputError
+from twoviews.core.progress import quietly
 from twoviews.dataset.files import CELLS
 from twoviews.dataset.options import InspectOptions
 from twoviews.dataset.reading import Dataset
 from twoviews.design.kinds import Kind, kind_of
+from twoviews.tables import read_table
 
 _WORD = r"(^|[\W_])({})([\W_]*(id|no|nr|number|name))?$"
 _BATCH = re.compile(_WORD.format("batch|plate|plex|instrument|site|protocol|tech(nology)?|chemistry"), re.IGNORECASE)
@@ -17,37 +22,79 @@ _ITEM = re.compile(_WORD.format("sample|item|subject|patient|treatment|compound|
 _GROUP = re.compile(_WORD.format("group|treatment|condition|diet|class|status|label|cell[\\W_]?type"), re.IGNORECASE)
 _QC = re.compile(r"(pooled[\W_]?)?qcs?|pool(ed)?|ref(erence)?|negcon", re.IGNORECASE)
 _BLANK = re.compile(r"blanks?", re.IGNORECASE)
+_VALIDATION = re.compile(r"validat(e|ion)", re.IGNORECASE)
+_MOST_KINDS = 12  # of a column with more values, only the common ones name a kind
 _MOST_JUDGED = 100_000  # rows
 
 
-def suggestion(dataset: Dataset) -> tuple[str, dict[str, Any]]:
-    """A job, and its options: those that the table was read by, and those that its other columns suggest."""
+def suggested_job(dataset: Dataset) -> str:
+    """By the kind of table, by the options that it was read with, and by its other columns."""
     plan, given = dataset.plan, dataset.options.given()
+    if plan.format in CELLS or ("label" in given and "target" not in given):
+        return "fit"
+    if "target" in given or (plan.spectrum and "target" in suggested_options(dataset, "calibrate")):
+        return "calibrate"
+    along_a_run = (given | suggested_options(dataset, "correct")).keys() & {"order", "qc", "validate"}
+    return "correct" if along_a_run and not plan.spectrum else "fit"
+
+
+def suggested_options(dataset: Dataset, job: str) -> dict[str, Any]:
+    """For this job, from the columns that no option names yet."""
+    plan = dataset.plan
     taken = {column.name for column in plan.columns if column.reason.startswith("--")}
     sheet = dataset.sheet.drop(columns=list(taken)).iloc[:_MOST_JUDGED]
     batch = _first(sheet, _BATCH, lambda column: 1 < column.nunique() <= len(column) / 2)
     item = _first(sheet, _ITEM, lambda column: len(column) / 20 < column.nunique() < 0.9 * column.count())
     group = _first(sheet, _GROUP, lambda column: 1 < column.nunique() <= len(column) / 3)
-    order = _first(sheet, _ORDER, lambda column: kind_of(column) is Kind.QUANTITY and column.notna().all())
-    qc = _condition(sheet, _QC)
 
-    if plan.format in CELLS:
-        job, found = "fit", {"counts": plan.scale == "counts" or None, "batch_key": batch, "label": group}
-    elif "target" in given or (plan.spectrum and "label" not in given and _reference_value(sheet, item)):
-        job, found = "calibrate", {"target": _reference_value(sheet, item), "replicates": item, "batch_key": batch}
-    elif not plan.spectrum and "label" not in given and (order or qc or given.keys() & {"order", "qc", "validate"}):
-        job, found = "correct", {"batch_key": batch, "order": order, "qc": qc, "protect": group}
-        found["background"] = _condition(sheet, _BLANK)
-    else:
-        job, found = "fit", {"replicates": item, "batch_key": batch, "label": None if group == item else group}
-    return job, {name: value for name, value in found.items() if value} | given
+    found: dict[str, Any] = {}
+    if job == "fit" and plan.format in CELLS:
+        found = {"counts": plan.scale == "counts", "batch_key": batch, "label": group}
+    elif job == "fit":
+        found = {"replicates": item, "batch_key": batch, "label": None if group == item else group}
+    elif job == "calibrate":
+        found = {"target": _reference_value(sheet, item), "replicates": item, "batch_key": batch}
+    elif job in ("correct", "compare"):
+        order = _first(sheet, _ORDER, lambda column: kind_of(column) is Kind.QUANTITY and column.notna().all())
+        found = {"batch_key": batch, "order": order, "qc": _condition(sheet, _QC)}
+        found["protect" if job == "correct" else "group"] = group
+        found |= {"background": _condition(sheet, _BLANK), "validate": _condition(sheet, _VALIDATION)}
+    return {name: value for name, value in found.items() if value}
+
+
+def suggested_sheet(paths: list[Path]) -> Path | None:
+    """Of files that came together: the smallest, if it has far fewer columns of numbers than the next has."""
+    if len(paths) < 2:
+        return None
+    smallest, following = sorted(paths, key=lambda path: path.stat().st_size)[:2]
+    few, many = _count_numeric(smallest), _count_numeric(following)
+    if many is None:  # perhaps with its samples in the columns
+        return smallest if smallest.stat().st_size < following.stat().st_size / 5 else None
+    return smallest if (few or 0) < many / 3 else None
+
+
+def row_conditions(dataset: Dataset) -> list[str]:
+    """Each COL=VALUE that could pick a kind of rows, such as the QCs."""
+    conditions = []
+    for name, column in dataset.sheet.iloc[:_MOST_JUDGED].items():
+        counts = column.astype("string").value_counts()
+        kinds = counts.index if len(counts) <= _MOST_KINDS else counts.index[counts > 3 * counts.median()][:3]
+        conditions += [f"{name}={value}" for value in sorted(kinds) if value and len(counts) > 1]
+    return conditions
 
 
 def suggested_command(dataset: Dataset) -> str:
     """For a table that was read from files."""
-    job, options = suggestion(dataset)
+    job = suggested_job(dataset)
+    options = suggested_options(dataset, job) | dataset.options.given()
     counts = ["--counts"] if options.pop("counts", None) else []
     return InspectOptions.of(options).command(job, dataset.source, *counts, "--out", "run")
+
+
+def _count_numeric(path: Path) -> int | None:
+    with suppress(InputError), quietly():
+        return len(read_table(path).features)
+    return None
 
 
 def _first(sheet: pd.DataFrame, name: re.Pattern[str], fits: Any) -> str | None:

@@ -76,9 +76,13 @@ class CorrectRun(Run):
         """The input, in its layout and units, with the corrected values."""
         if self._result is not None:
             return restored(self._result.table, self._result.values)
-        path, layout = self._stored() / self.summary["output"], Layout(**self.summary["output_layout"])
-        table = read_table(path, self.summary["data"]["features"], layout=layout)
+        table = self._output()
         return restored(table, table.matrix())
+
+    @property
+    def values(self) -> np.ndarray:
+        """The corrected values alone, as samples × features, in the input's units."""
+        return self._output().matrix() if self._result is None else self._result.values
 
     @property
     def features(self) -> pd.DataFrame:
@@ -125,6 +129,10 @@ class CorrectRun(Run):
         stored = extra["correction"]
         plan = Plan.restored(stored) if "plan" in stored else _plan_of_format_1(stored)
         return cls(plan, stored["scale"], Anchor.restored(stored["anchor"]), stored["design"])
+
+    def _output(self) -> Table:
+        path, layout = self._stored() / self.summary["output"], Layout(**self.summary["output_layout"])
+        return read_table(path, self.summary["data"]["features"], layout=layout)
 
     def _is_model_file(self, path: Path) -> bool:
         return super()._is_model_file(path) or not self.summary

@@ -19,7 +19,7 @@ _MOST_NAMED = 1_000  # points of a volcano
 _BINS = np.linspace(0, 1, 21)
 
 
-def volcano(rows: pd.DataFrame, label: str) -> Figure:
+def volcano(rows: pd.DataFrame, label: str, most_named: int = _MOST_NAMED) -> Figure:
     """Of the results of one contrast."""
     figure, title = panel(), literal(rows["contrast"].iloc[0], 48)
     ax = figure.add_subplot(xlabel=label, ylabel="−log10 p")
@@ -35,7 +35,7 @@ def volcano(rows: pd.DataFrame, label: str) -> Figure:
         ax.axhline(y[hit].min(), color=GREY, linewidth=0.8, linestyle="--", zorder=0)
     reach = 1.08 * np.abs(x).max(initial=1e-9)
     ax.set(xlim=(-reach, reach), ylim=(0, None))
-    name_points(ax, x[:_MOST_NAMED], y[:_MOST_NAMED], rows["feature"][:_MOST_NAMED])
+    name_points(ax, x[:most_named], y[:most_named], rows["feature"][:most_named])
     return figure
 
 

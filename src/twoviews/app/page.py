@@ -1,0 +1,90 @@
+"""The Shiny app. Each panel is a template over the desk, and each control sends one action back to it.
+
+Users' names for columns cannot be the ids of Shiny's inputs, so all controls share one input.
+"""
+
+import asyncio
+import contextvars
+import re
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup, escape
+from shiny import App, Inputs, Outputs, Session, reactive, render, ui
+
+from twoviews.app.desk import Desk
+from twoviews.app.guard import MOST_BYTES, TOO_LARGE
+from twoviews.app.jobs import FLAG, JOBS, label_of
+from twoviews.report.page import STATUS_WORDS
+
+PANELS = ["files", "doubts", "job", "table", "settings", "start", "running", "result", "overview", "feature", "sample"]
+_STATIC = Path(__file__).parent / "static"
+
+
+def page_of(desk: Desk) -> App:
+    templates = jinja2.Environment(loader=jinja2.PackageLoader("twoviews.app"), autoescape=True, trim_blocks=True)
+    templates.filters["plainly"] = _plainly
+    templates.globals |= {"jobs": JOBS, "label_of": label_of, "status_words": STATUS_WORDS}
+    changes, refreshing = reactive.value(object()), set()
+
+    async def refresh() -> None:
+        async with reactive.lock():
+            changes.set(object())
+            await reactive.flush()
+
+    def on_change() -> None:
+        task = asyncio.create_task(refresh(), context=contextvars.Context())  # for every tab, not the one that acted
+        refreshing.add(task)
+        task.add_done_callback(refreshing.discard)
+
+    def add_panel(name: str, output: Outputs) -> None:
+        """It is sent again only if it has changed, so that a control which is in use stays as it is."""
+        shown = reactive.value("")
+
+        @reactive.effect
+        def update() -> None:
+            changes()
+            html = templates.get_template(f"{name}.html").render(desk=desk, draft=desk.draft, result=desk.result)
+            with reactive.isolate():
+                if html != shown():
+                    shown.set(html)
+
+        @output(id=name, suspend_when_hidden=False)
+        @render.ui
+        def panel() -> ui.HTML:
+            return ui.HTML(shown())
+
+    def server(input: Inputs, output: Outputs, session: Session) -> None:
+        for name in ["history", *PANELS]:
+            add_panel(name, output)
+
+        @reactive.effect
+        @reactive.event(input.action)
+        def act() -> None:
+            desk.act(**input.action())
+
+    desk.on_change = on_change
+    return App(_layout(), server, static_assets={"/static": _STATIC})
+
+
+def _layout() -> ui.Tag:
+    head = ui.tags.head(
+        ui.tags.title("twoviews"),
+        ui.tags.meta(name="viewport", content="width=device-width, initial-scale=1"),
+        ui.tags.link(rel="icon", href="data:,"),
+        ui.tags.link(rel="stylesheet", href="static/app.css"),
+        ui.tags.script(src="static/app.js", defer=""),
+    )
+    notice = ui.tags.p(id="notice", role="status", data_most_bytes=MOST_BYTES, data_too_large=TOO_LARGE)
+    main = ui.tags.main(notice, *map(ui.output_ui, PANELS))
+    return ui.tags.html(head, ui.tags.body(main, ui.output_ui("history", container=ui.tags.nav)), lang="en")
+
+
+def _plainly(message: str) -> Markup:
+    """A job's message, with the page's names for its options in place of the command line's flags."""
+
+    def named(found: re.Match[str]) -> str:
+        name = found[1].replace("-", "_")
+        return f"<i>{label_of(name[3:])}: no</i>" if name.startswith("no_") else f"<i>{label_of(name)}</i>"
+
+    return Markup(FLAG.sub(named, str(escape(message))))

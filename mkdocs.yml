@@ -18,7 +18,7 @@ validation:
   anchors: warn
 nav:
   - Start: index.md
-  - Tables: [reading.md, fit.md, correct.md, compare.md, calibrate.md, cells.md]
+  - Tables: [app.md, reading.md, fit.md, correct.md, compare.md, calibrate.md, cells.md]
   - Images: [training.md, frozen.md, advice.md, sweeps.md]
   - Reference: [options.md, preprocessing.md, formats.md, limits.md, python.md, api.md]
   - The two papers: [theory.md, experiments.md, spectral.md]

@@ -102,7 +102,8 @@ class Desk:
         if use == SHEET:
             self.draft.use_file(paths[0], SHEET)
         else:
-            waiting = {} if self.draft.tables else self.draft.files  # a sheet that came first
+            sheet = {path: SHEET for path, use in self.draft.files.items() if use == SHEET}
+            waiting = {} if self.draft.reading else sheet  # it came first, or with a table that could not be read
             job = self.draft.job if self.draft.job == "predict" and not self.draft.files else None
             self.draft = Draft(waiting | dict.fromkeys(paths, TABLE), job, calibration=self.draft.calibration)
         self.screen = PREPARE

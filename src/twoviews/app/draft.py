@@ -81,6 +81,12 @@ class Draft:
         names = dict.fromkeys(flag.removeprefix("no-").replace("-", "_") for flag in flags)
         return [self.settings[name] for name in names if name in self.settings]
 
+    def tables_at_fault(self) -> dict[str, str]:
+        """Of several tables, those that the problem's message names: their paths and their names."""
+        names = {path: path.rpartition("/")[2] for path in self.tables}
+        message = self.problem.message if self.problem and len(names) > 1 else ""
+        return {path: name for path, name in names.items() if name in message}
+
     def text_of(self, name: str) -> str:
         """An option's value, as its control shows it."""
         value = self.options.get(name)

@@ -22,6 +22,7 @@ class Guard:
         self._app, self._token = app, token
         self._hosts = [f"127.0.0.1:{port}", f"localhost:{port}"]
         sockets = " ".join(f"ws://{host}" for host in self._hosts)
+        # No inline script runs. Shiny has one, which only turns on its spinners.
         self._policy = (
             f"default-src 'self'; connect-src 'self' {sockets}; img-src 'self' data:; "
             "style-src 'self' 'unsafe-inline'; base-uri 'none'; form-action 'none'; frame-ancestors 'self'"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from twoviews.core.errors import InputError, Question
+from twoviews.core.summary import plain
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Problem:
     @classmethod
     def of(cls, error: BaseException) -> Self:
         if isinstance(error, Question):
-            return cls(error.args[0], error.question, error.answers)
+            return cls(error.args[0], error.question, plain(error.answers))
         if isinstance(error, InputError):
             return cls(error.args[0])
         if isinstance(error, OSError):

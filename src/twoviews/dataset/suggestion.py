@@ -12,8 +12,10 @@ from twoviews.core.progress import quietly
 from twoviews.dataset.files import CELLS
 from twoviews.dataset.options import InspectOptions
 from twoviews.dataset.reading import Dataset
+from twoviews.dataset.sheet import files_are_batches
 from twoviews.design.kinds import Kind, kind_of
 from twoviews.tables import read_table
+from twoviews.tables.several import FILE
 
 _WORD = r"(^|[\W_])({})([\W_]*(id|no|nr|number|name))?$"
 _BATCH = re.compile(_WORD.format("batch|plate|plex|instrument|site|protocol|tech(nology)?|chemistry"), re.IGNORECASE)
@@ -44,6 +46,8 @@ def suggested_options(dataset: Dataset, job: str) -> dict[str, Any]:
     taken = {column.name for column in plan.columns if column.reason.startswith("--")}
     sheet = dataset.sheet.drop(columns=list(taken)).iloc[:_MOST_JUDGED]
     batch = _first(sheet, _BATCH, lambda column: 1 < column.nunique() <= len(column) / 2)
+    if batch is None and FILE in sheet and 1 < sheet[FILE].nunique() and files_are_batches(sheet):
+        batch = FILE
     item = _first(sheet, _ITEM, lambda column: len(column) / 20 < column.nunique() < 0.9 * column.count())
     group = _first(sheet, _GROUP, lambda column: 1 < column.nunique() <= len(column) / 3)
 

@@ -12,7 +12,7 @@ from sklearn.utils.extmath import randomized_svd
 from twoviews.core.errors import InputError
 from twoviews.core.options import split_conditions
 from twoviews.dataset.reading import Dataset
-from twoviews.dataset.sheet import sample_names
+from twoviews.dataset.sheet import labels_of, sample_names
 from twoviews.design.kinds import Kind, kind_of, numbers_of
 from twoviews.jobs.compare_run import CompareRun
 from twoviews.jobs.correct_run import CorrectRun
@@ -26,7 +26,7 @@ from twoviews.tables.axis import axis_of
 
 MOST_VALUES = 200_000_000  # of a dense table, which is held in memory
 _MOST_DRAWN = 5_000  # samples
-_MOST_OTHERS = 200  # samples behind the one that is picked
+_FEWEST_OTHERS, _MOST_OTHERS = 10, 200  # samples behind the one that is picked
 
 
 class Exploration:
@@ -73,7 +73,7 @@ class Exploration:
         """The columns that are no ids, and so can colour a plot."""
         return [
             name
-            for name, column in self.sheet.items()
+            for name, column in self._columns.items()
             if column.nunique() > 1 and (column.nunique() <= len(column) / 2 or kind_of(column) is Kind.QUANTITY)
         ]
 
@@ -156,14 +156,17 @@ class Exploration:
         return figures.volcano_figure(self.strongest(contrast), raw, feature)
 
     def plot_sample(self, name: str) -> Figure:
-        """Its spectrum among the others. Features that are no spectrum stand in the order of their medians."""
+        """Its spectrum among those of its batch. Features that are no spectrum stand in the order of their medians."""
         X, row = list(self._stages.values())[-1], self._row_of[name]
-        rows = np.flatnonzero(np.arange(X.shape[0]) != row)
+        batch, is_other = self.dataset.design.finest, np.arange(X.shape[0]) != row
+        in_its_batch = is_other & (batch == batch[row])
+        by_batch = _FEWEST_OTHERS <= in_its_batch.sum() < is_other.sum()
+        rows, label = np.flatnonzero(in_its_batch if by_batch else is_other), "its batch" if by_batch else "the others"
         others, own = dense(X[rows[:: 1 + len(rows) // _MOST_OTHERS]]), dense(X[[row]]).ravel()
         if self.dataset.plan.spectrum:
             axis = axis_of(self.features)
-            return figures.spectrum_figure(name, np.arange(len(own)) + 1 if axis is None else axis, own, others)
-        return figures.profile_figure(name, own, others, self._in_logs)
+            return figures.spectrum_figure(name, np.arange(len(own)) + 1 if axis is None else axis, own, others, label)
+        return figures.profile_figure(name, own, others, label, self._in_logs)
 
     @property
     def _targets(self) -> tuple[str, ...]:
@@ -175,9 +178,15 @@ class Exploration:
         return scale == "raw" and not self.dataset.plan.spectrum
 
     @cached_property
+    def _columns(self) -> pd.DataFrame:
+        """The sheet, with words such as NA as missing values."""
+        columns = {name: labels_of(self.dataset.table, name) for name in self.sheet}
+        return pd.DataFrame(columns, self.sheet.index).reset_index(drop=True)
+
+    @cached_property
     def _naming_columns(self) -> list[str]:
         """Those with a value for every few rows, but for measured ones. Text comes first."""
-        numbers = {name: numbers_of(column) for name, column in self.sheet.items() if name not in self._targets}
+        numbers = {name: numbers_of(column) for name, column in self._columns.items() if name not in self._targets}
         texts = [name for name, values in numbers.items() if values is None]
         whole = [name for name, values in numbers.items() if values is not None and not np.nansum(values % 1)]
         fewest = min(len(self.sheet) / 3, 10)
@@ -187,7 +196,7 @@ class Exploration:
         n_samples, picked = len(self.samples), self._row_of.get(sample)
         drawn = np.random.default_rng(0).permutation(n_samples) < _MOST_DRAWN
         drawn[[] if picked is None else picked] = True
-        column = self.sheet[colour].reset_index(drop=True) if colour else None
+        column = self._columns[colour] if colour else None
         return figures.Points(np.array(self.samples, object), column, self.dataset.design.qc, drawn, picked)
 
     def _components(self, X: Chunk) -> pd.DataFrame:

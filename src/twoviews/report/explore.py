@@ -52,9 +52,10 @@ def feature_figure(
     """A panel for each column of `values` along the `run`. With `by_colour`, one more has the last by the colours."""
     values = np.log2(values.where(values > 0)) if in_logs else values
     panels = [(stage, run, column) for stage, column in values.items()]
-    across = _across(points) if by_colour else None
-    if across is not None:
-        panels.insert(0, (f"by {literal(across.name)}", across, values.iloc[:, -1]))
+    classes: list[str] = []
+    if by_colour and points.colour is not None:
+        places, classes = _across(points)
+        panels.insert(0, (f"by {literal(places.name)}", places, values.iloc[:, -1]))
 
     figure = panel(_WIDE, 2.9)
     axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
@@ -62,9 +63,8 @@ def feature_figure(
         points.draw(ax, x, y, with_key=ax is axes[-1])
         ax.set_title(f"{literal(name, 36)}, {stage}", fontsize=10)
         ax.set_xlabel(literal(x.name, 40))
-    if across is not None and (classes := across.attrs["classes"]):
-        axes[0].set_xticks(range(len(classes)), [literal(each, 12) for each in classes], fontsize=8)
-        axes[0].tick_params("x", labelrotation=90 * (len("".join(classes)) > 40))
+    if classes:
+        _mark_classes(axes[0], classes, places, values.iloc[:, -1])
     axes[0].set_ylabel("log2 intensity" if in_logs else "value")
     hold_outliers_at_edge(*axes, which="y")
     for ax, (_, x, y) in zip(axes, panels, strict=True):
@@ -95,17 +95,18 @@ def volcano_figure(results: pd.DataFrame, raw: bool, picked: str) -> Figure:
     return figure
 
 
-def spectrum_figure(name: str, axis: np.ndarray, own: np.ndarray, others: np.ndarray) -> Figure:
+def spectrum_figure(name: str, axis: np.ndarray, own: np.ndarray, others: np.ndarray, label: str) -> Figure:
+    """`label` says who the others are."""
     figure, step = panel(_WIDE, 2.9), 1 + len(axis) // 1000
     ax = figure.add_subplot(xlabel="position on the axis", ylabel="value")
     lines = [np.column_stack([axis, row])[::step] for row in others]
-    ax.add_collection(LineCollection(lines, colors=GREY, linewidths=0.5, alpha=0.6, label="others", rasterized=True))
+    ax.add_collection(LineCollection(lines, colors=GREY, linewidths=0.5, alpha=0.6, label=label, rasterized=True))
     ax.plot(axis, own, color=_PICKED, linewidth=1.2, label=literal(name))
     ax.legend(**_LEGEND)
     return figure
 
 
-def profile_figure(name: str, own: np.ndarray, others: np.ndarray, in_logs: bool) -> Figure:
+def profile_figure(name: str, own: np.ndarray, others: np.ndarray, label: str, in_logs: bool) -> Figure:
     """How far each feature lies from the median of the other samples."""
     values = pd.DataFrame(np.vstack([own, others]))
     values = np.log2(values.where(values > 0)) if in_logs else values
@@ -116,7 +117,7 @@ def profile_figure(name: str, own: np.ndarray, others: np.ndarray, in_logs: bool
     ax = figure.add_subplot(xlabel="features, from the lowest to the highest")
     ax.set_ylabel("log2 ratio to the median" if in_logs else "difference from the median")
     band = (low - median)[order], (high - median)[order]
-    ax.fill_between(x, *band, color=GREY, alpha=0.6, linewidth=0, step="mid", label="90% of the others")
+    ax.fill_between(x, *band, color=GREY, alpha=0.6, linewidth=0, step="mid", label=f"90% of {label}")
     ax.axhline(0, color=PALETTE[-1], linewidth=0.6)
     ax.scatter(
         x, (values.iloc[0] - median).to_numpy()[order], point_size(2 * len(x)), _PICKED, lw=0, label=literal(name)
@@ -125,20 +126,23 @@ def profile_figure(name: str, own: np.ndarray, others: np.ndarray, in_logs: bool
     return figure
 
 
-def _across(points: Points) -> pd.Series | None:
-    """Each sample's place by its colour: the quantity, or its class with some jitter. QCs have none."""
-    if points.colour is None:
-        return None
+def _across(points: Points) -> tuple[pd.Series, list[str]]:
+    """Each sample's place by its colour, and the classes. A class has some jitter, and QCs have no place."""
+    assert points.colour is not None
     column = points.colour.where(~points.qc)
-    if (places := as_quantity(column)) is not None:
-        classes = []
-    else:
-        classes = list(class_styles(column))
-        places = pd.Series(column.astype(str).to_numpy(object)).map({name: i for i, name in enumerate(classes)})
-        places = places + np.random.default_rng(0).uniform(-0.3, 0.3, len(places))
-    across = pd.Series(places, name=column.name)
-    across.attrs["classes"] = classes
-    return across
+    if (quantity := as_quantity(column)) is not None:
+        return pd.Series(quantity, name=column.name), []
+    classes = list(class_styles(column))
+    places = column.astype(object).map(str).map({name: place for place, name in enumerate(classes)})
+    return places + np.random.default_rng(0).uniform(-0.3, 0.3, len(places)), classes
+
+
+def _mark_classes(ax: Axes, classes: list[str], places: pd.Series, values: pd.Series) -> None:
+    """Their names, and a bar at the median of each."""
+    medians = values.groupby(places.round()).median()
+    ax.hlines(medians, medians.index - 0.38, medians.index + 0.38, "black", zorder=3)
+    ax.set_xticks(range(len(classes)), [literal(name, 12) for name in classes], fontsize=8)
+    ax.tick_params("x", labelrotation=90 * (len("".join(classes)) > 40))
 
 
 def _ring(ax: Axes, x: float, y: float) -> None:

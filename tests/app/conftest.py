@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-PATIENCE = 120_000  # milliseconds
+PATIENCE = 60_000  # milliseconds
 
 
 @contextmanager
@@ -35,7 +35,7 @@ def start_app():
     return started
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def app(tmp_path_factory):
     with started(tmp_path_factory.mktemp("app") / "work") as running:
         yield running
@@ -63,6 +63,6 @@ def page(app, browser):
         page.get_by_role("button", name="New analysis").click()
         page.locator(".zones.empty").wait_for()
         yield page
-        assert page.locator(".shiny-output-error").count() == 0
+        assert page.locator(".shiny-output-error, [data-fault]").count() == 0
     assert failures == []
     assert [url for url in asked if not url.startswith(("http://127.0.0.1:", "data:"))] == []

@@ -26,11 +26,12 @@ from twoviews.dataset.suggestion import suggested_job, suggested_options, sugges
 
 PREPARE, RUNNING, RESULT = "prepare", "running", "result"  # the screens
 # The tables of `twoviews demo`, and a job for each.
-EXAMPLES = {
+EXAMPLES: dict[str, tuple[Callable[[], Any], str]] = {
     "assay.csv": (simulate.assay, "correct"),
     "spectra.csv": (simulate.spectra, "calibrate"),
     "new_spectra.csv": (partial(simulate.spectra, 10, seed=1), "predict"),
 }
+_MOST_OFFERED = 1000  # features, in the menu of a setting that names a column
 Value = TypeVar("Value")
 
 
@@ -49,7 +50,7 @@ class Desk:
         """Call the method `on_ACTION`. A control has a `key` that says which it is, and a `value`."""
         try:
             getattr(self, f"on_{action}")(key, value)
-        except (InputError, OSError) as error:
+        except Exception as error:  # Shiny would end the session
             self.screen, self.draft.problem = PREPARE, Problem.of(error)
         self.on_change()
 
@@ -71,7 +72,8 @@ class Desk:
         if re.fullmatch(r"[a-z]+(\|[a-z]+)+", setting.metavar):
             values = setting.metavar.split("|")
         elif reading and setting.is_role:
-            values = list(reading.first_rows)
+            features = [] if reading.dataset.plan.spectrum else reading.dataset.features[:_MOST_OFFERED]
+            values = [*reading.first_rows, *features]
         elif reading and setting.metavar == "COL=VALUE" and setting.name != "exclude":
             values = reading.conditions
         elif reading and setting.name == "reference":
@@ -87,8 +89,7 @@ class Desk:
         return self.running is not None and not self.running.ended
 
     def close(self) -> None:
-        if self.running:
-            self.running.cancel()
+        self.on_cancel("", None)
         self._thread.shutdown(wait=False, cancel_futures=True)
 
     # Preparing a job
@@ -185,7 +186,7 @@ class Desk:
             self._start(self.draft.request())
 
     def on_cancel(self, key: str, value: Any) -> None:
-        if self.running:
+        if self.running and self.is_busy:
             self.running.cancel()
 
     def on_watch(self, key: str, value: Any) -> None:

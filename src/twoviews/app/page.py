@@ -15,6 +15,7 @@ from shiny import App, Inputs, Outputs, Session, reactive, render, ui
 from twoviews.app.desk import Desk
 from twoviews.app.guard import MOST_BYTES, TOO_LARGE
 from twoviews.app.jobs import FLAG, JOBS, label_of
+from twoviews.app.problem import Problem
 from twoviews.report.page import STATUS_WORDS
 
 PANELS = ["files", "doubts", "job", "table", "settings", "start", "running", "result", "overview", "feature", "sample"]
@@ -37,6 +38,12 @@ def page_of(desk: Desk) -> App:
         refreshing.add(task)
         task.add_done_callback(refreshing.discard)
 
+    def drawn(name: str) -> str:
+        try:
+            return templates.get_template(f"{name}.html").render(desk=desk, draft=desk.draft, result=desk.result)
+        except Exception as error:  # the desk outlasts a reload, so one panel must not take the page down
+            return Markup('<p class="box harm" role="alert" data-fault>{}</p>').format(Problem.of(error).message)
+
     def add_panel(name: str, output: Outputs) -> None:
         """It is sent again only if it has changed, so that a control which is in use stays as it is."""
         shown = reactive.value("")
@@ -44,7 +51,7 @@ def page_of(desk: Desk) -> App:
         @reactive.effect
         def update() -> None:
             changes()
-            html = templates.get_template(f"{name}.html").render(desk=desk, draft=desk.draft, result=desk.result)
+            html = drawn(name)
             with reactive.isolate():
                 if html != shown():
                     shown.set(html)

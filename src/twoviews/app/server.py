@@ -1,5 +1,6 @@
 """The server: the page, the uploads, and the files of runs."""
 
+import asyncio
 import os
 import secrets
 import socket
@@ -49,11 +50,15 @@ def serve(folder: Path, port: int | None = None, browser: bool = True) -> None:
     note(f"Open that address in a browser. Files and runs are kept in {desk.workspace.folder}. Ctrl+C stops the app.")
     if browser:
         webbrowser.open(address)
-    try:
-        with suppress(KeyboardInterrupt), quietly():
-            uvicorn.Server(config).run([listener])
-    finally:
-        desk.close()
+
+    async def answer() -> None:
+        try:
+            await uvicorn.Server(config).serve([listener])
+        finally:
+            desk.close()
+
+    with suppress(KeyboardInterrupt), quietly():
+        asyncio.run(answer())
 
 
 def _routes(desk: Desk, token: str) -> ASGIApp:

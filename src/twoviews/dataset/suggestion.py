@@ -46,7 +46,7 @@ def suggested_options(dataset: Dataset, job: str) -> dict[str, Any]:
     taken = {column.name for column in plan.columns if column.reason.startswith("--")}
     sheet = dataset.sheet.drop(columns=list(taken)).iloc[:_MOST_JUDGED]
     batch = _first(sheet, _BATCH, lambda column: 1 < column.nunique() <= len(column) / 2)
-    if batch is None and FILE in sheet and 1 < sheet[FILE].nunique() and files_are_batches(sheet):
+    if batch is None and FILE in sheet and sheet[FILE].nunique() > 1 and files_are_batches(sheet):
         batch = FILE
     item = _first(sheet, _ITEM, lambda column: len(column) / 20 < column.nunique() < 0.9 * column.count())
     group = _first(sheet, _GROUP, lambda column: 1 < column.nunique() <= len(column) / 3)

@@ -4,7 +4,12 @@ BIN := .venv/bin
 # Packages are installed uncompiled, which is quicker, so let Python cache the modules that it does import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo docs test
+.PHONY: bench demo docs test
+
+# The README's figures for tables. `make bench ARGS=--quick` takes one dataset for each job.
+bench: .venv/bench
+	$(BIN)/python benchmarks/fetch_data.py lab screens spectra tabular
+	$(BIN)/python benchmarks/headlines.py $(ARGS)
 
 demo: .venv/core
 	$(BIN)/twoviews demo
@@ -26,7 +31,11 @@ $(BIN)/python:
 	$(BIN)/pip install -q -e .
 	touch $@
 
+.venv/bench: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e '.[bench]'
+	touch $@ .venv/core
+
 # The tests compare results with peers at tight tolerances, so they run on one known PyTorch.
 .venv/everything: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -q --no-compile -e '.[app,deep,cells,spectra,dask,docs,test,peers]' torch==2.14.1 torchvision==0.29.1
-	touch $@ .venv/core
+	$(BIN)/pip install -q --no-compile -e '.[app,bench,deep,cells,spectra,dask,docs,test,peers]' torch==2.14.1 torchvision==0.29.1
+	touch $@ .venv/core .venv/bench

@@ -33,21 +33,29 @@ class Table:
         return make_pipeline(StandardScaler(), probe).fit(Z[train], self.y[train]).score(Z[test], self.y[test])
 
 
+def _table(name, *columns):
+    return Table(name, *(column.to_numpy() for column in columns))
+
+
+def tablets():
+    rows = pd.read_csv(data_path("tabular/nir_tablet.csv.gz"))
+    return _table("tablets", rows.iloc[:, 4:], rows["sample"], rows["y"], rows["instrument"])
+
+
+def mayonnaise():
+    rows = pd.read_csv(data_path("tabular/nir_mayonnaise.csv"))
+    return _table("mayonnaise", rows.iloc[:, 9:], rows["sample"], rows["oil_type"])
+
+
+def mice():
+    rows = pd.read_csv(data_path("tabular/Data_Cortex_Nuclear.csv"))
+    return _table("mice", rows.iloc[:, 1:78], rows["MouseID"].str.split("_").str[0], rows["class"])
+
+
+def voices():
+    rows = pd.read_csv(data_path("tabular/ReplicatedAcousticFeatures-ParkinsonDatabase.csv"))
+    return _table("voices", rows.iloc[:, 4:], rows["ID"], rows["Status"])
+
+
 def tables():
-    folder = data_path("tabular")
-    tablet, mayonnaise, mice, voices = (
-        pd.read_csv(folder / name)
-        for name in (
-            "nir_tablet.csv.gz",
-            "nir_mayonnaise.csv",
-            "Data_Cortex_Nuclear.csv",
-            "ReplicatedAcousticFeatures-ParkinsonDatabase.csv",
-        )
-    )
-    columns = {
-        "tablets": (tablet.iloc[:, 4:], tablet["sample"], tablet["y"], tablet["instrument"]),
-        "mayonnaise": (mayonnaise.iloc[:, 9:], mayonnaise["sample"], mayonnaise["oil_type"]),
-        "mice": (mice.iloc[:, 1:78], mice["MouseID"].str.split("_").str[0], mice["class"]),
-        "voices": (voices.iloc[:, 4:], voices["ID"], voices["Status"]),
-    }
-    return [Table(name, *(column.to_numpy() for column in parts)) for name, parts in columns.items()]
+    return [tablets(), mayonnaise(), mice(), voices()]

@@ -9,7 +9,7 @@ import pytest
 pytest.importorskip("torch")
 
 
-@pytest.mark.parametrize("path", sorted((Path(__file__).parents[1] / "benchmarks").rglob("*.py")), ids=lambda p: p.stem)
+@pytest.mark.parametrize("path", sorted((Path(__file__).parents[2] / "benchmarks").rglob("*.py")), ids=lambda p: p.stem)
 def test_a_benchmark_imports_what_exists(path):
     missing = []
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):

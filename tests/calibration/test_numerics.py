@@ -187,6 +187,14 @@ def test_a_batch_without_references_has_the_error_of_its_standards_and_of_the_ho
     np.testing.assert_allclose(found[:, 0], [5, 5 + 10, np.nan])
 
 
+def test_one_far_row_does_not_choose_between_two_models():
+    errors = np.random.default_rng(0).normal(size=(500, 1, 1)) * np.array([[1], [1.5]])
+    scored = Errors.of(rows_of(np.zeros((500, 1))), np.zeros((500, 1)))
+    np.testing.assert_allclose(scored.robust_loss(errors), scored.loss(errors), rtol=0.01)
+    errors[0, 0] = 40
+    assert (scored.loss(errors).argmin(), scored.robust_loss(errors).argmin()) == (1, 0)
+
+
 def test_the_mean_slope_is_the_derivative_of_the_curved_model():
     rng = np.random.default_rng(0)
     X, c = rng.normal(size=(9, 4)), rng.normal(size=(9, 2))

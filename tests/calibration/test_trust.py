@@ -94,13 +94,24 @@ def test_rare_positives_are_kept(positives):
     assert predicted.y_predicted == pytest.approx(7, abs=0.5 if len(positives) > 1 else 1.5)
 
 
-def test_a_noisy_region_is_left_aside():
+@pytest.mark.parametrize("quiet", [(1000, 1200), (1030, 1250)])
+def test_noisy_regions_are_left_aside(quiet):
     rng = np.random.default_rng(0)
     amount = rng.uniform(1, 3, 120)
-    rows = mixtures(amount) + 5 * rng.normal(size=(120, len(NM))) * (NM > 1200)
-    run = tv.calibrate(rows[:20].assign(y=amount[:20]), target="y")
-    assert run.summary["targets"]["y"]["models"][0]["region"] == ["1000", "1145"]
-    assert rmsep(run, rows[20:], amount[20:]) < 0.05
+    rows = mixtures(amount) + 5 * rng.normal(size=(120, len(NM))) * ((quiet[0] > NM) | (quiet[1] < NM))
+    run = tv.calibrate(rows[:10].assign(y=amount[:10]), target="y")
+    first, last = map(int, run.summary["targets"]["y"]["models"][0]["region"])
+    assert quiet[0] <= first < last <= quiet[1]
+    assert rmsep(run, rows[20:], amount[20:]) < 0.1
+
+
+def test_an_error_that_rests_on_one_item_is_said_to():
+    rng = np.random.default_rng(0)
+    amount = rng.uniform(1, 3, 40)
+    rows = mixtures(amount).assign(y=amount**3 + 0.05 * rng.normal(size=40))
+    rows.iloc[0, :-1] += 4 * band(1120)
+    run = tv.calibrate(rows, target="y", keep_suspects=True)
+    assert "One item causes most of the error of y" in " ".join(run.summary["reasons"])
 
 
 def test_a_class_that_was_never_seen_is_flagged():

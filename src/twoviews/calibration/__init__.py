@@ -7,7 +7,7 @@ of λ. Spectra are tried raw, as a first derivative, after EMSC, and as either d
 Other tables are tried raw and standardised. A target with no negative value is also tried as its square root. Up to
 1,200 rows the kernels are exact; beyond, they have 800 landmarks.
 
-The result averages the best models, weighted by their errors on samples left out one at a time, or on ten folds of
+The result averages the best models, weighted by Huber's loss on samples left out one at a time, or on ten folds of
 groups. Instruments count equally. For the printed error, the weights are found again without each third of the samples.
 Without ids, like rows with equal reference values count as one sample. The order of the rows makes no difference.
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from twoviews.calibration.kernels import Kernel
 from twoviews.tables._steps import parse_steps
@@ -11,13 +13,15 @@ from twoviews.tables.preprocess import Preprocess
 
 LINEAR, CURVED, VERY_CURVED = 0.0, 1.0, 30.0  # curvatures: the weight of the Matérn term beside the linear one
 _FEWEST_IN_REGION = 10  # points
+_NOISIER = 4  # times the variance, as where a detector or a solvent fails at both ends
+_NOISE_ROWS = 200
 
 
 @dataclass(frozen=True)
 class Candidate:
     pretreatment: Preprocess
     whole: tuple[float, ...]  # the curvatures that are tried on all the features. The first is LINEAR
-    halves: tuple[float, ...] = ()  # and those for the first, the middle and the last half of a spectrum
+    halves: tuple[float, ...] = ()  # and those for halves of a spectrum
     gain: float = 1.0  # the weight of the views of another gain
     averaged: bool = True  # False if it is only there to be exported
 
@@ -39,9 +43,19 @@ class Candidate:
         d = pretreated.shape[1]
         for curvature in self.whole:
             yield Kernel.of(pretreated, position, 0, d, curvature)
-        for curvature in self.halves if d // 2 >= _FEWEST_IN_REGION else ():
-            for start, stop in ((0, d // 2), (d // 4, 3 * d // 4), (d // 2, d)):
-                yield Kernel.of(pretreated, position, start, stop, curvature)
+        if self.halves and d // 2 >= _FEWEST_IN_REGION:
+            for curvature, start in product(self.halves, _starts_of_halves(pretreated)):
+                yield Kernel.of(pretreated, position, start, start + d - d // 2, curvature)
+
+
+def _starts_of_halves(spectra: np.ndarray) -> list[int]:
+    """Where the first, the middle and the last half start, and the quietest if all of those are much noisier."""
+    d = spectra.shape[1]
+    length, starts = d - d // 2, [0, d // 4, d // 2]
+    noise = np.pad(np.diff(spectra[:_NOISE_ROWS], 2, axis=1).var(axis=0), 1, "edge")
+    noise_of_half = sliding_window_view(noise, length).sum(axis=1)
+    quietest = int(noise_of_half.argmin())
+    return [*starts, quietest] if noise_of_half[starts].min() > _NOISIER * noise_of_half[quietest] else starts
 
 
 def candidates(

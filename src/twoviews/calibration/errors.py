@@ -10,6 +10,7 @@ from scipy import sparse
 from twoviews.calibration.rows import Rows
 
 FEW = 5  # references, below which a batch's error also rests on its standards
+HUBER = 3  # standard deviations, beyond which an error counts by its size and not by its square
 
 
 @dataclass
@@ -21,6 +22,7 @@ class Errors:
     """
 
     scored: np.ndarray  # the position of each error's row
+    batch: np.ndarray  # and its batch
     differences: Any  # errors × rows: takes predictions to what is compared with `expected`
     expected: np.ndarray  # errors × columns: the reference value, or 0 for a standard
     batch_means: Any  # batches × errors
@@ -51,23 +53,37 @@ class Errors:
         batch_means = _sparse(1 / counts[batch[scored]], batch[scored], each_error, (rows.n_batches, len(scored)))
         borrowed = np.bincount(batch[standard], minlength=rows.n_batches) / counts
         items = _items_by_batch(rows, known | standard)
-        return cls(scored, differences, np.nan_to_num(y[scored]), batch_means, borrowed, items, home)
+        return cls(scored, batch[scored], differences, np.nan_to_num(y[scored]), batch_means, borrowed, items, home)
 
     def by_batch(self, predicted: np.ndarray, scale: np.ndarray | None = None) -> np.ndarray:
         """Mean squares, batches × models, of predictions that are rows × models × columns. NaN where unknown.
 
         With `scale`, each error is first divided by its row's.
         """
-        compared = (self.differences @ predicted.reshape(len(predicted), -1)).reshape(-1, *predicted.shape[1:])
-        squares = ((compared - self.expected[:, None]) ** 2).sum(axis=2)
+        squares = self._squares(predicted)
         if scale is not None:
             squares /= scale[self.scored, None] ** 2
-        means = self.batch_means @ squares
-        return np.where(self.items[:, None] > 0, means + np.outer(self.borrowed, means[self.home]), np.nan)
+        return self._means(squares)
 
     def loss(self, predicted: np.ndarray, scale: np.ndarray | None = None) -> np.ndarray:
-        """For each model. Batches count equally, but for those of fewer than `FEW` items."""
+        """The mean square for each model. Batches count equally, but for those of fewer than `FEW` items."""
         return self._batch_weights @ np.nan_to_num(self.by_batch(predicted, scale))
+
+    def robust_loss(self, predicted: np.ndarray) -> np.ndarray:
+        """The same with Huber's loss in place of the square, so that one far row cannot choose among the models."""
+        sizes = np.sqrt(self._squares(predicted))
+        deviations = np.sqrt(np.pi / 2) * (self.batch_means @ sizes)  # of normal errors with these mean sizes
+        capped = np.minimum(sizes, HUBER * deviations[self.batch])
+        return self._batch_weights @ np.nan_to_num(self._means(capped * (2 * sizes - capped)))
+
+    def _squares(self, predicted: np.ndarray) -> np.ndarray:
+        """Errors × models."""
+        compared = (self.differences @ predicted.reshape(len(predicted), -1)).reshape(-1, *predicted.shape[1:])
+        return ((compared - self.expected[:, None]) ** 2).sum(axis=2)
+
+    def _means(self, squares: np.ndarray) -> np.ndarray:
+        means = self.batch_means @ squares
+        return np.where(self.items[:, None] > 0, means + np.outer(self.borrowed, means[self.home]), np.nan)
 
     @cached_property
     def effective_count(self) -> float:

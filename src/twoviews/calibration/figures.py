@@ -31,8 +31,13 @@ def is_informative(y: np.ndarray, predicted: np.ndarray, unit: np.ndarray) -> bo
     if y.shape[1] > 1 and figures(y, predicted, True)["balanced_accuracy"] < 1.1 / y.shape[1]:
         return False
     known = ~np.isnan(y[:, 0])
-    explained = 1 - np.sum((predicted - y)[known] ** 2) / np.sum((y[known] - y[known].mean(axis=0)) ** 2)
-    return bool(explained > np.clip(5 / len(np.unique(unit[known])), 0.05, 0.5))
+    y, squares, unit = y[known], ((predicted - y)[known] ** 2).sum(axis=1), unit[known]
+    by_chance = np.clip(5 / len(np.unique(unit)), 0.05, 0.5)
+    but_the_worst = np.arange(len(y)) != squares.argmax()  # one wild row does not make a model useless
+    return any(
+        squares[rows].sum() < (1 - by_chance) * np.sum((y[rows] - y[rows].mean(axis=0)) ** 2)
+        for rows in (slice(None), but_the_worst)
+    )
 
 
 def sharpness(y: np.ndarray, scores: np.ndarray, unit: np.ndarray) -> float:

@@ -62,7 +62,7 @@ class Holdout:
     def losses(self, values: list[np.ndarray]) -> np.ndarray:
         """Models × (all rows, and then without each third), from each part's rows × models × columns."""
         each = values if len(values) > 1 else values * len(self.errors)
-        return np.column_stack([errors.loss(value) for errors, value in zip(self.errors, each, strict=True)])
+        return np.column_stack([errors.robust_loss(value) for errors, value in zip(self.errors, each, strict=True)])
 
     def _stacks_of(self, part: np.ndarray, fitted: np.ndarray) -> list[tuple[Stack, np.ndarray]]:
         """The stacks that predict a part, each with the positions of the rows that it predicts."""

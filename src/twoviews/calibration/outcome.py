@@ -94,12 +94,19 @@ class Outcome:
         }
         if not classes:
             described["range"] = [predictor.lowest, predictor.highest]
+            described["rmsep_without_worst"] = self._rmsep_without_worst()
         if self.rows.group is not None:
             described["groups"] = len(np.unique(self.rows.unit[self.target.known]))
         if self.new_batch:
             estimates, y = self.new_batch
             described["new_batch"] = figures.figures(y, estimates.scores, classes)
         return described
+
+    def _rmsep_without_worst(self) -> float:
+        """Of all the items but the one that is predicted worst."""
+        known = self.target.known
+        squares, item = (self.held_out.scores - self.target.y)[known, 0] ** 2, self.rows.item[known]
+        return float(np.sqrt(squares[item != np.bincount(item, squares).argmax()].mean()))
 
     def _floored(self, estimates: Estimates) -> Estimates:
         return replace(estimates, scores=np.maximum(estimates.scores, 0)) if self.search.nonnegative else estimates

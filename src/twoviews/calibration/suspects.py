@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from twoviews.calibration.errors import Errors
 from twoviews.calibration.outcome import Outcome
-from twoviews.calibration.outliers import DEAD, SCALE, UNLIKE, Outliers
+from twoviews.calibration.outliers import DEAD, SCALE, SPIKE, UNLIKE, Outliers
 from twoviews.calibration.rows import Rows
 from twoviews.calibration.search import search
 from twoviews.calibration.targets import Target
@@ -50,6 +50,7 @@ def screen_rows(
     rare = np.any([_has_a_rare_value(target, odd) for target in targets], axis=0)
     faulty = (faults != UNLIKE) | (distances > BROKEN)
     broken = odd & faulty & (~rare | (faults == SCALE) | (faults == DEAD))
+    faults[odd & ~broken & (faults == SPIKE)] = UNLIKE  # with a rare value, it is more likely a narrow band
     if keep or broken.sum() > max(1, samples.sum() / 10):
         broken[:] = False
     if broken.any():

@@ -37,7 +37,8 @@ def calibration_findings(targets: dict[str, Any], suspects: list[dict[str, Any]]
         findings.add(Check("error", GOOD, f"{headline}.", more, first[_main_figure(first)[0]]))
     findings.add(*doubts, _suspects(suspects, left_out=True))
     for name, target in useful.items():
-        findings.add(_new_batch(name, target), *_batch_checks(name, target), _few(name, target), _rival(name, target))
+        findings.add(_new_batch(name, target), _one_item(name, target))
+        findings.add(*_batch_checks(name, target), _few(name, target), _rival(name, target))
     findings.add(_suspects(suspects, left_out=False))
     return findings
 
@@ -86,7 +87,7 @@ def validation_findings(targets: dict[str, Any], n_rows: int, n_unusual: int) ->
                 "The errors scatter more than in the calibration. Check the reference values, or calibrate again with "
                 "such samples."
                 if "sep" in failed
-                else "`twoviews calibrate --like RUN` adjusts bias and slope from these samples."
+                else "Calibrating on these samples with --like adjusts bias and slope."
             )
             findings.add(Check("validation", CAUTION, sentence, more, target[key]))
         if target.get("r2") is not None and target["r2"] <= 0 and failed:
@@ -185,6 +186,14 @@ def _new_batch(name: str, target: dict[str, Any]) -> Check | None:
     scores = target["new_batch"]
     sentence = f"In a batch that the fit has not met, {name} has {main_error(scores)}."
     return Check("error in a new batch", GOOD, sentence, figure=scores[_main_figure(scores)[0]])
+
+
+def _one_item(name: str, target: dict[str, Any]) -> Check | None:
+    rest = target.get("rmsep_without_worst", np.inf)
+    if target["items"] < ENOUGH or not rest**2 < target.get("rmsep", 0) ** 2 / 2:
+        return None
+    sentence = f"One item causes most of the error of {name}: the others have an RMSEP of {short(rest)}."
+    return Check("one item's error", GOOD, sentence, figure=rest)
 
 
 def _batch_checks(name: str, target: dict[str, Any]) -> list[Check]:

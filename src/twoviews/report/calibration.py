@@ -23,7 +23,7 @@ _QUANTITY = (
 _CLASSES = "Balanced accuracy gives each class the same weight."
 _RIVALS = (
     "PLS has the same rows and pretreatments, up to 50 components, and ten folds. The exported model is the linear one "
-    "that `twoviews export` writes."
+    "that the export command writes."
 )
 
 

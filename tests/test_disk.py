@@ -27,6 +27,7 @@ FORMATS = Path(__file__).parent / "formats"
 # {in} is the folder of inputs. The name after --out has an extension if the command writes a single file.
 COMMANDS = [
     "calibrate {in}/rows.csv --target a --out calibration",
+    "compare {in}/rows.csv --group a --scale log --no-check --out compared",
     "correct {in}/rows.csv --replicates sample --out corrected",
     "corrupt {in}/photos --corruption gaussian_noise:1 --out copy",
     "corrupt {in}/photos --corruption gaussian_noise --sheet --out sheet.png",

@@ -15,12 +15,14 @@ from twoviews.cli import app
 JOBS = [
     ("fit", "jobs.options:FitOptions", "overwrite k layer"),
     ("correct", "jobs.correct_options:CorrectOptions", "overwrite layer"),
+    ("compare", "jobs.compare_options:CompareOptions", "overwrite layer"),
     ("calibrate", "jobs.calibrate_options:CalibrateOptions", "overwrite layer"),
     ("read", "dataset.options:InspectOptions", "layer"),
     ("sweep", "studies.options:TrainingOptions", "overwrite"),
     ("reproduce", "studies.options:ReproduceOptions", "overwrite"),
 ]
-REFUSED = {"correct": ["label"], "calibrate": ["label"]}  # inherited with a group of options, and of no use to the job
+# Inherited with a group of options, and of no use to the job.
+REFUSED = {"correct": ["label"], "compare": ["label"], "calibrate": ["label"]}
 
 
 def keywords(job):

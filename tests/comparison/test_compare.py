@@ -1,6 +1,7 @@
 """The job as users meet it."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -31,8 +32,115 @@ def test_the_command_finds_the_planted_fold_changes_and_its_run_opens_again(cli,
     assert cli("compare", tmp_path / "assay.csv", *flags, "--out", tmp_path / "run").status == 2
 
 
-def test_a_group_that_fills_whole_batches_is_refused_without_qcs():
-    assay = tv.simulate.assay().query("kind == 'sample'")
-    assay["site"] = assay["batch"].map({"B1": "north", "B2": "north", "B3": "south", "B4": "south"})
+@pytest.fixture(scope="module")
+def assay():
+    return tv.simulate.assay().iloc[:, :25]
+
+
+def compare(table, **options):
+    return tv.compare(table, **RUN | {"group": "group", "check": False, "features": "m01:m20"} | options)
+
+
+def test_groups_that_fill_whole_batches_need_qcs_and_then_get_a_caution(assay):
+    table = assay.assign(site=assay["batch"].map({"B1": "north", "B2": "north", "B3": "south", "B4": "south"}))
     with pytest.raises(tv.InputError, match="site cannot be told from batch"):
-        tv.compare(assay, group="site", batch_key="batch")
+        compare(table.query("kind == 'sample'"), group="site", qc=None)
+    run = compare(table, group="site")
+    assert run.summary["status"] == "caution"
+    assert "rests on the QCs" in run.summary["verdict"]
+    assert (run.results["q"] > 0.05).all()
+
+
+def test_a_control_that_fills_its_own_batches_is_linked_by_no_qc_elsewhere(assay):
+    table = assay.assign(site=np.where(assay["batch"] == "B1", "north", "south"))
+    with pytest.raises(tv.InputError, match="site cannot be told from batch"):
+        compare(table.query("kind == 'sample' or batch != 'B1'"), group="site")
+    assert compare(table.query("kind == 'sample' or batch != 'B2'"), group="site").summary["status"] == "caution"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"group": "grop"}, "Did you mean 'group'"),
+        ({"group": "kind"}, "holds only sample"),
+        ({"reference": "contrl"}, "Did you mean 'control'"),
+        ({"group": "age", "reference": 40}, "is a quantity"),
+        ({"trend": True}, "takes a column of numbers"),
+        ({"covariates": "group"}, "cannot be a covariate too"),
+        ({"covariates": "arm"}, "cannot be told from arm"),
+        ({"replicates": "neighbours"}, "give its id with `pairs`"),
+        ({"pairs": "cage"}, "give its id with `replicates`"),
+        ({"replicates": "arm"}, "2 samples leave nothing"),
+        ({"group": "half", "qc": None, "batch_key": ()}, "cannot be told from the drift"),
+    ],
+)
+def test_a_question_without_an_answer_is_refused_with_its_remedy(assay, options, message):
+    table = assay.assign(
+        age=np.linspace(20, 60, len(assay)),
+        arm=assay["group"].str.upper(),
+        neighbours=assay.index // 2,
+        cage=assay["group"] + assay["batch"],
+        half=np.where(assay["order"] < 83, "early", "late"),
+    )
+    with pytest.raises(tv.InputError, match=message):
+        compare(table, **options)
+
+
+def test_features_that_cannot_be_tested_say_why_and_nothing_is_filled(assay):
+    table, treated = assay.copy(), assay["group"] == "treated"
+    table.loc[treated, "m11"] = 0
+    table["m12"], table["m13"] = 5000.0, np.nan
+    table.loc[treated & (table["order"] > 40), "m14"] = np.nan
+    table.loc[treated == (table["batch"] == "B1"), "m15"] = np.nan
+    table.loc[table["kind"] == "qc", "m15"] = np.nan
+    run = compare(table)
+    results = run.results.set_index("feature")
+    assert results.index[results["p"].isna()].tolist() == ["m11", "m12", "m13", "m15"]
+    assert results.loc[results["p"].isna(), ["effect", "low", "high", "q"]].isna().all(axis=None)
+    assert results.loc["m11", "reason"].startswith("absent from treated")
+    assert "does not vary" in results.loc["m12", "reason"]
+    assert "missing more often in treated" in results.loc["m14", "reason"]
+    assert "too few values to test" in results.loc["m15", "reason"]
+    assert results.loc["m14", "samples"] == table.query("kind == 'sample'")["m14"].count()
+    assert "another group have m11." in " ".join(run.summary["reasons"])
+
+
+def test_several_groups_of_which_a_feature_lacks_the_reference(assay):
+    dose = np.select([assay["group"] == "treated", assay.index % 2 == 0], [10, 2], 0)
+    table = assay.assign(dose=dose, m01=assay["m01"].where(dose != 0))
+    results = compare(table, group="dose").results.set_index(["feature", "contrast"])
+    assert results.loc["m02"].index.tolist() == ["overall", "2 vs 0", "10 vs 0"]
+    assert results.loc["m02", "effect"][1:].tolist() == pytest.approx([0, 1], abs=0.3)
+    assert results.loc["m01", "p"].isna().tolist() == [False, True, True]
+    assert results.loc[("m01", "overall"), "p"] < 1e-6  # the other two still differ
+
+    turned = compare(table, group="dose", reference=10.0).results.set_index(["feature", "contrast"])
+    assert turned.loc[("m02", "0 vs 10"), "effect"] == pytest.approx(-results.loc[("m02", "10 vs 0"), "effect"], 1e-3)
+    slope = compare(table, group="dose", trend=True).results.set_index("feature")
+    assert slope.loc["m02", "effect"] == pytest.approx(0.11, abs=0.03)
+
+
+def test_rows_without_a_group_are_left_out_with_a_warning(assay):
+    table = assay.assign(group=assay["group"].mask(assay.index.isin([1, 2, 3])))
+    table.loc[1:3, "m01"] *= 1000
+    with pytest.warns(tv.DataWarning, match="3 study rows have no group"):
+        run = compare(table)
+    assert run.summary["data"]["samples"] == 125
+    assert run.results["effect"][0] == pytest.approx(1, abs=0.2)
+
+
+def test_a_difference_in_the_amount_of_material_is_named_and_can_be_normalized(assay):
+    table = assay.assign(weight=np.where(assay["group"] == "treated", 3.0, 1.0))
+    table.loc[:, "m01":"m20"] = table.loc[:, "m01":"m20"].mul(table["weight"], axis=0)
+    assert "Nearly all hits are higher in treated" in compare(table).summary["verdict"]
+    np.testing.assert_allclose(
+        compare(table, normalize="weight").results["effect"], compare(assay).results["effect"], atol=1e-3
+    )
+
+
+def test_a_stored_comparison_opens():
+    run = tv.load(Path(__file__).parents[1] / "formats/comparison-1")
+    assert run.summary["format_version"] == 1
+    assert run.results.query("q < 0.05")["feature"].tolist() == ["m05", "m06"]
+    with pytest.raises(tv.InputError, match="no model"):
+        run.transform(tv.simulate.assay())

@@ -3,61 +3,64 @@
 import numpy as np
 import pandas as pd
 
-from twoviews.comparison.made_up import MadeUp
+from twoviews.comparison.hypothesis import OVERALL, Hypothesis
+from twoviews.comparison.made_up import TOO_MANY, MadeUp
 from twoviews.comparison.pipeline import Comparison
-from twoviews.comparison.question import OVERALL, Question
 from twoviews.comparison.results import ABSENT
 from twoviews.comparison.statistics import RATE
 from twoviews.core.errors import listing
 from twoviews.core.findings import CAUTION, GOOD, HARM, Check
+from twoviews.correction.rows import Survey
 from twoviews.design import Confounding
 
 SELF_TEST = "Can the p-values be trusted?"  # the titles of the report's sections
 METHOD = "What was done"
-_TOO_MANY, _FAR_TOO_MANY = 0.07, 0.15  # p-values under 0.05, in made-up groups
+_FAR_TOO_MANY = 0.15  # p-values under 0.05, in made-up groups
 _COSTLY = 0.75  # of the information
-_FEWEST_SAMPLES = 3
+_MANY_HITS, _ONE_WAY, _FEWEST_FEATURES = 1 / 3, 0.9, 10  # shares of the features and of the hits, and a count
 
 
-def hits_check(results: pd.DataFrame, question: Question, lost: float, nuisance: str) -> Check:
+def hits_check(results: pd.DataFrame, hypothesis: Hypothesis, lost: float, nuisance: str) -> Check:
     """The verdict, unless something is wrong. `nuisance` names what the model holds, such as "batches and drift"."""
-    rows = results[results["contrast"] == question.headline]
+    rows = results[results["contrast"] == hypothesis.headline]
     hits = rows[rows["q"] < RATE]
     tested = rows["p"].notna().sum()
-    if question.is_quantity:
-        claim = f"{'changes' if len(hits) < 2 else 'change'} with {question.name}"
-    elif question.headline == OVERALL:
-        claim = f"{'differs' if len(hits) < 2 else 'differ'} among the {len(question.groups)} groups of {question.name}"
+    singular = "s" * (len(hits) < 2)
+    if hypothesis.is_quantity:
+        claim = f"change{singular} with {hypothesis.name}"
+    elif hypothesis.headline == OVERALL:
+        claim = f"differ{singular} among the {len(hypothesis.groups)} groups of {hypothesis.name}"
     else:
-        claim = f"{'differs' if len(hits) < 2 else 'differ'} between {question.groups[1]} and {question.reference}"
+        claim = f"differ{singular} between {hypothesis.groups[1]} and {hypothesis.reference}"
     count = f"{len(hits):,}" if len(hits) else "None"
     sentence = f"{count} of {tested:,} features {claim}, at a false discovery rate of {RATE:.0%}"
     sentence += f"; {nuisance} cost {lost:.0%} of the information." if nuisance else "."
 
     more = ""
-    if question.headline == OVERALL:
+    if hypothesis.headline == OVERALL:
         counts = (results["q"] < RATE).groupby(results["contrast"]).sum()
         each = [
-            f"{counts[name]:,} in {group}" for name, group in zip(question.contrasts, question.groups[1:], strict=True)
+            f"{counts[name]:,} in {group}"
+            for name, group in zip(hypothesis.contrasts, hypothesis.groups[1:], strict=True)
         ]
-        more = f"Against {question.reference}: {listing(each)}."
+        more = f"Against {hypothesis.reference}: {listing(each)}."
     elif len(hits):
         up, down = (hits["effect"] > 0).sum(), (hits["effect"] < 0).sum()
-        more = f"Rising: {up:,}." if question.is_quantity else f"Higher in {question.groups[1]}: {up:,}."
-        more += f" {'Falling' if question.is_quantity else 'Lower'}: {down:,}."
+        more = f"Rising: {up:,}." if hypothesis.is_quantity else f"Higher in {hypothesis.groups[1]}: {up:,}."
+        more += f" {'Falling' if hypothesis.is_quantity else 'Lower'}: {down:,}."
     if marked := hits["unreliable"].sum():
         more += f" Marked as unreliable: {marked:,} of the {len(hits):,}."
     return Check("hits", GOOD, sentence, more, len(hits))
 
 
-def made_up_check(made_up: MadeUp | None) -> Check:
+def made_up_check(made_up: MadeUp | None, inflation: float) -> Check:
     if made_up is None:
         sentence = "There are too few samples to try the test on made-up groups."
         return Check("made-up groups", GOOD, sentence, section=SELF_TEST)
     rounds, features = made_up.p.shape
     share = float(made_up.small_p.mean())
-    surely = share - 2 * made_up.small_p.std(ddof=1) / np.sqrt(rounds)
-    status = HARM if surely > _FAR_TOO_MANY else CAUTION if surely > _TOO_MANY else GOOD
+    least = made_up.least_small_p
+    status = HARM if least > _FAR_TOO_MANY else CAUTION if least > TOO_MANY else GOOD
     kind = "as unbalanced as yours" if made_up.unbalanced else "shuffled at random"
     evidence = (
         f"In {rounds} sets of made-up groups, {kind}, {share:.1%} of p-values were under 0.05, and the false hits "
@@ -66,6 +69,8 @@ def made_up_check(made_up: MadeUp | None) -> Check:
     if status == GOOD:
         return Check("made-up groups", status, evidence, figure=share, section=SELF_TEST)
     sentence = "The p-values are too small: groups that were made up differ too."
+    if inflation > 1:
+        sentence = f"Groups that were made up differed too, so every error was widened by {inflation**0.5 - 1:.0%}."
     remedy = (
         "Samples may share something that no option names: see --batch-key, --order, --replicates and --covariates."
     )
@@ -77,7 +82,7 @@ def design_check(confounding: Confounding, lost: float, nuisance: str) -> Check 
     name = confounding.column
     if confounding.lost_in_batches or confounding.lost_in_run:
         cause = "fills whole batches" if confounding.lost_in_batches else "follows the run order"
-        sentence = f"{name} {cause}, so the result rests on the QCs and replicates alone."
+        sentence = f"{name} {cause}, so the result rests on the QCs alone."
         more = f"It holds only if {nuisance} move them as they move the samples."
         return Check("design", CAUTION, sentence, more, lost)
     if lost > _COSTLY:
@@ -85,6 +90,31 @@ def design_check(confounding: Confounding, lost: float, nuisance: str) -> Check 
         more = "The tests allow for that, but miss all but large effects. Randomise the next run."
         return Check("design", CAUTION, sentence, more, lost)
     return None
+
+
+def level_check(results: pd.DataFrame, hypothesis: Hypothesis) -> Check | None:
+    """For a table that was not normalized: if so many features move one way that it may be the samples' amount."""
+    wheres = (
+        [f"at higher {hypothesis.name}"] if hypothesis.is_quantity else [f"in {it}" for it in hypothesis.groups[1:]]
+    )
+    for contrast, where in zip(hypothesis.contrasts, wheres, strict=True):
+        rows = results[results["contrast"] == contrast].dropna(subset="p")
+        up = rows["effect"][rows["q"] < RATE] > 0
+        if len(up) >= max(_MANY_HITS * len(rows), _FEWEST_FEATURES) and max(up.mean(), 1 - up.mean()) >= _ONE_WAY:
+            way = "higher" if up.mean() > 0.5 else "lower"
+            sentence = f"Nearly all hits are {way} {where}, as if those samples differed in amount."
+            more = "Unless you expect that, even them out with --normalize pqn, or with an internal standard."
+            return Check("level", CAUTION, sentence, more, float(rows["effect"].median()))
+    return None
+
+
+def neighbours_check(survey: Survey) -> Check | None:
+    """If rows were found to be replicates that no option names."""
+    found = np.count_nonzero((survey.item >= 0) & (survey.design.repeats < 0))
+    if not found:
+        return None
+    sentence = f"{found:,} rows are so like their neighbours that they count as replicates, and not as samples."
+    return Check("neighbours", GOOD, sentence, "If they are, name their sample with --replicates.", found)
 
 
 def absent_check(results: pd.DataFrame, seen: np.ndarray, sizes: np.ndarray) -> Check | None:
@@ -100,16 +130,16 @@ def absent_check(results: pd.DataFrame, seen: np.ndarray, sizes: np.ndarray) -> 
     return Check("absent", GOOD, sentence, more, int(lacking.sum()))
 
 
-def samples_check(comparison: Comparison, question: Question, sizes: np.ndarray) -> Check:
+def samples_check(comparison: Comparison, hypothesis: Hypothesis, sizes: np.ndarray) -> Check:
     """How many samples there are, and how many rows they were made of."""
-    each = [f"{size:,} {group}" for size, group in zip(sizes, question.groups, strict=False)]
+    each = [f"{size:,} {group}" for size, group in zip(sizes, hypothesis.groups, strict=False)]
     sentence = f"The test rests on {sizes.sum():,} samples" + (f" ({listing(each)})" if each else "")
-    if question.subjects is not None:
+    if hypothesis.subjects is not None:
         sentence += f", compared within {comparison.regression.subject.max() + 1:,} subjects"
-    rows = int(question.rows.sum())
+    rows = int(hypothesis.rows.sum())
     more = f"Replicates, in {rows:,} rows in all, do not count as samples." if rows > sizes.sum() else ""
-    if sizes.min() < _FEWEST_SAMPLES - 1 and question.groups:
-        alone = question.groups[sizes.argmin()]
+    if sizes.min() == 1 and hypothesis.groups:
+        alone = hypothesis.groups[sizes.argmin()]
         warning = f"{alone} has one sample, so what differs in it may be that sample's own."
         return Check("samples", CAUTION, warning, f"{sentence}. {more}".strip(), int(sizes.sum()))
     return Check("samples", GOOD, f"{sentence}.", more, int(sizes.sum()), METHOD)

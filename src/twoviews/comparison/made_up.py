@@ -2,15 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
+from scipy import stats
 
-from twoviews.comparison.effects import Regression
+from twoviews.comparison.regression import Regression
 from twoviews.comparison.statistics import RATE, q_values
 from twoviews.correction.arrays import within
 
 ROUNDS = 20
-_TRIES = 5  # for each round
+TOO_MANY = 0.07  # p-values under 0.05
+_FEWEST_ROUNDS = 8
+_DRAWS = 100
 _LEAST_NEW = 0.25  # the share of a made-up column's variance that the real columns must leave
 
 
@@ -29,30 +33,54 @@ class MadeUp:
         """The share of each round's p-values that lie under 0.05."""
         return (self.p < RATE).sum(axis=1) / np.isfinite(self.p).sum(axis=1).clip(1)
 
+    @property
+    def least_small_p(self) -> float:
+        """The mean of that share, less two standard errors."""
+        return float(self.small_p.mean() - 2 * self.small_p.std(ddof=1) / np.sqrt(len(self.p)))
+
+    def inflation(self, n_contrasts: int, freedom: float) -> float:
+        """The factor on the variances at which 5% of these p-values would lie under 0.05. It is 1 unless needed.
+
+        Groups that were merely shuffled are too unlike the real ones to correct those by.
+        """
+        if self.least_small_p <= TOO_MANY or not self.unbalanced:
+            return 1.0
+        reached, expected = stats.f.isf([max(np.nanquantile(self.p, RATE), 1e-12), RATE], n_contrasts, freedom)
+        return float(reached / expected)
+
 
 def try_made_up_groups(regression: Regression, test: Callable[[Regression], np.ndarray]) -> MadeUp | None:
     """`test` gives each feature's p-value. None if there are too few samples to make up other groups.
 
     The real groups stay in the model as covariates, so that their effects do not count against the test.
     """
-    layout = regression.model.layout
-    columns = layout.columns[regression.first_unit, 1 + layout.qc.any() :]
+    columns = regression.columns
     real = columns[:, -regression.n_tested :]
     rng = np.random.default_rng(0)
-    for unbalanced, sources in ((True, _moved(regression, rng)), (False, _shuffled(regression.subject, rng))):
-        drawn = (real[next(sources)] for _ in range(ROUNDS * _TRIES))
-        usable = [made_up for made_up in drawn if _is_new(made_up, columns, regression.subject)][:ROUNDS]
-        if len(usable) == ROUNDS:
+    ways = [
+        (True, _moved(regression, rng, whole_blocks=True)),
+        (True, _moved(regression, rng, whole_blocks=False)),
+        (False, _shuffled(regression.subject, rng)),
+    ]
+    for unbalanced, sources in ways:
+        drawn = (real[source] for source in islice(sources, _DRAWS))
+        distinct = {made_up.tobytes(): made_up for made_up in drawn}.values()
+        usable = list(islice((each for each in distinct if _is_new(each, columns, regression.subject)), ROUNDS))
+        if len(usable) >= _FEWEST_ROUNDS:
             p = np.array([test(regression.testing(made_up)) for made_up in usable])
             return MadeUp(p, unbalanced) if np.isfinite(p).any() else None
     return None
 
 
-def _moved(regression: Regression, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """For each sample, the one whose label it takes. A batch takes another's labels, turned round along the run."""
+def _moved(regression: Regression, rng: np.random.Generator, whole_blocks: bool) -> Iterator[np.ndarray]:
+    """For each sample, the one whose label it takes. A batch takes another's labels, turned round along the run.
+
+    With `whole_blocks`, neighbours that share a real group share a made-up one too, and with it whatever else they do.
+    """
     design, layout = regression.model.design, regression.model.layout
     row = layout.first_row[regression.first_unit]
     batch = design.finest[row]
+    known = np.column_stack([batch, regression.columns[:, -regression.n_tested :]])
     while True:
         time = rng.random(len(row)) if design.order is None else design.order[row]
         by_run = np.lexsort((time, batch))
@@ -62,6 +90,9 @@ def _moved(regression: Regression, rng: np.random.Generator) -> Iterator[np.ndar
             giver = batches[other]
             place = (np.arange(len(taker)) / len(taker) + rng.random()) % 1
             source[taker] = giver[(place * len(giver)).astype(int)]
+        if whole_blocks and design.order is not None:
+            begins = np.r_[True, np.diff(known[by_run], axis=0).any(axis=1)]
+            source[by_run] = source[by_run[begins]][np.cumsum(begins) - 1]
         yield source
 
 

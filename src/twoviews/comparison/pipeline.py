@@ -1,12 +1,13 @@
 """The whole comparison of a table of logarithms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from twoviews.comparison.effects import Effects, Regression, fit_regression
+from twoviews.comparison.effects import Effects, effects_of
+from twoviews.comparison.hypothesis import Hypothesis
 from twoviews.comparison.made_up import ROUNDS, MadeUp, try_made_up_groups
-from twoviews.comparison.question import Question
+from twoviews.comparison.regression import Regression, fit_regression
 from twoviews.comparison.statistics import Tests, moderated_tests
 from twoviews.core.progress import progress
 from twoviews.correction.arrays import middle, spaced
@@ -24,14 +25,15 @@ class Comparison:
     regression: Regression
     information_lost: float  # to batches and drift, as a share, in the typical feature
     made_up: MadeUp | None
+    inflation: float = 1.0  # the factor on the variances that the made-up groups called for
 
 
-def compare_values(X: np.ndarray, design: Design, question: Question, check: bool = True) -> Comparison:
-    """X is rows × features, with NaN for missing cells. The study rows of the design are the question's."""
+def compare_values(X: np.ndarray, design: Design, hypothesis: Hypothesis, check: bool = True) -> Comparison:
+    """X is rows × features, with NaN for missing cells. The study rows of the design are the hypothesis's."""
     varies = _varies(X, design.study)
     with progress("Testing", 2) as advance:
-        model, regression = fit_regression(X, design, question, advance)
-        effects = regression.effects(X, advance)
+        model, regression = fit_regression(X, design, hypothesis, advance)
+        effects = effects_of(X, regression, advance)
         tests = moderated_tests(effects, varies)
 
     tested = np.flatnonzero(np.isfinite(tests.overall))
@@ -39,15 +41,19 @@ def compare_values(X: np.ndarray, design: Design, question: Question, check: boo
     if not len(some):
         return Comparison(tests, model, regression, np.nan, None)
     part, X = regression.of_features(some), X[:, some]
-    lost = _information_lost(effects.covariance[some], part.without_nuisance().effects(X))
+    lost = _information_lost(effects.covariance[some], effects_of(X, part.without_nuisance()))
 
     made_up = None
     if check:
         with progress("Testing made-up groups", ROUNDS) as advance:
             made_up = try_made_up_groups(
-                part, lambda other: moderated_tests(other.effects(X, advance), varies[some]).overall
+                part, lambda other: moderated_tests(effects_of(X, other, advance), varies[some]).overall
             )
-    return Comparison(tests, model, regression, lost, made_up)
+    inflation = 1.0
+    if made_up and regression.has_nuisance:
+        inflation = made_up.inflation(regression.n_tested, middle(tests.freedom))
+        tests = moderated_tests(replace(effects, variance=inflation * effects.variance), varies)
+    return Comparison(tests, model, regression, lost, made_up, inflation)
 
 
 def _varies(X: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -23,6 +23,7 @@ class Tests:
     freedom: np.ndarray  # features
     p: np.ndarray
     overall: np.ndarray  # features: the p-value of all contrasts together
+    varies: np.ndarray  # a mask of the features that have two different values
     prior: Prior
 
     @property
@@ -49,7 +50,7 @@ def moderated_tests(effects: Effects, varies: np.ndarray) -> Tests:
     along = np.einsum("fpq,fp->fq", directions, effects.estimates)
     rank = known.sum(axis=1)
     statistic = ratio(ratio(along**2, spreads * known).sum(axis=1), rank, np.nan) / variance
-    return Tests(effect, standard_error, freedom, p, special.fdtrc(rank, freedom, statistic), prior)
+    return Tests(effect, standard_error, freedom, p, special.fdtrc(rank, freedom, statistic), varies, prior)
 
 
 def q_values(p: np.ndarray) -> np.ndarray:

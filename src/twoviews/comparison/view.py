@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from twoviews.comparison.hypothesis import Hypothesis
 from twoviews.comparison.made_up import MadeUp
-from twoviews.comparison.question import Question
 from twoviews.design import Design
 
 _TOP = 4
@@ -19,7 +19,7 @@ class View:
     measured: np.ndarray  # rows × those features
     corrected: np.ndarray
     design: Design
-    question: Question
+    hypothesis: Hypothesis
     made_up: MadeUp | None
     row_names: list[str]
     order_name: str | None
@@ -30,7 +30,7 @@ def view_of(
     X: np.ndarray,
     corrected: np.ndarray,
     design: Design,
-    question: Question,
+    hypothesis: Hypothesis,
     results: pd.DataFrame,
     made_up: MadeUp | None,
     row_names: list[str],
@@ -40,5 +40,5 @@ def view_of(
     top = results.iloc[: X.shape[1]].dropna(subset="p").nsmallest(_TOP, "p")  # the headline comes first
     features = top.index.to_numpy()
     return View(
-        results, top, X[:, features], corrected[:, features], design, question, made_up, row_names, order_name, raw
+        results, top, X[:, features], corrected[:, features], design, hypothesis, made_up, row_names, order_name, raw
     )

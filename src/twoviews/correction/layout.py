@@ -102,7 +102,7 @@ def layout_of(design: Design, columns: np.ndarray, segment: np.ndarray, item: np
     unit_time = members @ time / members.sum(axis=1)
     timeline, bin_of_unit, bin_of_row = _bins(segment[first_row], unit_time, segment, time)
     qc = design.qc[first_row]
-    unit_item = _repeated(item[first_row])
+    unit_item = repeated(item[first_row])
     means = [~qc, qc] if qc.any() else [~qc]
     return Layout(
         unit_of_row=unit_of_row,
@@ -132,11 +132,11 @@ def _units(design: Design, columns: np.ndarray, segment: np.ndarray, item: np.nd
     return unit
 
 
-def _repeated(item: np.ndarray) -> np.ndarray:
+def repeated(item: np.ndarray) -> np.ndarray:
     """New codes for the items that occur more than once, and −1 for the others."""
-    repeated = (item >= 0) & (np.bincount(item + 1)[item + 1] > 1)
+    recurs = (item >= 0) & (np.bincount(item + 1)[item + 1] > 1)
     result = np.full(len(item), -1)
-    result[repeated] = codes(item[repeated])
+    result[recurs] = codes(item[recurs])
     return result
 
 

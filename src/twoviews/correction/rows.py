@@ -53,6 +53,11 @@ def survey_rows(X: np.ndarray, design: Design) -> Survey:
     return Survey(design.holding(failed), failed, _with_neighbours(some, design, segment), segmented_by, segment)
 
 
+def items_with_neighbours(X: np.ndarray, design: Design, stratum: np.ndarray) -> np.ndarray:
+    """As `Survey.item`, with the neighbours sought among the rows that share a code in `stratum`."""
+    return _with_neighbours(X[:, _fullest(X)], design, stratum)
+
+
 def detrended(X: np.ndarray, design: Design, segment: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
     """X less its means and a rough fit of its segments' offsets and drift; NaN in the rows that are not fitted.
 

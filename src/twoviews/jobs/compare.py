@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from twoviews.comparison import findings as checks
+from twoviews.comparison.hypothesis import Hypothesis
 from twoviews.comparison.pipeline import Comparison, compare_values
-from twoviews.comparison.question import Question
 from twoviews.comparison.results import group_of_samples, results_of, samples_seen
 from twoviews.comparison.statistics import RATE
 from twoviews.comparison.view import view_of
@@ -24,7 +24,7 @@ from twoviews.correction.quality import Limits, feature_quality
 from twoviews.dataset.reading import inputs_of, read_dataset, with_its_options
 from twoviews.dataset.sheet import sample_names
 from twoviews.design import Design
-from twoviews.jobs.compare_input import confounding_of, question_of
+from twoviews.jobs.compare_input import confounding_of, hypothesis_of
 from twoviews.jobs.compare_options import CompareOptions
 from twoviews.jobs.compare_run import RESULTS, CompareRun
 from twoviews.jobs.correct_input import logs_of
@@ -35,7 +35,7 @@ def compare(
     data: Any,
     out: str | Path | None = None,
     *,
-    group: str,
+    group: str | None = None,
     reference: str | float | None = None,
     trend: bool = False,
     covariates: Listed = (),
@@ -100,35 +100,37 @@ def _compared(data: Any, options: CompareOptions) -> CompareRun:
     dataset = read_dataset(data, options)
     table = dataset.table
     note(f"{len(table):,} rows. {len(table.features):,} features: {listing(table.features)}.")
-    question, design = question_of(dataset, options)
-    confounding = confounding_of(question, design)
+    hypothesis, design = hypothesis_of(dataset, options)
+    confounding = confounding_of(hypothesis, design)
     logs = logs_of(dataset, options.scale)
     normalization = normalize_logs(options.normalize or "none", dataset, logs, design)
     X = logs.values
 
-    comparison = compare_values(X, design, question, check=options.check is not False)
+    comparison = compare_values(X, design, hypothesis, check=options.check is not False)
     if np.isnan(comparison.tests.overall).all():
         raise InputError(
-            f"No feature of {table.path} can be tested: none has enough values to tell {question.name} from the rest "
+            f"No feature of {table.path} can be tested: none has enough values to tell {hypothesis.name} from the rest "
             "of the design. Check --group, --batch-key and --missing."
         )
     with progress("Measuring the features"):
         corrected = comparison.model.corrected(X)
         limits = Limits(**options.limits())
         quality = feature_quality(X, corrected, design, logs.raw, limits).assign(feature=table.features)
-        seen = samples_seen(X, comparison.regression, question)
-        results = results_of(X, comparison.tests, question, seen, quality)
+        seen = samples_seen(X, comparison.regression, hypothesis)
+        sizes = np.bincount(group_of_samples(comparison.regression, hypothesis))
+        results = results_of(X, comparison.tests, hypothesis, seen, sizes, quality)
 
-    sizes = np.bincount(group_of_samples(comparison.regression, question))
     lost, nuisance = comparison.information_lost, _nuisance(design)
     findings = Findings()
     findings.add(
-        checks.hits_check(results, question, lost, nuisance),
-        checks.made_up_check(comparison.made_up) if options.check is not False else None,
+        checks.hits_check(results, hypothesis, lost, nuisance),
+        checks.made_up_check(comparison.made_up, comparison.inflation) if options.check is not False else None,
         checks.design_check(confounding, lost, nuisance),
+        None if options.normalize else checks.level_check(results, hypothesis),
+        checks.neighbours_check(comparison.model.survey),
         checks.absent_check(results, seen, sizes),
-        checks.samples_check(comparison, question, sizes),
-        Check("normalization", GOOD, f"Normalization: {normalization}.", section=checks.METHOD),
+        checks.samples_check(comparison, hypothesis, sizes),
+        Check("normalization", GOOD, f"Normalization: {normalization}.", section=checks.METHOD, detail=True),
         Check("scale", GOOD, logs.note, section=checks.METHOD),
         dataset.plan.check(),
     )
@@ -140,17 +142,17 @@ def _compared(data: Any, options: CompareOptions) -> CompareRun:
     settled = {"data": dataset.source if several else table.path, "scale": "raw" if logs.raw else "log"}
     summary = {
         "command": repeat[0],
-        "config": options.config() | settled | {"reference": question.reference},
+        "config": options.config() | settled | {"reference": hypothesis.reference},
         "data": {"rows": len(table), "features": len(table.features), "samples": sizes.sum()},
         **findings.summary(),
         "hits": (results["q"] < RATE).groupby(results["contrast"], sort=False).sum().to_dict(),
         "scores": _scores(comparison),
-        "settings": _settings(comparison, question, sizes),
+        "settings": _settings(comparison, hypothesis, sizes) | {"normalization": normalization},
     }
     run = CompareRun(describe_run("comparison", summary))
     run._results = results
     names = sample_names(table.others, [options.order, *options.batch_key])
-    view = view_of(X, corrected, design, question, results, comparison.made_up, names, options.order, logs.raw)
+    view = view_of(X, corrected, design, hypothesis, results, comparison.made_up, names, options.order, logs.raw)
     run._page = partial(_page, dataset.name, findings, view, run.summary["settings"], repeat)
     return run
 
@@ -173,17 +175,18 @@ def _scores(comparison: Comparison) -> dict[str, Any]:
     return scores
 
 
-def _settings(comparison: Comparison, question: Question, sizes: np.ndarray) -> dict[str, Any]:
+def _settings(comparison: Comparison, hypothesis: Hypothesis, sizes: np.ndarray) -> dict[str, Any]:
     """What the model held. A prior of infinite degrees of freedom is stored as null."""
     model = comparison.model
     return {
-        "groups": dict(zip(question.groups, sizes, strict=False)),
-        "covariates": list(question.covariates),
-        "subjects": None if question.subjects is None else comparison.regression.subject.max() + 1,
+        "groups": dict(zip(hypothesis.groups, sizes, strict=False)),
+        "covariates": list(hypothesis.covariates),
+        "subjects": None if hypothesis.subjects is None else comparison.regression.subject.max() + 1,
         "batch_terms": list(model.terms),
         "drift": model.design.order is not None,
         "qcs": model.design.qc.sum(),
         "failed_qcs": model.survey.failed.sum(),
+        "inflation": comparison.inflation,
         "prior_freedom": comparison.tests.prior.freedom,
     }
 

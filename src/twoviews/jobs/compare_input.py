@@ -1,4 +1,4 @@
-"""From the columns that `compare` names to its `Question` and its `Design`, or to the reason why there is no answer."""
+"""From the columns that `compare` names to its `Hypothesis` and `Design`, or to why there can be no answer."""
 
 import re
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from twoviews.comparison.question import Question
+from twoviews.comparison.hypothesis import Hypothesis
 from twoviews.core.errors import InputError, listing, near_misses, warn
 from twoviews.correction.arrays import within
 from twoviews.dataset.reading import Dataset
@@ -20,10 +20,10 @@ from twoviews.tables.columns import find_column
 
 _CONTROLS = re.compile(r"(?i)control|ctr?l|wt|wild.?type|healthy|normal|vehicle|placebo|untreated|baseline|pre|before")
 _MOST_COLUMNS = 50  # of the regression. Time grows with their square
-_NEXT_TO_NONE = 1e-9
+_NEXT_TO_NONE = 1e-7
 
 
-def question_of(dataset: Dataset, options: CompareOptions) -> tuple[Question, Design]:
+def hypothesis_of(dataset: Dataset, options: CompareOptions) -> tuple[Hypothesis, Design]:
     """Study rows that lack a group, a covariate or a subject are left out, with a warning."""
     table, design = dataset.table, dataset.design
     name = find_column(str(options.group), table.others.columns)
@@ -50,20 +50,20 @@ def question_of(dataset: Dataset, options: CompareOptions) -> tuple[Question, De
         raise InputError(f"{name} holds {held} in the study rows, so there is nothing to compare. Check --group.")
     reference = None if values.dtype.kind == "f" else _reference(name, levels.tolist(), options.reference)
     subjects = codes(needed[options.pairs]) if options.pairs else None
-    question = _with_covariates(Question(name, values, rows, reference, subjects=subjects), columns)
-    design = replace(design, protected={name: values} | question.covariates)
+    hypothesis = _with_covariates(Hypothesis(name, values, rows, reference, subjects=subjects), columns)
+    design = replace(design, protected={name: values} | hypothesis.covariates)
     check_batches(design)
-    _check_samples(question, design, options)
-    return question, design
+    _check_samples(hypothesis, design, options)
+    return hypothesis, design
 
 
-def confounding_of(question: Question, design: Design) -> Confounding:
+def confounding_of(hypothesis: Hypothesis, design: Design) -> Confounding:
     """Refuses groups that neither other samples nor QCs separate from the batches or the run order."""
-    name = question.name
+    name = hypothesis.name
     found = design.confounding(name)
+    found = replace(found, lost_in_run=found.lost_in_run and _never_returns(hypothesis, design))
     batches = ",".join(design.batches)
-    has_qcs = np.isin(design.finest[design.study], design.finest[design.qc]).all()
-    if found.lost_in_batches and not has_qcs:
+    if found.lost_in_batches and not _linked_by_qcs(hypothesis, design):
         raise InputError(
             f"{name} cannot be told from {batches}: some of its values fill whole batches, and no QC links those to "
             "the rest. Any difference could be the batches'. Name a material that all batches hold with --qc, or "
@@ -75,6 +75,28 @@ def confounding_of(question: Question, design: Design) -> Confounding:
             "Name the QCs with --qc. If you know that the instrument did not drift, leave out --order."
         )
     return found
+
+
+def _never_returns(hypothesis: Hypothesis, design: Design) -> bool:
+    """Whether no batch comes back to a group that it has left. Blocks that take turns can be told from drift."""
+    if hypothesis.is_quantity:
+        return True
+    run = pd.DataFrame({"batch": design.finest, "order": design.order, "group": hypothesis.values})[design.study]
+    run = run.sort_values(["batch", "order"]).drop(columns="order")
+    blocks = run[(run != run.shift()).any(axis=1)]
+    return not blocks.duplicated().any()
+
+
+def _linked_by_qcs(hypothesis: Hypothesis, design: Design) -> bool:
+    """Whether every contrast shows within the batches, once the QCs count as one more group."""
+    rows = design.fitted
+    columns = np.column_stack([design.qc, hypothesis.tested])[rows]
+    return _rank_within(columns, codes(design.finest[rows])) == columns.shape[1]
+
+
+def _rank_within(columns: np.ndarray, level: np.ndarray) -> int:
+    centred = within(columns, level)[0]
+    return int(np.count_nonzero(np.linalg.eigvalsh(centred.T @ centred) > _NEXT_TO_NONE))
 
 
 def _tested_values(dataset: Dataset, name: str, options: CompareOptions) -> np.ndarray:
@@ -117,53 +139,52 @@ def _reference(name: str, groups: list[str], asked: object) -> str:
     return wanted if wanted in groups else alike[0]
 
 
-def _with_covariates(question: Question, covariates: dict[str, np.ndarray]) -> Question:
+def _with_covariates(hypothesis: Hypothesis, covariates: dict[str, np.ndarray]) -> Hypothesis:
     """Leaves out those that are constant, in all samples or within each subject. Refuses what hides the groups."""
-    name, rows = question.name, question.rows
-    subject = np.zeros(rows.sum(), int) if question.subjects is None else codes(question.subjects[rows])
+    name, rows = hypothesis.name, hypothesis.rows
+    subject = np.zeros(rows.sum(), int) if hypothesis.subjects is None else codes(hypothesis.subjects[rows])
 
     def rank(columns: np.ndarray) -> int:
-        centred = within(columns[rows], subject)[0]
-        return int(np.count_nonzero(np.linalg.eigvalsh(centred.T @ centred) > _NEXT_TO_NONE))
+        return _rank_within(columns[rows], subject)
 
-    if (count := replace(question, covariates=covariates).columns.shape[1]) > _MOST_COLUMNS:
+    if (count := replace(hypothesis, covariates=covariates).columns.shape[1]) > _MOST_COLUMNS:
         raise InputError(
             f"{listing([name, *covariates])} make {count:,} columns of a regression, and a comparison takes "
             f"{_MOST_COLUMNS}. Compare fewer groups at a time. A subject's id goes to --pairs, and a site to "
             "--batch-key."
         )
-    if rank(question.tested) < len(question.contrasts):
+    if rank(hypothesis.tested) < len(hypothesis.contrasts):
         raise InputError(
             f"--pairs compares within subjects, and no subject links all values of {name}. If the rows of a subject "
             "are all in one group, give its id with --replicates instead."
         )
     for covariate, values in covariates.items():
-        wider = replace(question, covariates=question.covariates | {covariate: values})
-        if rank(wider.adjusted) == rank(question.adjusted):
+        wider = replace(hypothesis, covariates=hypothesis.covariates | {covariate: values})
+        if rank(wider.adjusted) == rank(hypothesis.adjusted):
             continue
-        if rank(wider.columns) < rank(wider.adjusted) + len(question.contrasts):
+        if rank(wider.columns) < rank(wider.adjusted) + len(hypothesis.contrasts):
             raise InputError(
                 f"{name} cannot be told from {covariate}, which settles it for some groups. Take {covariate} out of "
                 "--covariates, and read the result as the effect of both."
             )
-        question = wider
-    return question
+        hypothesis = wider
+    return hypothesis
 
 
-def _check_samples(question: Question, design: Design, options: CompareOptions) -> None:
+def _check_samples(hypothesis: Hypothesis, design: Design, options: CompareOptions) -> None:
     """Replicates must agree on their group, and there must be samples to spare for the error."""
-    rows = question.rows
-    values = pd.Series(question.values[rows])
-    item = design.items[rows] if question.subjects is None else question.subjects[rows]
+    rows = hypothesis.rows
+    values = pd.Series(hypothesis.values[rows])
+    item = design.items[rows] if hypothesis.subjects is None else hypothesis.subjects[rows]
     per_item = values.groupby(item).nunique()
-    if question.subjects is None and per_item.max() > 1:
+    if hypothesis.subjects is None and per_item.max() > 1:
         example = as_text(design.item)[rows][item == per_item.idxmax()][0]
         raise InputError(
-            f"The replicates of {example!r} differ in {question.name}. If this is a subject that was measured in "
+            f"The replicates of {example!r} differ in {hypothesis.name}. If this is a subject that was measured in "
             "several conditions, give its id with --pairs, and not with --replicates."
         )
     samples = int(per_item.sum())
-    parameters = question.columns.shape[1] + (len(per_item) if options.pairs else 1)
+    parameters = hypothesis.columns.shape[1] + (len(per_item) if options.pairs else 1)
     if samples <= parameters:
         raise InputError(
             f"{samples} samples leave nothing to measure the noise by, as the model has {parameters} parameters. "

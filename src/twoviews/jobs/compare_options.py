@@ -16,6 +16,12 @@ class CompareOptions(AssayOptions):
     trend: bool = option(False, "Test a few repeated numbers, such as doses, as a quantity and not as groups.")
     covariates: Names = option((), "Columns to adjust for, such as age,sex.", "COL,COL")
     pairs: str | None = option(None, "The id of a subject that was measured in several of the groups.", "COL")
+    normalize: str | None = option(
+        None,
+        "Even out each sample's overall level first: none (the default), auto, median, pqn or total. Or name an "
+        "internal standard, or a column such as weight, to divide by.",
+        "HOW",
+    )
     check: bool | None = option(None, "Try the test on made-up groups. On by default.")
 
     def __post_init__(self) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from twoviews.comparison.findings import METHOD, SELF_TEST
-from twoviews.comparison.question import OVERALL
+from twoviews.comparison.hypothesis import OVERALL
 from twoviews.comparison.view import View
 from twoviews.core.errors import listing
 from twoviews.core.findings import Findings
@@ -21,7 +21,7 @@ _MOST_LISTED = 1_000
 def comparison_report(
     title: str, findings: Findings, view: View, settings: dict[str, Any], repeat: Sequence[str]
 ) -> str:
-    headline = view.results[view.results["contrast"] == view.question.headline]
+    headline = view.results[view.results["contrast"] == view.hypothesis.headline]
     sections = [
         _volcanoes(view),
         Section(
@@ -50,7 +50,7 @@ def _effect_label(view: View) -> str:
 
 
 def _volcanoes(view: View) -> Section:
-    contrasts = view.question.contrasts
+    contrasts = view.hypothesis.contrasts
     text = (
         "Each dot is a feature: point at it for its name. The coloured ones are hits, at a false discovery rate of 5%. "
         "Hollow ones are marked as unreliable."
@@ -61,7 +61,7 @@ def _volcanoes(view: View) -> Section:
         text += f" These are the first {_MOST_VOLCANOES} of {len(contrasts)} contrasts."
     results = view.results
     drawn = [
-        figures.volcano(results[results["contrast"] == contrast], _effect_label(view))
+        figures.volcano(results[results["contrast"] == contrast], _effect_label(view), wide=len(contrasts) == 1)
         for contrast in contrasts[:_MOST_VOLCANOES]
     ]
     return Section("What differs", text, drawn)
@@ -71,7 +71,7 @@ def _table(view: View) -> Section:
     rows = view.results.sort_values("p", kind="stable").head(_MOST_LISTED)
     numbers = {_effect_label(view): "effect", "low": "low", "high": "high", "p": "p", "q": "q"}
     cells = pd.DataFrame({"feature": rows["feature"]})
-    if view.question.headline == OVERALL:
+    if view.hypothesis.headline == OVERALL:
         cells["contrast"] = rows["contrast"]
     for heading, column in numbers.items():
         cells[heading] = rows[column].map("{:.3g}".format).replace("nan", "")
@@ -83,12 +83,13 @@ def _table(view: View) -> Section:
 
 
 def _method(settings: dict[str, Any]) -> Section:
-    prior = settings["prior_freedom"]
+    prior, robust = settings["prior_freedom"], settings["drift"] or settings["batch_terms"]
     qcs = f"{settings['qcs']:,}" + f", without {settings['failed_qcs']:,} that failed" * bool(settings["failed_qcs"])
     rows = [
         ["Batches", listing(settings["batch_terms"]) or "none"],
         ["Drift", "a random walk along the run" if settings["drift"] else "none"],
         ["QCs", qcs if settings["qcs"] else "none"],
+        ["Outliers", "lose weight beyond 2 standard deviations" if robust else "keep their weight"],
         ["Covariates", listing(settings["covariates"]) or "none"],
         ["Moderation", "one variance for all features" if prior is None else f"{prior:.1f} degrees of freedom added"],
     ]

@@ -19,9 +19,10 @@ _MOST_NAMED = 1_000  # points of a volcano
 _BINS = np.linspace(0, 1, 21)
 
 
-def volcano(rows: pd.DataFrame, label: str, most_named: int = _MOST_NAMED) -> Figure:
+def volcano(rows: pd.DataFrame, label: str, most_named: int = _MOST_NAMED, wide: bool = False) -> Figure:
     """Of the results of one contrast."""
-    figure, title = panel(), literal(rows["contrast"].iloc[0], 48)
+    figure = panel(6.4, 4) if wide else panel()
+    title = literal(rows["contrast"].iloc[0], 48)
     ax = figure.add_subplot(xlabel=label, ylabel="−log10 p")
     ax.set_title(title, fontsize=10)
     rows = rows.dropna(subset="p").sort_values("p")
@@ -32,9 +33,10 @@ def volcano(rows: pd.DataFrame, label: str, most_named: int = _MOST_NAMED) -> Fi
     ax.scatter(x[~marked], y[~marked], size, colours[~marked], linewidths=0, alpha=0.8)
     ax.scatter(x[marked], y[marked], size, "none", edgecolors=colours[marked], linewidths=0.7)
     if hit.any():
-        ax.axhline(y[hit].min(), color=GREY, linewidth=0.8, linestyle="--", zorder=0)
+        ax.axhline(-np.log10(RATE * hit.mean()), color=GREY, linewidth=0.8, linestyle="--", zorder=0)
     reach = 1.08 * np.abs(x).max(initial=1e-9)
     ax.set(xlim=(-reach, reach), ylim=(0, None))
+    ax.locator_params(axis="x", nbins=6)
     name_points(ax, x[:most_named], y[:most_named], rows["feature"][:most_named])
     return figure
 
@@ -70,19 +72,19 @@ def _size(view: View) -> float:
 
 
 def _by_group(ax: Axes, view: View, y: np.ndarray) -> None:
-    question = view.question
-    rows = np.flatnonzero(question.rows)
-    if question.is_quantity:
-        x = question.values[rows]
+    hypothesis = view.hypothesis
+    rows = np.flatnonzero(hypothesis.rows)
+    if hypothesis.is_quantity:
+        x = hypothesis.values[rows]
         ax.scatter(x, y[rows], _size(view), _COLOURS[0], linewidths=0, alpha=0.7)
-        ax.set_xlabel(literal(question.name))
+        ax.set_xlabel(literal(hypothesis.name))
     else:
-        group = pd.Index(question.groups).get_indexer(question.values[rows])
+        group = pd.Index(hypothesis.groups).get_indexer(hypothesis.values[rows])
         x = group + np.random.default_rng(0).uniform(-0.22, 0.22, len(rows))
         ax.scatter(x, y[rows], _size(view), np.take(_COLOURS, group, mode="wrap"), linewidths=0, alpha=0.7)
         means = pd.Series(y[rows]).groupby(group).mean()
         ax.hlines(means, means.index - 0.33, means.index + 0.33, color="black", linewidth=1.4)
-        names = [literal(name, 14) for name in question.groups]
+        names = [literal(name, 14) for name in hypothesis.groups]
         crowded = len(names) * max(map(len, names)) > 36
         ax.set_xticks(range(len(names)), names, fontsize=8, rotation=45 * crowded, ha="right" if crowded else "center")
         ax.set_xlim(-0.6, len(names) - 0.4)
@@ -91,7 +93,7 @@ def _by_group(ax: Axes, view: View, y: np.ndarray) -> None:
 
 def _along_the_run(ax: Axes, view: View, y: np.ndarray) -> None:
     """With the batches laid end to end in the order in which they began, and a line between them."""
-    design, question = view.design, view.question
+    design, hypothesis = view.design, view.hypothesis
     time = np.arange(len(design)) if design.order is None else design.order
     began = pd.Series(time).groupby(design.finest).transform("min").to_numpy()
     by_run = np.lexsort((time, design.finest, began))
@@ -100,11 +102,11 @@ def _along_the_run(ax: Axes, view: View, y: np.ndarray) -> None:
         for border in np.flatnonzero(np.diff(design.finest[by_run])):
             ax.axvline(border + 1.5, color=GREY, linewidth=0.6, zorder=0)
 
-    rows = np.flatnonzero(question.rows)
+    rows = np.flatnonzero(hypothesis.rows)
     group = (
         np.zeros(len(rows), int)
-        if question.is_quantity
-        else pd.Index(question.groups).get_indexer(question.values[rows])
+        if hypothesis.is_quantity
+        else pd.Index(hypothesis.groups).get_indexer(hypothesis.values[rows])
     )
     ax.scatter(x[rows], y[rows], _size(view), np.take(_COLOURS, group, mode="wrap"), linewidths=0, alpha=0.7)
     if design.qc.any():

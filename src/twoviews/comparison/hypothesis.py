@@ -6,12 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from twoviews.design.coding import coding, encode
+from twoviews.design.kinds import numbers_of
 
 OVERALL = "overall"  # the contrast that asks whether any of several groups differ
 
 
 @dataclass(frozen=True, eq=False)
-class Question:
+class Hypothesis:
     """Every array has a value for each row: floats for a quantity, and text for classes. Only `rows` count."""
 
     name: str
@@ -29,7 +30,11 @@ class Question:
     def coding(self) -> list:
         """The groups with the reference first, or a quantity's mean and standard deviation."""
         levels = coding(self.values[self.rows])
-        return levels if self.is_quantity else sorted(levels, key=lambda level: level != self.reference)
+        if self.is_quantity:
+            return levels
+        numbers = numbers_of(levels)
+        in_order = levels if numbers is None else [levels[place] for place in np.argsort(numbers)]
+        return sorted(in_order, key=lambda level: level != self.reference)
 
     @property
     def groups(self) -> list[str]:
@@ -44,7 +49,7 @@ class Question:
 
     @property
     def headline(self) -> str:
-        """The contrast that answers the question as a whole."""
+        """The contrast that answers the hypothesis as a whole."""
         return OVERALL if len(self.contrasts) > 1 else self.contrasts[0]
 
     @property

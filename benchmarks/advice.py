@@ -3,6 +3,21 @@
 Regret is the best candidate's test accuracy less the chosen one's, in points, with a linear probe on all the training
 labels. No candidate depends on the labels or on its rivals, so each is computed once and kept in FOLDER, and the choice
 is replayed for each draw of labels. This can be stopped and started again. Empty FOLDER if the source changes.
+
+The noisy settings are CIFAR-10 under fog 5, Kuzushiji-MNIST under impulse noise 5, Fashion-MNIST under fog 4, and the
+flowers under Gaussian noise 3. They inject their noise at strength 2, and the clean ones at the named strength. Each
+has 1,000 training and 1,000 test images, or 120 and 80 of the flowers. The trials get 100 labels, in 20 draws.
+Training is short: 100 steps at up to 32 pixels, with one seed. A setting's candidates take at most 5.2 minutes of one
+core. The replay does not cover how `--minutes` is shared out, nor replicates and batches.
+
+Mean regrets of the fixed rules that docs/benchmarks.md leaves out, on the first two datasets and on the last two:
+
+    DINOv2 small, hardened       15.1    2.5
+    ResNet-18                    24.2   10.8
+    ResNet-18, hardened          24.6   11.8
+    SimCLR, injected             13.5   15.6
+    the autoencoder              20.8   21.9
+    the autoencoder, injected    19.1   20.3
 """
 
 import argparse

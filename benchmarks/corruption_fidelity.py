@@ -4,6 +4,8 @@
 
 Deterministic ones: the mean absolute difference, in grey levels. Random ones: the ratio of our mean squared change
 to the package's. The package's elastic transform is another algorithm, so the tests check ours against OpenCV.
+
+They match within 0.1 grey levels, or 2% in strength if random, except for frost and the elastic transform.
 """
 
 import os

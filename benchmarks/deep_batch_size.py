@@ -3,6 +3,8 @@
 The probe is fitted on 10,000 training images.
 
     python benchmarks/deep_batch_size.py FOLDER [METHOD ...]
+
+The spectral loss and SimCLR are within a point at batches of 32 and of 512.
 """
 
 import sys

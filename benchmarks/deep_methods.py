@@ -1,4 +1,8 @@
-"""Every method beside its untrained backbone: CIFAR-10 test accuracy after so many views of the fast preset."""
+"""Every method beside its untrained backbone: CIFAR-10 test accuracy after so many views of the fast preset.
+
+The score is a linear classifier's, on the last layer. The autoencoder has only had a shorter run with fewer labels,
+in which it goes from 42.9 to 47.1.
+"""
 
 import argparse
 

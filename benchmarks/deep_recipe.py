@@ -2,6 +2,15 @@
 
 Networks train on 40,000 of CIFAR-10's training images, and are scored on the other 10,000. The probe has 15,000
 labels. The test set is not read.
+
+In 30-second runs, pooling every layer (the coarse readout) is worth 6.6 points over the last layer alone. The
+clustered first layer is worth 4.2, the mirror image 2.8, the Muon optimiser 1.9, and the small views 1.5. PCA in the
+readout does as well for the linear classifier, but costs nearest neighbours 8.2 points. In runs of minutes, the full
+readout adds 1.1 to 1.7 points to the coarse one, and takes three times as long to embed an image.
+
+The recipe lacks these because they gained nothing in single runs: averaged weights, `torch.compile`, more pooling
+regions, more first filters, a growing resolution, eight views, other view sizes, EMP-SSL's loss, a larger projector,
+GELU, identity initialisation and stronger colour jitter.
 """
 
 import argparse

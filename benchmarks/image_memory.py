@@ -1,4 +1,7 @@
-"""Peak memory of corrupting, and of streaming, folders of growing size. It should not grow with them."""
+"""Peak memory of corrupting, and of streaming, folders of growing size. It should not grow with them.
+
+Streaming 8,000 photographs takes about the same memory as 200.
+"""
 
 import os
 import subprocess

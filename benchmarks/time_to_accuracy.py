@@ -22,7 +22,7 @@ from matplotlib.figure import Figure
 from twoviews.deep import load_run
 from twoviews.deep.device import choose_precision
 from twoviews.deep.training.presets import resolve
-from twoviews.deep.training.readout_fit import fit_readout, sample_size
+from twoviews.deep.training.readout_fit import fit_readout
 from twoviews.deep.training.session import prepare
 from twoviews.evaluate.representation import knn_predict, linear_probe
 from twoviews.images import read_images
@@ -30,7 +30,6 @@ from twoviews.images.views import IMAGENET_MEAN, IMAGENET_STD
 
 CPU = torch.device("cpu")
 OURS, WRITTEN, MATCHED = "twoviews", "lightly as written", "lightly, our backbone and precision"
-COARSE = "twoviews, coarse readout"
 MARKS = {WRITTEN: (3, 30), MATCHED: (3, 15)}
 RUNS = [f"{minutes}:{seed}" for minutes in (1, 5, 15) for seed in range(3)]
 
@@ -56,14 +55,9 @@ def trained(out, minutes, seed):
 
 
 def ours(out, about):
-    """The run, and the same weights with the coarse readout that runs of format 2 have."""
     run = load_run(out, "cpu")
     about = about | {"views": run.summary["views_seen"]}
     yield {"entry": OURS, **about, **probed(run.encoder)}
-    batches = prepare(CIFAR, resolve({"seed": about["seed"]})[0], CPU)[0].batches
-    batches.encoder = run.encoder
-    coarse = fit_readout(batches, sample_size(batches, run.summary["steps"]), zooms=())
-    yield {"entry": COARSE, **about, **probed(replace(run.encoder, readout=coarse))}
 
 
 def peer(entry):

@@ -145,6 +145,18 @@ def test_the_index_has_every_exported_and_every_released_name():
     assert sorted(place for place, it in values.items() if id(it) not in listed and not inspect.ismodule(it)) == []
 
 
+def test_the_code_tests_and_experiments_that_the_papers_page_names_exist(cli):
+    page = " ".join(TEXT[ROOT / "docs/papers.md"].split())
+    code, tests, experiments = (re.findall(rf"`{start}([\w.]+)`", page) for start in (r"tv\.", "test_", "reproduce "))
+    assert code and tests and experiments
+    for name in code:
+        pkgutil.resolve_name(f"twoviews.{name}")
+    suite = "".join(path.read_text("utf-8") for path in ROOT.glob("tests/**/test_*.py"))
+    assert [name for name in tests if f"\ndef test_{name}(" not in suite] == []
+    offered = cli("reproduce", "--help").out
+    assert [name for name in experiments if name not in offered] == []
+
+
 def test_the_manual_is_short():
     assert sum(len(TEXT[page].split()) for page in PAGES if page != INDEX) <= MOST_WORDS
 

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import linalg
 
 from twoviews.core.errors import InputError
+from twoviews.linear import AugmentedRidge, Gaussian
 from twoviews.theory.thresholds import thresholds
 
 seeds = st.integers(0, 2**32 - 1)
@@ -28,6 +29,20 @@ def test_the_signal_is_kept_just_above_the_threshold_and_lost_just_below(seed, m
     alpha = getattr(thresholds(s, gamma, signal_theta=theta[:4], noise_theta=theta[4:]), f"alpha_{method}")
     assert keeps_only_signal(method, s, gamma, theta, alpha * 1.001)
     assert alpha == 0 or not keeps_only_signal(method, s, gamma, theta, alpha * 0.999)
+
+
+def test_supervised_learning_ignores_the_noise_in_either_limit():
+    def weight_on_noise(rows, alignment):
+        rng, gamma = np.random.default_rng(0), np.r_[0, 0, np.full(10, 25.0)]
+        X = rng.normal(size=(rows, 12)) * np.sqrt(np.maximum(gamma, 1))
+        y = X[:, 0] - X[:, 1] + rng.normal(size=rows)
+        model = AugmentedRidge(augment=Gaussian(0.1), nuisance=gamma, alignment=alignment, shrinkage=0, center=False)
+        signal, noise = np.split(model.fit(X, y).coef_, [2])
+        return np.linalg.norm(5 * noise) / np.linalg.norm(signal)
+
+    assert weight_on_noise(40, alignment=0) > 0.2
+    assert weight_on_noise(40, alignment=30) < 0.01
+    assert weight_on_noise(100_000, alignment=0) < 0.02
 
 
 @given(seeds)

@@ -107,6 +107,7 @@ def test_after_a_bad_file_a_table_is_corrected_and_explored(page, files, same_as
     assert page.locator("img[src=x]").count() == 0
 
     button(page, "For a paper").click()
+    expect(page.locator(".methods")).to_contain_text(f"twoviews {tv.__version__}")
     expect(page.locator(".gallery img")).to_have_count(len(list(downloaded.glob("figures/*.svg"))))
     button(page, "Report").click()
     expect(page.frame_locator("iframe").locator("h1")).to_have_text(stored.summary["verdict"])

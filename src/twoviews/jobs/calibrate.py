@@ -150,7 +150,9 @@ def _calibrated(data: Any, given: CalibrateOptions) -> CalibrationRun:
     findings.add(plan.check())
     repeat = given.repeat("calibrate", source_of(data))
     about = {"rows": len(table), "features": table.features, "other_columns": list(table.others.columns)}
-    summary = {"command": repeat[0], "config": options.config() | {"data": table.path}, "data": about}
+    about |= {"spectrum": plan.spectrum, "missing_values": prepared.preprocess.n_missing_.sum()}
+    config = options.config() | {"data": table.path, "fill": prepared.preprocess.fill}
+    summary = {"command": repeat[0], "config": config, "data": about}
     run.summary = describe_run("calibration", summary | findings.summary() | results)
     run._frame = _held_out(table, X, fitted)
     run._page = partial(_page, prepared.dataset.name, run.summary, fitted, standards, X, row_names, features, repeat)

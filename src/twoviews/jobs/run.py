@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from twoviews.core.errors import InputError
-from twoviews.core.files import is_within, output_file, refuse_existing
+from twoviews.core.files import is_within, output_file, refuse_existing, write_text
 from twoviews.core.folder import RunFolder, files_of
 from twoviews.core.options import flag
 from twoviews.core.storage import read_header
-from twoviews.core.summary import REPORT, SUMMARY, read_summary
+from twoviews.core.summary import METHODS, REPORT, SUMMARY, read_summary
+from twoviews.report.methods import KINDS_WITH_METHODS, methods_of
 
 
 class Run:
@@ -53,6 +54,14 @@ class Run:
             return self._page()
         return (self._stored() / REPORT).read_text(encoding="utf-8")
 
+    def methods(self) -> str:
+        """The text of methods.txt: a table job's paragraph for a paper, with its settings, version and references."""
+        if self._page and self.summary["kind"] in KINDS_WITH_METHODS:
+            return methods_of(self.summary)
+        if not (self._stored() / METHODS).is_file():
+            raise InputError(f"This run has no {METHODS}. Only those of tables have one, and older ones do not.")
+        return (self._stored() / METHODS).read_text(encoding="utf-8")
+
     def save(self, path: str | Path, overwrite: bool = False) -> None:
         """Write the whole run as a folder, or its model alone if `path` ends in .safetensors. `load` opens either.
 
@@ -78,6 +87,8 @@ class Run:
 
     def _store(self, folder: RunFolder) -> None:
         self._write(folder.new)
+        if self._page and self.summary["kind"] in KINDS_WITH_METHODS:
+            write_text(folder.new / METHODS, self.methods())
         self.summary, self.folder = folder.finish(self.summary), folder.path.resolve()
 
     def _write(self, folder: Path) -> None:

@@ -26,7 +26,8 @@ def scored(folder, views, limit=None, **settings):
     out = Path(folder) / f"{config.method if views else config.backbone}-{config.batch_size}-{steps}-{limit or 'all'}"
     if not (out / "summary.json").exists():
         train(CIFAR, out, steps=steps, device="cpu", **settings)
-    return {name: 100 * value for name, value in evaluated(out, "clean", limit)["scores"]["clean"].items()}
+    scores = evaluated(out, "clean", limit)["scores"]["clean"]
+    return {name: 100 * scores[name] for name in ("linear", "knn")}
 
 
 def evaluated(run, probe_on, limit):

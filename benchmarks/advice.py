@@ -105,7 +105,9 @@ def setting_file(name, corrupted):
         splits = {split: read_images(setting_file(name, False), split=split) for split in ("train", "test")}
         parts = {split: (noisy(images, dataset.noise), images.labels) for split, images in splits.items()}
     else:
-        images = read_images(args.data / dataset.path, split="train", size=dataset.size, limit=args.train + args.test)
+        images = read_images(
+            args.data / dataset.path, split="train", size=dataset.size, crop=True, limit=args.train + args.test
+        )
         order = np.random.default_rng(0).permutation(len(images))
         splits = zip(("train", "test"), np.split(order, [min(args.train, len(images) * 3 // 5)]), strict=True)
         parts = {split: (images.batch(rows), images.labels[rows]) for split, rows in splits}

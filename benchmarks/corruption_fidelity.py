@@ -50,7 +50,7 @@ def compare(images, name, severity):
 if __name__ == "__main__":
     warnings.simplefilter("ignore", RuntimeWarning)  # the package divides by zero when no drop of water falls
     np.random.seed(0)
-    photos = read_images(Path(os.environ["TWOVIEWS_DATA"], "flower_photos"), size=224)
+    photos = read_images(Path(os.environ["TWOVIEWS_DATA"], "flower_photos"), size=224, crop=True)
     pixels = photos.batch(slice(None)).permute(0, 2, 3, 1).contiguous().numpy()
     for corruption in sys.argv[1:] or [name for name in CORRUPTIONS if name != "elastic_transform"]:
         kind = "levels" if corruption in DETERMINISTIC else "ratio"

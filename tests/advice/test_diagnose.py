@@ -132,7 +132,7 @@ def test_minutes_become_steps(photos, monkeypatch):
     trials = Trials(photos, candidates_for("simclr", "fog:2"), SMALL, CPU)
     assert min(trials.timings(np.arange(20))) > 0
     monkeypatch.setattr(trials, "timings", lambda _: (0.5, 5.0))
-    contest = Contest(None, {}, {}, trials, None, Labels(np.arange(20), np.arange(20) % 2, None, ""), None, None)
+    contest = Contest(None, {}, trials, None, Labels(np.arange(20), np.arange(20) % 2, None, ""), None, None)
 
     def within(minutes):
         return contest.steps_within(minutes, time.monotonic(), 8)

@@ -96,9 +96,9 @@ def test_what_cannot_be_tried_is_named_and_the_rest_goes_on(hub, monkeypatch):
     advice = diagnose_images(stripes(), **QUICK | {"encoders": "dinov2-small,resnet18"})
     assert {row["backbone"] for row in advice.comparison} == {"resnet18", None}
     assert advice.left_out[0].startswith("dinov2-small was left out")
-    for source, more, why in [(stripes(), {"corruption": "fog:1"}, "corruption"), (None, {}, "not 5 channels")]:
-        advice = diagnose_images(source or stripes(channels=5), **QUICK | more)
-        assert (advice.backbone, advice.method, why in str(advice)) == (None, "simclr", True)
+    advice = diagnose_images(stripes(), corruption="fog:1", **QUICK)
+    assert (advice.backbone, advice.method, "corruption" in str(advice)) == (None, "simclr", True)
+    assert diagnose_images(stripes(channels=5), quick=True, encoders="resnet18").backbone == "resnet18"
 
     monkeypatch.setattr("twoviews.advice.trials.Trials.timings", lambda *_: (10.0, 1.0))
     monkeypatch.setattr(Trial, "train_until", lambda trial, step, _: setattr(trial, "done", step))
@@ -126,7 +126,7 @@ def test_without_labels_the_fixed_rule_is_given_at_once(cli, hub, monkeypatch):
 
     hub.clear()
     result = cli("diagnose", source, "--images", "--max-labels", 0, "--metadata", "sheet.csv", "--batch-key", "day")
-    assert result.out.splitlines()[-1] == "twoviews train stripes.npz --out advised --method simclr"
+    assert result.out.splitlines()[-1].endswith("--method simclr --metadata sheet.csv --batch-key day")
     assert "resnet18 was left out" in result.out
 
 
@@ -162,7 +162,7 @@ def test_batches_that_go_with_the_label_are_not_taken_out_nor_rewarded(monkeypat
     wholly = diagnose_images(source, metadata="sheet.csv", batch_key="same", **QUICK)
     assert (wholly.ranked_by, "No score can tell the two apart" in str(wholly)) == (None, True)
     assert "Label about 100" not in str(wholly)
-    assert not any("--batch-key" in row["command"] for row in [*partly.comparison, vars(wholly)])
+    assert not any("--batch-key" in row["command"] for row in [*partly.comparison, vars(wholly)] if row["backbone"])
 
 
 def test_a_call_that_says_how_to_train_tries_nothing_else():

@@ -8,7 +8,19 @@ def test_train_then_evaluate(cli, photos, tmp_path):
     for split in ("train", "test"):
         (odd / split / "down").rename(odd / split / r"$\nonsense{$")
     trained = cli(
-        "train", odd, "--out", tmp_path / "run", "--method", "mae", "--epochs", 2, "--size", "12x18", "--json"
+        "train",
+        odd,
+        "--out",
+        tmp_path / "run",
+        "--method",
+        "mae",
+        "--epochs",
+        2,
+        "--size",
+        "12x18",
+        "--set",
+        "crop=true",
+        "--json",
     )
     assert trained.status == 0
     summary = json.loads(trained.out)

@@ -10,7 +10,7 @@ import typer.main
 from torch.overrides import TorchFunctionMode
 
 from twoviews.cli import app
-from twoviews.core.errors import InputError
+from twoviews.core.errors import DataWarning, InputError
 from twoviews.deep import device as devices
 from twoviews.deep.methods import NAMES
 from twoviews.deep.methods.simclr import SimCLR
@@ -118,6 +118,30 @@ def test_float16_has_the_gradients_of_float32_and_skips_a_step_that_overflows(tr
     before = made.method.backbone[2].weight.clone()
     assert made.step(batch, 1, 9).isfinite()
     assert torch.equal(made.method.backbone[2].weight, before) and made.scaler.get_scale() == 2.0**39
+
+
+def test_the_loss_scale_of_float16_resumes(trainer):
+    made, resumed = (trainer(GREY[:4, :8, :8], precision="float16") for _ in range(2))
+    made.step(next(made.batches.steps(0, 1)), 0, 9)
+    made.scaler.update(64.0)
+    resumed.restore(made.state())
+    assert resumed.scaler.state_dict() == made.scaler.state_dict() and resumed.scaler.get_scale() == 64
+
+
+@pytest.mark.parametrize(
+    ("card", "remedy"), [((6, 1), "CUDA 12.6"), ((8, 9), None), ((10, 0), "newest CUDA"), ((13, 0), None)]
+)
+def test_a_card_for_which_pytorch_has_no_code_is_not_chosen(card, remedy, monkeypatch):
+    facts = {"is_available": True, "device_count": 1, "get_device_capability": card}
+    for name, value in (facts | {"get_arch_list": ["sm_75", "sm_86", "sm_90a", "compute_120"]}).items():
+        monkeypatch.setattr(torch.cuda, name, lambda *_, value=value: value)
+    if remedy is None:
+        assert devices.choose_device() == CUDA
+        return
+    with pytest.warns(DataWarning, match=remedy):
+        assert devices.choose_device() == CPU
+    with pytest.raises(InputError, match=remedy):
+        devices.choose_device("cuda")
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "lars", "adamw"])

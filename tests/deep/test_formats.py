@@ -30,7 +30,21 @@ def test_stored_runs_give_the_same_numbers_and_resume(archive, tmp_path, monkeyp
     assert train(images, "deep", **summary["config"]) == summary
     assert train(images, "stopped", note=notes.append, **summary["config"])["steps"] == summary["steps"]
     assert notes[0].startswith("Resuming")
-    assert tv.load("stopped").summary["encoder"] == summary["encoder"]
+    resumed = tv.load("stopped").summary["encoder"]
+    for part, stored in summary["encoder"].items():  # later formats say more of the backbone and of the reading
+        assert resumed[part] == (resumed[part] | stored if isinstance(stored, dict) else stored)
+    assert (
+        resumed["reading"]["rules"] == tv.load("deep").encoder.reading["rules"] == 1 + (summary["format_version"] > 3)
+    )
+
+
+@pytest.mark.parametrize(("version", "cropped"), [(3, True), (4, False)])
+def test_a_stored_run_crops_an_oblong_image_only_if_it_did(version, cropped, tmp_path):
+    shutil.unpack_archive(ARCHIVES[0].with_name(f"image-runs-{version}.zip"), tmp_path)
+    images = np.load(tmp_path / "expected.npz")["images"]
+    wide = np.tile(images, (1, 1, 1, 3))
+    run = tv.load(tmp_path / "frozen")
+    assert torch.equal(*(run.read(pixels).batch(slice(None)) for pixels in (wide, images))) == cropped
 
 
 @pytest.mark.parametrize("archive", [path for path in ARCHIVES if "readout" in path.name], ids=lambda path: path.stem)

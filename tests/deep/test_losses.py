@@ -30,6 +30,18 @@ def test_nt_xent_equals_lightly(shape, temperature):
     assert_same(losses.nt_xent_loss(*z, temperature=temperature), lightly_loss.NTXentLoss(temperature)(*z), z)
 
 
+@SHAPES
+@pytest.mark.parametrize("weight", [0.05, 0.5])
+def test_lejepa_equals_lightly_on_the_same_slices(shape, weight):
+    z = draw(4, *shape)
+    torch.manual_seed(0)
+    directions = torch.randn(shape[1], 1024)
+    torch.manual_seed(0)
+    # lightly wants local views too. With each view in both roles, both terms are those of the views alone.
+    theirs = lightly_loss.LeJEPALoss(weight)(local_proj=torch.stack(z), global_proj=torch.stack(z))
+    assert_same(losses.lejepa_loss(z, directions, weight=weight), theirs, z)
+
+
 def test_nt_xent_with_three_views_equals_a_loop_over_pairs():
     z = draw(3, 4, 6)
     rows = torch.nn.functional.normalize(torch.cat(z))

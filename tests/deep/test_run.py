@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 from twoviews.core.errors import DataWarning, InputError
 from twoviews.deep import evaluate, load_run, train
+from twoviews.deep.training.verdict import training_findings
 from twoviews.images import corrupt, read_images
 from twoviews.report.deep import deep_report
 
@@ -238,7 +239,8 @@ def test_train_and_evaluate_agree_on_two_clear_classes_of_eight(tmp_path):
 @pytest.mark.parametrize("fall", [0, 0.2])
 def test_the_report_says_when_training_did_harm(photos, tmp_path, fall):
     def report(summary, findings):
-        return deep_report(summary | {"scores": {"knn": summary["scores"]["knn"] - fall}}, findings)
+        said = training_findings(summary | {"scores": {"knn": summary["scores"]["knn"] - fall}}, findings.curves)
+        return deep_report(summary | said.summary(), findings)
 
     train(photos, tmp_path, steps=0, limit=8, report=report)
     assert ("training did harm" in (tmp_path / "report.html").read_text(encoding="utf-8")) == bool(fall)

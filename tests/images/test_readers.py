@@ -76,13 +76,13 @@ def test_exif_rotation(tmp_path, suffix):
     assert np.array_equal(pixels(read_images(tmp_path))[0], BYTES[0].transpose(2, 0, 1))
 
 
-def test_mixed_sizes_are_cropped_at_the_centre(tmp_path):
+def test_mixed_sizes_are_cropped_at_the_centre_on_request(tmp_path):
     wide = np.zeros((20, 60), np.uint8)
     wide[:, 20:40] = 200
     Image.fromarray(wide).save(tmp_path / "wide.png")
     assert read_images(tmp_path, max_side=30).shape == (1, 10, 30)
     Image.fromarray(wide.T).resize((10, 30), Image.Resampling.NEAREST).save(tmp_path / "tall.png")
-    images = read_images(tmp_path)
+    images = read_images(tmp_path, crop=True)
     assert images.shape == (1, 15, 15) and (pixels(images) == 200).all()
 
 

@@ -60,7 +60,10 @@ def encoders_for(encoders: Names) -> list[str]:
 
 def frozen_for(encoders: Sequence[str], noise: Names, columns: Sequence[str]) -> list[Frozen]:
     """Each encoder as it is, then hardened by the sheet's `columns` alone, and by those with each injection."""
-    hardened = [Frozen(name, inject, tuple(columns)) for inject in injections_for(noise) for name in encoders]
+    injections = injections_for(noise)
+    if tuple(columns) == ("batch_key",):  # whose looks `fit` injects unasked
+        injections = [inject for inject in injections if inject != "batches"]
+    hardened = [Frozen(name, inject, tuple(columns)) for inject in injections for name in encoders]
     return list(dict.fromkeys([*map(Frozen, encoders), *hardened]))
 
 
@@ -81,7 +84,7 @@ def _injections(noise: str) -> list[str]:
         return []
     if noise == "from:":
         raise InputError("--noise from: needs the folder of frames straight after the colon, such as from:dark.")
-    if noise.startswith("from:"):
+    if noise.startswith("from:") or noise == "batches":
         return [noise]
     texts = [noise] if ":" in noise else [f"{noise}:{strength}" for strength in STRENGTHS]
     return [str(Corruption.parse(text)) for text in texts]

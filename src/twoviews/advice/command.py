@@ -8,7 +8,7 @@ from typing import Any
 from twoviews.advice.candidates import Candidate, Frozen
 
 _FLAGS = {"method", "inject", "corruption", "preset", "backbone", "init", "batch_size", "size", "limit", "seed"}
-_FLAGS |= {"metadata", "label", "replicates", "batch_key", "steps"}
+_FLAGS |= {"metadata", "label", "replicates", "batch_key", "protect", "channel_files", "steps"}
 
 
 def train_command(source: str | None, candidate: Candidate, settings: Mapping[str, Any]) -> str:
@@ -19,7 +19,9 @@ def train_command(source: str | None, candidate: Candidate, settings: Mapping[st
 def fit_command(source: str | None, candidate: Frozen, settings: Mapping[str, Any]) -> str:
     """The sheet goes in only if the candidate or the label takes something from it."""
     columns = {name: settings.get(name) for name in ("label", *candidate.columns)}
-    sheet = {"metadata": settings["metadata"], **columns} if any(columns.values()) else {}
+    columns["protect"] = settings.get("protect") if "batch_key" in candidate.columns else None
+    columns["channel_files"] = settings.get("channel_files")
+    sheet = {"metadata": settings.get("metadata"), **columns} if any(columns.values()) else {}
     own = {"backbone": candidate.backbone, "pretrained": True, "inject": candidate.inject}
     return _command("fit", source, own | sheet | {name: settings.get(name) for name in ("limit", "seed")})
 

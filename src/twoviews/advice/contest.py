@@ -34,7 +34,6 @@ _READOUTS = 200  # the steps that could be taken while the finalists' readouts a
 class Contest:
     source: str | None
     settings: dict[str, Any]  # as given
-    for_train: dict[str, Any]  # those of them that `train` takes
     trials: Trials
     public: Encoders
     labels: Labels
@@ -44,6 +43,7 @@ class Contest:
     records: list[dict[str, Any]] = field(default_factory=list)  # every score of every trial in every round
     table: list[Standing] = field(default_factory=list)  # of the trials
     finals: dict[Candidate | Frozen, scores.Estimate] = field(default_factory=dict)
+    _carry_over: dict[Candidate | Frozen, bool] = field(default_factory=dict)  # to a new batch, as last measured
     _running: dict[Candidate, Trial] = field(default_factory=dict)
 
     @property
@@ -63,7 +63,8 @@ class Contest:
     def try_frozen(
         self, candidates: Sequence[Frozen], described: pd.DataFrame, minutes: float, device: torch.device
     ) -> None:
-        passes = self.public.read(len({one.inject for one in candidates} - {None}), minutes, device)
+        copies = {one.inject or one.columns == ("batch_key",) for one in candidates} - {False}  # batches have looks
+        passes = self.public.read(len(copies), minutes, device)
         self.note(f"Trying {listing(self.public.names)}, frozen, on {len(self.public.images):,} images.")
         with self.progress("Public encoders", passes) as advance:
             for one, sample, labelled in self.public.embeddings(candidates, described, self._final_rows(), advance):
@@ -118,6 +119,8 @@ class Contest:
                 self.note(f"step {step:,}: {candidate} diverged or collapsed")
                 return None
             found = self.labels.scores(measured.coordinates) if self.labels else {}
+            if self.labels and step == rounds[-1].step:
+                self._carry_over[candidate] = self.labels.carry_over(measured.coordinates)
             found |= {name: scores.Estimate(value) for name, value in measured.label_free.items()}
             self.records[-1]["scores"] = {name: estimate.value for name, estimate in found.items()}
             self.note(f"step {step:,}: {candidate}" + (f", {score} {found[score].value:.3f}" if score else ""))
@@ -160,6 +163,7 @@ class Contest:
     def _enter(self, candidate: Candidate | Frozen, sample: np.ndarray, labelled: np.ndarray) -> None:
         fewest = min(self.trials.about["items"], self.public.limit or math.inf)
         found = self.labels.scores(scores.coordinates(sample, labelled, int(fewest)))
+        self._carry_over[candidate] = self.labels.carry_over(labelled)
         self.finals[candidate] = found[self.final_score]
         self.note(f"{candidate}: {self.final_score} {self.finals[candidate].value:.3f}")
 
@@ -170,12 +174,12 @@ class Contest:
         """An `exact` training command is as long as the trial. Another takes the length that `train` chooses."""
         if isinstance(candidate, Frozen):
             return fit_command(self.source, candidate, self.settings | {"limit": self.public.limit})
-        return train_command(
-            self.source, candidate, self.for_train | ({"steps": self.rounds[-1].step} if exact else {})
-        )
+        return train_command(self.source, candidate, self.settings | ({"steps": self.rounds[-1].step} if exact else {}))
 
     def _content(self, said: Verdict, order: Sequence[Candidate | Frozen], exact: bool = False) -> dict[str, Any]:
         trained, failed = next((one for one in order if isinstance(one, Candidate)), None), self._failed()
+        if order and self._carry_over and not any(self._carry_over.values()):
+            said = verdict.not_carrying_over(said, order[0])
         reasons = [*said.reasons, *filter(None, [self.labels.confounding]), self.labels.census]
         return {
             "verdict": said.text,

@@ -30,10 +30,9 @@ from twoviews.core.errors import InputError, near_misses
 from twoviews.core.progress import Progress, note, progress
 from twoviews.core.summary import describe_run
 from twoviews.deep.device import choose_device
-from twoviews.deep.sheet import describe, folder_labels
+from twoviews.deep.sheet import describe_set
 from twoviews.deep.training.config import Config, flatten
 from twoviews.images.readers import ImageSource
-from twoviews.tables import read_sheet
 
 MINUTES = 10.0
 MOST_LABELS = 2000
@@ -76,20 +75,21 @@ def try_candidates(
     candidates = candidates_for(method or (None if only_training else KINDS), noise, least=1 if names else 2)
     if steps and not only_training:
         halving.plan(len(candidates), steps)  # refuses too few before any work is done
-    settings |= {"batch_key": ",".join(names_in(batch_key))} if batch_key else {}
-    source, for_train = str(images) if isinstance(images, str | Path) else None, _for_train(settings)
+    if batch_key:
+        settings["batch_key"] = ",".join(names_in(batch_key))
+    source = str(images) if isinstance(images, str | Path) else None
 
     with torch.random.fork_rng([place.index] if place.type == "cuda" else []):
-        trials = Trials(images, candidates, for_train, place)
-        sheet = {name: settings.get(name) for name in ("metadata", "label", "replicates", "batch_key")}
-        described = describe(trials.images.names, folder_labels(trials.images), **sheet)
+        trials = Trials(images, candidates, settings, place)
+        sheet = {name: settings.get(name) for name in ("metadata", "label", "replicates", "batch_key", "protect")}
+        described = describe_set(trials.images, **sheet)
         labels = choose_labels(described, int(max_labels), trials.seed, asked="label" in settings)
         public = Encoders(images, trials.images, names, settings, just_one=quick or not labels)
         for sentence in (labels.census, *public.left_out):
             note(sentence)
         usable = ("replicates",) if labels.confounding else ("replicates", "batch_key")
         columns = tuple(name for name in usable if name in described)
-        contest = Contest(source, settings, for_train, trials, public, labels, progress, note)
+        contest = Contest(source, settings, trials, public, labels, progress, note)
         usual: Candidate | Frozen = candidates[0]
         if public.names:
             usual = usual_choice(public.images.shape, Frozen(public.names[0], None, columns), candidates[0])
@@ -134,11 +134,3 @@ def _check_budget(minutes: float | None, steps: int | None, max_labels: int) -> 
         raise InputError(f"--steps must be a whole number above zero, and is {steps!r}.")
     if max_labels not in (0, *range(verdict.LEAST_LABELS, MOST_LABELS + 1)):
         raise InputError(f"--max-labels is 0, or from {verdict.LEAST_LABELS} to {MOST_LABELS}, not {max_labels}.")
-
-
-def _for_train(settings: dict[str, Any]) -> dict[str, Any]:
-    """`train` takes no batches, and refuses a sheet that holds nothing else for it."""
-    unused = {"batch_key"}
-    if {"batch_key", "metadata"} <= settings.keys() and not settings.keys() & {"label", "replicates"}:
-        unused |= set() if "label" in map(str.casefold, read_sheet(Path(settings["metadata"]))) else {"metadata"}
-    return {name: value for name, value in settings.items() if name not in unused}

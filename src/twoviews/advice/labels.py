@@ -8,8 +8,12 @@ import pandas as pd
 
 from twoviews.advice import scores, verdict
 from twoviews.core.errors import InputError, listing
+from twoviews.core.findings import GOOD
+from twoviews.deep.checks import accuracy_check
 from twoviews.deep.sheet import design_of, label_numbers
+from twoviews.design import STUDY, Design
 from twoviews.design.confounding import PARTLY, share_explained
+from twoviews.evaluate.held_out import choose_protocol, commonest_hits, hits
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,15 @@ class Labels:
         if self.batches is not None:
             found[scores.WITH_BATCHES] = scores.across_batches(coordinates, self.classes[some], self.batches[some])
         return found
+
+    def carry_over(self, coordinates: np.ndarray) -> bool:
+        """Whether a classifier on these, in a batch that it never saw, clearly beats guessing the commonest class."""
+        if self.batches is None:
+            return True
+        classes, batches = self.classes[: len(coordinates)], self.batches[: len(coordinates)]
+        protocol = choose_protocol(Design(np.full(len(classes), STUDY), {"batch": batches}), classes)
+        (right,) = hits(protocol, classes, coordinates, coordinates)
+        return accuracy_check(protocol, right, commonest_hits(protocol, classes)).status == GOOD
 
 
 def one_of_each_item(described: pd.DataFrame, most: int, seed: int) -> np.ndarray:

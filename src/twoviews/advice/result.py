@@ -23,10 +23,10 @@ class Advice:
 
     >>> import numpy as np
     >>> from twoviews.advice import diagnose_images
-    >>> images = np.random.default_rng(0).integers(256, size=(32, 5, 8, 8), dtype=np.uint8)
-    >>> advice = diagnose_images(images)
+    >>> images = np.random.default_rng(0).integers(256, size=(32, 3, 8, 8), dtype=np.uint8)
+    >>> advice = diagnose_images(images, corruption="fog:1")
     >>> advice.backbone, advice.left_out
-    (None, ['Public encoders were left out: they take grey or RGB, not 5 channels.'])
+    (None, ['Public encoders were left out: `fit` has no setting corruption.'])
     """
 
     verdict: str

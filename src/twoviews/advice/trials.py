@@ -126,7 +126,7 @@ class Trials:
             features = []
             for number, pixels in enumerate(own.pixels(rows)):
                 view, key = views[number % len(views)], ("advice", start, number)
-                drawn = next(turns).batch(rows, [pixels], [view], key, np.arange(len(rows)))
+                drawn = next(turns).batch(rows[:, [number]], [pixels], [view], key, np.arange(len(rows)))
                 features.append(own.encoder.forward(drawn.views[0]))
             parts.append(torch.stack(features, 1).cpu().numpy())
         return np.concatenate(parts)

@@ -85,6 +85,15 @@ def unranked() -> Verdict:
     return Verdict("No clear winner: the candidates cannot be ranked without labels.", [why, ASK_FOR_LABELS])
 
 
+def not_carrying_over(said: Verdict, best: Candidate | Frozen) -> Verdict:
+    """In place of a verdict on which is best, where none is of use in a new batch."""
+    why = (
+        "In a batch that the classifier never saw, none clearly beats always guessing the commonest class. "
+        f"Label some images of each batch. The best guess is {best}."
+    )
+    return Verdict("No candidate carries over to a new batch.", [why, *said.reasons])
+
+
 def judge(table: Sequence[Standing], score: str, labels: int, confounded: bool = False) -> Verdict:
     """`confounded` says that the labels go with the batches."""
     leader, *others = table

@@ -13,9 +13,9 @@ from twoviews.core.summary import plain
 from twoviews.jobs.options import EmbeddingOptions
 
 _LEAST_IMAGES = 16  # beside which a Parquet file is their sample sheet, and not the data
-_FOR_BOTH = ("metadata", "label", "replicates", "batch_key", "seed")
+_FOR_BOTH = ("metadata", "label", "replicates", "batch_key", "protect", "seed")
 _FOR_TRIALS = ("method", "noise", "encoders", "quick", "minutes", "steps", "max_labels", "device", "overwrite")
-_FOR_TRAINING = ("corruption", "backbone", "pretrained", "init", "batch_size", "limit")
+_FOR_TRAINING = ("corruption", "backbone", "pretrained", "init", "batch_size", "limit", "preset", "channel_files")
 _FOR_IMAGES = (*_FOR_TRIALS, *_FOR_TRAINING, "out", "size", "assignments")
 
 
@@ -30,7 +30,8 @@ def diagnose(
     images: Annotated[bool, _images("Read an npy, npz or IDX file as images, not as a table.", "--images")] = False,
     out: Annotated[Path | None, _images("The folder for the report: advice by default.", metavar="FOLDER")] = None,
     noise: Annotated[
-        list[str] | None, _images("The noise that you suspect: fog, fog:2 or from:FOLDER.", metavar="NAME,NAME")
+        list[str] | None,
+        _images("The noise that you suspect: fog, fog:2, from:FOLDER or batches.", metavar="NAME,NAME"),
     ] = None,
     encoders: Annotated[
         list[str] | None,
@@ -47,6 +48,8 @@ def diagnose(
     corruption: Annotated[str | None, _images("For experiments: corrupt each image once, such as fog:5.")] = None,
     backbone: Annotated[str | None, _images("As for train.")] = None,
     pretrained: Annotated[bool, _images("As for train.", "--pretrained")] = False,
+    preset: Annotated[str | None, _images("As for train.")] = None,
+    channel_files: Annotated[str | None, _images("As for train.", metavar="A,B")] = None,
     init: Annotated[Path | None, _images("As for train.")] = None,
     batch_size: Annotated[int | None, _images("As for train.")] = None,
     size: Annotated[str | None, _images("Train on the images at this size, such as 96 or 64x128.")] = None,

@@ -7,6 +7,8 @@ from twoviews.cli._console import Json, Overwrite, print_findings, print_json, p
 from twoviews.cli._options import one_or_several, takes
 from twoviews.dataset.options import FileOptions
 
+_MOST_BATCHES = 12  # that are listed, the worst first
+
 
 @takes(FileOptions, "metadata")
 def evaluate(
@@ -20,6 +22,14 @@ def evaluate(
     ] = None,
     replicates: Annotated[
         str | None, typer.Option(metavar="COL", help="The sample's id. A sample's rows are held out together.")
+    ] = None,
+    batch_key: Annotated[
+        str | None,
+        typer.Option(metavar="COL,COL", help="Images: the site, plate or day, each held out. By default the run's."),
+    ] = None,
+    protect: Annotated[
+        str | None,
+        typer.Option(metavar="COL,COL", help="Images: batches should mix only within these. By default the run's."),
     ] = None,
     corruption: Annotated[
         str | None,
@@ -63,10 +73,10 @@ def evaluate(
         return print_json(result)
     if "targets" in result:
         return _print_validation(result)
-    if "verdict" in result:
-        return print_findings(result)
     if "test_images" in result:
         return _print_image_scores(result)
+    if "verdict" in result:
+        return print_findings(result)
     if rows := score_rows(result["scores"], fitted.summary.get("method", "this run")):
         print(f"Scores on {result['rows']:,} rows. Probes are cross-validated, and never split the rows of an item.")
         print_table(rows[0], rows[1:])
@@ -88,9 +98,19 @@ def _print_image_scores(result: dict[str, Any]) -> None:
         f"The probe is fitted on {result['probe_on']} images."
         + (f" The sample sheet is {result['metadata']}." if result["metadata"] else "")
     )
-    rows = [
-        [name, "clean" if condition == "clean" else result["corruption"], scores["linear"], scores["knn"]]
-        for name, key in [("this run", "scores"), ("PCA", "pca")]
+    scored = [
+        (name, "clean" if condition == "clean" else result["corruption"], scores)
+        for name, key in [("this run", "scores"), ("plain", "plain"), ("PCA", "pca")]
         for condition, scores in result.get(key, {}).items()
     ]
+    rows = [[name, images, _with_error(it, "linear"), _with_error(it, "knn")] for name, images, it in scored]
+    rows.append(["none: the commonest class", "", f"{result['commonest']:.3f}", f"{result['commonest']:.3f}"])
     print_table(["features", "test images", "linear probe", "kNN"], rows)
+    if batches := next(iter(result["scores"].values())).get("batches"):
+        rows = [[name, linear, batches["knn"][name]] for name, linear in batches["linear"].items()]
+        print_table(["held-out batch", "linear probe", "kNN"], sorted(rows, key=lambda row: row[1])[:_MOST_BATCHES])
+    print_findings(result)
+
+
+def _with_error(scores: dict[str, Any], classifier: str) -> str:
+    return f"{scores[classifier]:.3f} ± {scores['errors'][classifier]:.3f}"

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from twoviews.cli._console import Json, Overwrite, print_json, print_table
+from twoviews.cli._console import Json, Overwrite, print_findings, print_json, print_table
 from twoviews.core.progress import note
 
 
@@ -18,10 +18,13 @@ def train(
     ],
     method: Annotated[
         str | None,
-        _option("simclr (the default), byol, vicreg, dino, spectral, mae, autoencoder or supervised.", "Recipe"),
+        _option(
+            "simclr (the default), byol, vicreg, lejepa, dino, spectral, mae, autoencoder or supervised.", "Recipe"
+        ),
     ] = None,
     preset: Annotated[
-        str | None, _option("fast (the default), paper-cifar10, paper-imagenet or spectral-cifar10.", "Recipe")
+        str | None,
+        _option("fast (the default), microscopy, paper-cifar10, paper-imagenet or spectral-cifar10.", "Recipe"),
     ] = None,
     backbone: Annotated[
         str | None,
@@ -49,12 +52,23 @@ def train(
         str | None, _option("For experiments: corrupt each image once, such as fog:5.", "Data")
     ] = None,
     inject: Annotated[
-        str | None, _option("Noise to ignore, added to each view: fog:2, or from:FOLDER of dark frames.", "Data")
+        str | None,
+        _option("Noise to ignore, added to each view: fog:2, from:FOLDER of dark frames, or batches.", "Data"),
     ] = None,
     metadata: Annotated[Path | None, _option("A sample sheet with a column of image paths.", "Data")] = None,
     label: Annotated[str | None, _option("The sheet's column of labels.", "Data", "COL")] = None,
     replicates: Annotated[
         str | None, _option("The sheet's sample id. A sample's images serve as its views.", "Data", "COL")
+    ] = None,
+    batch_key: Annotated[
+        str | None, _option("The sheet's site, plate or day. Telling these apart earns nothing.", "Data", "COL,COL")
+    ] = None,
+    protect: Annotated[
+        str | None, _option("The sheet's columns whose effect is not the batches'.", "Data", "COL,COL")
+    ] = None,
+    channel_files: Annotated[
+        str | None,
+        _option("If each channel is a file: what marks them, such as _w1,_w2, or the sheet's columns.", "Data", "A,B"),
     ] = None,
     size: Annotated[str | None, _option("Read the images at this size, such as 96 or 64x128.", "Data")] = None,
     limit: Annotated[int | None, _option("Use only so many images.", "Data")] = None,
@@ -89,4 +103,6 @@ def train(
         print_table(["setting", "value", "origin"], rows)
     elif run:
         print_table(["score", "value"], run.summary["scores"].items())
+        if "verdict" in run.summary:  # which a run from before format 4 lacks
+            print_findings(run.summary)
         print(f"The encoder is in {out}. Open {out / 'report.html'}, or run: twoviews embed {out} IMAGES --out FILE")

@@ -25,7 +25,7 @@ SWEEP_MARK = "sweep.json"  # is a sweep's first file
 _COMMANDS = {"table": "fit", "frozen": "fit", "correction": "correct", "calibration": "calibrate", "deep": "train"}
 _COMMANDS |= {"comparison": "compare", "advice": "diagnose", "study": "reproduce", "copy": "corrupt"}
 # The newest format of each kind.
-VERSIONS = {"table": 3, "deep": 3, "frozen": 3, "advice": 2, "study": 1, "sweep": 1, "copy": 1}
+VERSIONS = {"table": 3, "deep": 4, "frozen": 4, "advice": 2, "study": 1, "sweep": 1, "copy": 1}
 VERSIONS |= {"correction": 2, "calibration": 2, "comparison": 1, "demo": 1}
 _version = cache(importlib.metadata.version)
 

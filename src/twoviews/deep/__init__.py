@@ -1,4 +1,4 @@
-"""Deep training: eight methods and one loop. Needs the `deep` extra. The job that runs it is `twoviews.train`."""
+"""Deep training: nine methods and one loop. Needs the `deep` extra. The job that runs it is `twoviews.train`."""
 
 from twoviews.core.errors import require
 from twoviews.core.names import offered

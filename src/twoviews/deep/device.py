@@ -2,17 +2,19 @@
 
 import math
 import os
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 
-from twoviews.core.errors import InputError
+from twoviews.core.errors import InputError, warn
 
 
 def choose_device(name: str = "auto") -> torch.device:
     """The GPU if there is one (under torchrun, this rank's), or else the CPU."""
-    if name == "auto":
+    automatic = name == "auto"
+    if automatic:
         name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     if name == "cuda":
         name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
@@ -20,7 +22,33 @@ def choose_device(name: str = "auto") -> torch.device:
     present += ["mps"] * torch.backends.mps.is_available()
     if name not in present:
         raise InputError(f"There is no device {name!r} here. Use --device auto, or one of: {', '.join(present)}.")
-    return torch.device(name)
+    device = torch.device(name)
+    if device.type == "cuda" and (cause := _unsupported(device)):
+        if not automatic:
+            raise InputError(f"{cause} Or use --device cpu.")
+        warn(f"Computing on the CPU. {cause}")
+        return torch.device("cpu")
+    return device
+
+
+def _unsupported(device: torch.device) -> str | None:
+    """Why the installed PyTorch cannot run on this card, and the remedy.
+
+    Binaries (sm_75) run on cards of their own generation and no older. Source (compute_75) runs on any later card.
+    """
+    built = [(kind, int(number)) for kind, number in re.findall(r"(sm|compute)_(\d+)", str(torch.cuda.get_arch_list()))]
+    if not built:  # as for AMD's cards
+        return None
+    major, minor = torch.cuda.get_device_capability(device)
+    card = 10 * major + minor
+    if any(number <= card and (kind == "compute" or number // 10 == major) for kind, number in built):
+        return None
+    older = card < min(number for _, number in built)
+    build = "for CUDA 12.6, which keeps older cards," if older else "for the newest CUDA"
+    return (
+        f"PyTorch {torch.__version__} has no code for this GPU, of compute capability {major}.{minor}. "
+        f"Install its build {build} from https://pytorch.org/get-started/locally."
+    )
 
 
 def choose_precision(name: str, device: torch.device) -> str:

@@ -44,7 +44,8 @@ class Encoder:
     def batch_size(self) -> int:
         """Images at a time when no gradient is needed."""
         values = 2**18 if self.device.type == "cpu" else 2**22
-        return max(4, values // (self.feature_size[0] * self.feature_size[1]))
+        passes = self.backbone.channels if self.backbone.by_channel else 1
+        return max(4, values // (passes * self.feature_size[0] * self.feature_size[1]))
 
     @memory_advice()
     def to(self, device: torch.device) -> "Encoder":
@@ -146,6 +147,7 @@ class Encoder:
             with torch.random.fork_rng(devices=[]):
                 net = backbone.build()
             fields |= {"backbone": backbone, "feature_size": tuple(fields["feature_size"])}
+            fields["reading"] = {"rules": 1} | fields["reading"]  # formats 1 to 3 do not name theirs
             fields["readout"] = Readout.take_from(weights)
             net.load_state_dict(weights)
             return cls(net, **fields)

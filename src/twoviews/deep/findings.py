@@ -34,6 +34,8 @@ class Exhibits:
     spectrum_of: str  # the images that it was measured on
     curves: pd.DataFrame = field(default_factory=pd.DataFrame)
     reconstructions: dict[str, np.ndarray] = field(default_factory=dict)
+    batches: list[str] = field(default_factory=list)  # of the sample, if the images have any
+    plain: np.ndarray | None = None  # the sample's features before they were hardened
 
 
 def exhibits_of(monitor: Monitor, curves: pd.DataFrame, held_out: Monitor | None) -> Exhibits:
@@ -52,6 +54,7 @@ def exhibits_of(monitor: Monitor, curves: pd.DataFrame, held_out: Monitor | None
         view_spectrum(views) if len(views) >= 4 else np.zeros(0),
         f"new views of {len(views):,} {'test' if held_out else 'training'} images",
         curves,
+        batches=batch_names(batches.described, rows),
     )
     reconstruct: Any = getattr(method.eval(), "reconstruct", None)
     if reconstruct:
@@ -59,6 +62,10 @@ def exhibits_of(monitor: Monitor, curves: pd.DataFrame, held_out: Monitor | None
             stages = zip(("view", "visible", "predicted"), (batch.views[0], *reconstruct(batch)), strict=True)
         exhibits.reconstructions = {caption: _as_bytes(stage, encoder) for caption, stage in stages}
     return exhibits
+
+
+def batch_names(described: pd.DataFrame, rows: np.ndarray) -> list[str]:
+    return described["batch_key"].iloc[rows].tolist() if "batch_key" in described else []
 
 
 def thumbnails(data: Any, rows: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from twoviews.core.errors import InputError
 __all__ = [
     "byol_loss",
     "dino_loss",
+    "lejepa_loss",
     "mae_loss",
     "nt_xent_loss",
     "spectral_contrastive_loss",
@@ -52,10 +53,13 @@ def _check(views: Sequence[Tensor], least: int = 2) -> None:
 
 
 @_full_precision
-def nt_xent_loss(z1: Tensor, z2: Tensor, *more: Tensor, temperature: float = 0.5) -> Tensor:
+def nt_xent_loss(
+    z1: Tensor, z2: Tensor, *more: Tensor, temperature: float = 0.5, batches: Tensor | None = None
+) -> Tensor:
     """SimCLR (Chen et al. 2020): pick out a view's partner among all other views, by cosine similarity.
 
     With `more` views, every other view of the same original is a partner, and the loss is the mean over them.
+    With a number for each original in `batches`, the other views are only those of its own batch.
 
     >>> import torch
     >>> from twoviews.deep.losses import nt_xent_loss
@@ -68,6 +72,9 @@ def nt_xent_loss(z1: Tensor, z2: Tensor, *more: Tensor, temperature: float = 0.5
     z = F.normalize(torch.stack(views), dim=2)  # views × N × D
     flat = z.flatten(0, 1)
     logits = ((flat / temperature) @ flat.T).fill_diagonal_(-torch.inf)
+    if batches is not None:
+        each = batches.repeat(len(views))
+        logits = logits.masked_fill(each[:, None] != each, -torch.inf)
     partners = (z * (z.sum(0) - z)).sum(2) / (len(views) - 1)
     return logits.logsumexp(1).mean() - partners.mean() / temperature
 
@@ -109,6 +116,31 @@ def vicreg_loss(
         gram = (z @ z.T if n < d else z.T @ z) / (n - 1)  # the same Frobenius norm: take the smaller
         total = total + covariance * (gram.square().sum() - variances.square().sum()) / d
     return total
+
+
+@_full_precision
+def lejepa_loss(views: Sequence[Tensor], directions: Tensor, *, weight: float = 0.05) -> Tensor:
+    """LeJEPA (Balestriero and LeCun 2025): (1 − weight) × the views' scatter about their mean + weight × SIGReg.
+
+    SIGReg is the Epps–Pulley statistic against a standard normal, averaged over the views and over the columns of
+    `directions`, D × slices. Draw those anew at each step, from a normal distribution.
+
+    >>> import torch
+    >>> from twoviews.deep.losses import lejepa_loss
+    >>> normal, directions = torch.randn(1000, 8), torch.randn(8, 64)
+    >>> bool(lejepa_loss([normal, normal], directions) < 1), round(lejepa_loss([0 * normal] * 2, directions).item())
+    (True, 20)
+    """
+    _check(views)
+    z = torch.stack(list(views))  # V × N × D
+    invariance = (z - z.mean(0)).square().mean()
+
+    t = torch.linspace(0, 3, 17, dtype=z.dtype, device=z.device)  # the frequencies of the paper's quadrature
+    normal = (-t.square() / 2).exp()  # its characteristic function, which also weighs the frequencies
+    phases = (z @ F.normalize(directions.to(z.dtype), dim=0))[..., None] * t  # V × N × slices × frequencies
+    distance = (phases.cos().mean(1) - normal).square() + phases.sin().mean(1).square()
+    sigreg = z.shape[1] * 2 * torch.trapezoid(distance * normal, t).mean()  # twice, for the negative frequencies
+    return (1 - weight) * invariance + weight * sigreg
 
 
 @_full_precision
@@ -161,10 +193,13 @@ def mae_loss(prediction: Tensor, patches: Tensor, *, normalize: bool = True) -> 
 
 
 @_full_precision
-def spectral_contrastive_loss(z1: Tensor, z2: Tensor, *, mu: float | None = None) -> Tensor:
+def spectral_contrastive_loss(
+    z1: Tensor, z2: Tensor, *, mu: float | None = None, batches: Tensor | None = None
+) -> Tensor:
     """HaoChen et al. (2021): −2 mean z1ᵢ·z2ᵢ + the mean of (z1ᵢ·z2ⱼ)² over i ≠ j, unbiased for the population loss.
 
     With `mu`, as in their deep runs, embeddings longer than √mu shrink to that length and the loss is divided by mu.
+    With a number for each original in `batches`, i and j are of one batch.
 
     >>> import torch
     >>> from twoviews.deep.losses import spectral_contrastive_loss
@@ -177,8 +212,13 @@ def spectral_contrastive_loss(z1: Tensor, z2: Tensor, *, mu: float | None = None
         z1, z2 = (z / (z.norm(dim=1, keepdim=True) / mu**0.5).clamp(min=1) for z in (z1, z2))
     n, d = z1.shape
     positives = (z1 * z2).sum(1)
-    every_pair = (z1 @ z2.T).square().sum() if n <= d else ((z1.T @ z1) * (z2.T @ z2)).sum()
-    loss = -2 * positives.mean() + (every_pair - positives.square().sum()) / (n * (n - 1))
+    if batches is None:
+        every_pair = (z1 @ z2.T).square().sum() if n <= d else ((z1.T @ z1) * (z2.T @ z2)).sum()
+        negatives = (every_pair - positives.square().sum()) / (n * (n - 1))
+    else:
+        pairs = (batches[:, None] == batches).to(z1.dtype).fill_diagonal_(0)
+        negatives = ((z1 @ z2.T).square() * pairs).sum() / pairs.sum().clamp(min=1)
+    loss = -2 * positives.mean() + negatives
     return loss if mu is None else loss / mu
 
 

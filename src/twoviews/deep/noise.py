@@ -3,17 +3,23 @@
 import hashlib
 import math
 import warnings
+from dataclasses import astuple
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
 from twoviews.core.errors import DataWarning, InputError
 from twoviews.deep.device import free_memory
+from twoviews.deep.sheet import batch_weights
+from twoviews.design import Design
 from twoviews.images import Corruption, ImageSet, read_images
 from twoviews.images._batches import to_device
+from twoviews.images.looks import Looks
 from twoviews.images.readers._ranges import for_channels
 
+_LOOKS_A_BATCH = 256  # images on which its colour and sharpness are measured
 _RESIDENT = 2**30  # the most bytes of images that are kept on an accelerator, or an eighth of a GPU's free memory
 
 
@@ -64,16 +70,22 @@ class Corrupted:
 
 
 class Injection:
-    """From text such as "fog:2", or "from:FOLDER" for the user's own dark or empty frames.
+    """From text such as "fog:2", "from:FOLDER" for the user's own dark or empty frames, or "batches".
 
     A corruption goes on the finished view, as in the paper. A frame goes on the whole image, where the instrument
-    put it, so that cropping and resizing treat it as they treat the real noise.
+    put it, so that cropping and resizing treat it as they treat the real noise. So does another batch's look.
     """
 
-    def __init__(self, text: str | None, like: ImageSet) -> None:
+    def __init__(self, text: str | None, like: ImageSet, design: Design | None = None) -> None:
         self.active = bool(text)
-        self.corruption = self.frames = None
-        if text and text.startswith("from:"):
+        self.corruption = self.frames = self.looks = None
+        if text == "batches":
+            if design is None or not design.finest.any():
+                raise InputError(
+                    "--inject batches needs two batches or more. Name them with --metadata and --batch-key."
+                )
+            self.batch, self.looks = design.finest, _looks_of_batches(like, design)
+        elif text and text.startswith("from:"):
             frames, self.gain = _read_frames(text.removeprefix("from:"), like)
             self.frames = frames
             # Their common level is the detector's offset, which the images already have.
@@ -82,8 +94,15 @@ class Injection:
             self.corruption = Corruption.parse(text)
             self.corruption(like.batch([0]), seed=0)  # refuses the wrong channels before any work is done
 
-    def on_image(self, images: Tensor, seed: int, places: np.ndarray) -> Tensor:
-        """uint8 images with a frame added. The seed and an image's place choose the frame."""
+    def on_image(self, images: Tensor, seed: int, places: np.ndarray, rows: np.ndarray, stay: bool = True) -> Tensor:
+        """uint8 images, of these `rows`, with a frame added or in a batch's look. The seed and their places choose it.
+
+        If an image may `stay`, its own batch is a choice too. Of two batches, both views would else take the other.
+        """
+        if self.looks is not None:
+            count, own = len(self.looks.mean), self.batch[rows]
+            steps = np.array([seed_of(seed, place) % (count - (not stay)) for place in places.tolist()])
+            return self.looks.transfer(images, own, (own + 1 + steps) % count)
         if self.frames is None:
             return images
         frames = self.frames.batch([seed_of(seed, place) % len(self.frames) for place in places.tolist()])
@@ -96,6 +115,17 @@ class Injection:
         return self.corruption.unchecked(views, seed, places)
 
 
+def _looks_of_batches(images: ImageSet, design: Design) -> Looks:
+    """Measured on a sample of each batch, and apart from what the protected columns explain."""
+    order = np.random.default_rng(0).permutation(len(images))
+    turn = pd.Series(order).groupby(design.finest[order]).cumcount().to_numpy()
+    sample = np.sort(order[turn < _LOOKS_A_BATCH])
+    parts = [astuple(Looks.of_images(pixels)) for _, pixels in images.subset(sample).batches(32)]
+    protected = {name: values[sample] for name, values in design.protected.items()}
+    sampled = Design(design.role[sample], {"batch": design.finest[sample]}, protected=protected)
+    return Looks(*map(np.concatenate, zip(*parts, strict=True))).pooled(batch_weights(sampled))
+
+
 def _read_frames(source: str, like: ImageSet) -> tuple[ImageSet, Tensor]:
     """The frames, and each channel's factor that brings their levels to the scale of the images.
 
@@ -104,12 +134,14 @@ def _read_frames(source: str, like: ImageSet) -> tuple[ImageSet, Tensor]:
     if not source:
         raise InputError("--inject from: needs the folder of frames straight after the colon, such as from:dark.")
     settings, channels = like.settings, like.shape[0]
+    files = {"channel_files": settings["channel_files"]}
     gain = np.ones(channels)
     if settings["value_range"]:
         given = for_channels(settings["value_range"], channels)
         raised = (given[0] > 0).any()  # the images sit on an offset, and a range from 0 would be too coarse
         with warnings.catch_warnings(action="ignore", category=DataWarning):
-            found = read_images(source, limit=1024, size=1, channels=channels, value_range=None if raised else "shared")
+            scale = None if raised else "shared"
+            found = read_images(source, limit=1024, size=1, channels=channels, value_range=scale, **files)
         own = for_channels(found.settings["value_range"] or settings["value_range"], channels)
         if (darker := own[0] < given[0]).any():
             room = raised * (np.ptp(given, axis=0) - np.ptp(own, axis=0)).clip(0) / 2  # for the frames' hot pixels

@@ -15,9 +15,14 @@ import pandas as pd
 
 from twoviews.core.errors import InputError, listing, warn
 from twoviews.design import STUDY, Design
+from twoviews.design.coding import codes, combined
+from twoviews.design.kinds import as_quantity
 from twoviews.images import ImageSet
 from twoviews.tables import read_sheet
 from twoviews.tables.columns import find_column
+
+PROTECTED = "protect:"  # before the name of each protected column of a description
+_QUANTILES = 4  # groups into which a protected quantity is cut
 
 
 def describe(
@@ -25,31 +30,51 @@ def describe(
     folder_labels: Sequence[str],
     metadata: str | Path | None,
     label: str | None,
+    protect: str | Sequence[str] | None = None,
+    channel_files: Sequence[str] = (),
     **id_columns: str | Sequence[str] | None,
 ) -> pd.DataFrame:
     """One row an image, as text: "label", and for each keyword its columns joined. "" stands for no value.
 
-    The label is the sheet's column `label`, by default one named "label", or else the image's class folder.
+    The label is the sheet's column `label`, by default one named "label", or else the image's class folder. Each
+    protected column stays by itself. `channel_files` are the images' own, which may be columns of this sheet.
     """
+    protected = protect.split(",") if isinstance(protect, str) else protect or ()
     wanted = {role: columns for role, columns in {"label": label, **id_columns}.items() if columns}
+    wanted |= {PROTECTED + name.strip(): [name.strip()] for name in protected}
     described = pd.DataFrame({"label": list(folder_labels)})
     if metadata is None:
         if wanted:
-            flag = next(iter(wanted)).replace("_", "-")
+            flag = next(iter(wanted)).partition(":")[0].replace("_", "-")
             raise InputError(f"--{flag} names a column of a sample sheet. Give the sheet with --metadata.")
         return described
 
     sheet = read_sheet(Path(metadata)).fillna("").astype(str)
     wanted = {name.casefold(): [name] for name in sheet if name.casefold() == "label"} | wanted
-    if not wanted:
+    paths = channel_files[0] if channel_files and channel_files[0] in sheet else None
+    if not (wanted or paths):
         raise InputError(f"Say what to take from {metadata}, with --label or --replicates. It has {listing(sheet)}.")
-    rows = _rows_for(names, sheet, metadata)
+    rows = _rows_for(names, sheet, metadata, paths)
     for role, given in wanted.items():
         columns = list(given) if not isinstance(given, str) else [given] if given in sheet else given.split(",")
         columns = [find_column(column, sheet) for column in columns]
         joined = ["/".join(cells) if all(cells) else "" for cells in sheet[columns].map(str.strip).to_numpy()]
         described[role] = np.array([*joined, ""], object)[rows]
     return described
+
+
+def describe_set(
+    images: ImageSet,
+    metadata: str | Path | None = None,
+    label: str | None = None,
+    replicates: str | Sequence[str] | None = None,
+    batch_key: str | Sequence[str] | None = None,
+    protect: str | Sequence[str] | None = None,
+) -> pd.DataFrame:
+    """`describe` for a set of images."""
+    ids = {"replicates": replicates, "batch_key": batch_key}
+    files = images.settings["channel_files"]
+    return describe(images.names, folder_labels(images), metadata, label, protect, files, **ids)
 
 
 def folder_labels(images: ImageSet) -> list[str]:
@@ -63,15 +88,44 @@ def label_numbers(described: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
 
 
 def design_of(described: pd.DataFrame) -> Design:
-    """The images' items and batches."""
+    """The images' items, batches and protected columns."""
     batches = {"batch_key": described["batch_key"]} if "batch_key" in described else {}
-    return Design(np.full(len(described), STUDY), batches, item=described.get("replicates"))
+    protected = {}
+    for name in [name for name in described if name.startswith(PROTECTED)]:
+        quantity = as_quantity(described[name])
+        protected[name.removeprefix(PROTECTED)] = described[name].to_numpy(str) if quantity is None else quantity
+    return Design(np.full(len(described), STUDY), batches, item=described.get("replicates"), protected=protected)
 
 
-def _rows_for(names: Sequence[str], sheet: pd.DataFrame, where: object) -> np.ndarray:
+def protected_groups(design: Design) -> np.ndarray:
+    """A code for each combination of protected values."""
+    groups = np.zeros(len(design), int)
+    for values in design.protected.values():
+        if values.dtype.kind == "f":
+            values = pd.qcut(values, _QUANTILES, labels=False, duplicates="drop")
+        groups = combined(groups, codes(values) + 1)
+    return groups
+
+
+def batch_weights(design: Design) -> np.ndarray:
+    """batches × images: the weights of each batch's mean, as it would be if all held the same protected groups.
+
+    What the batches and the protected columns cannot be told apart in counts as protected.
+    """
+    batch, protected = design.finest, design.protected_columns
+    members = (batch[:, None] == np.arange(batch.max() + 1)).astype(float)
+    kept = np.column_stack([np.ones(len(batch)), protected])
+    beyond = members - kept @ np.linalg.lstsq(kept, members, rcond=None)[0]
+    squares, directions = np.linalg.eigh(beyond.T @ beyond)
+    measured = squares > 1e-6
+    effects = (directions[:, measured] / squares[measured]) @ directions[:, measured].T @ beyond.T
+    return effects - members.mean(0) @ effects + 1 / len(batch)
+
+
+def _rows_for(names: Sequence[str], sheet: pd.DataFrame, where: object, column: str | None) -> np.ndarray:
     """Each image's row, or −1. A path in the sheet may have more leading folders or fewer, or no extension."""
     paths = [_parts(name) for name in names]
-    column = _path_column(paths, sheet, where)
+    column = column or _path_column(paths, sheet, where)
     sheet = sheet.reset_index(drop=True).drop_duplicates()
     whole: dict[tuple[str, ...], list[int]] = {}
     endings: dict[tuple[str, ...], list[int]] = {}

@@ -4,6 +4,9 @@
 Heads in it are ignored, and a ViT may have the names that transformers gives it. For weights that are not a run's,
 timm's full name, such as `vit_base_patch16_224.mae`, gives their normalisation. Without it a warning says what is
 assumed.
+
+Weights that were made for RGB take images of other channels one channel at a time. Adapting their first layer instead
+would add the fourth channel to the first.
 """
 
 import pickle
@@ -27,11 +30,17 @@ from twoviews.images.views import IMAGENET_MEAN, IMAGENET_STD
 
 
 def new_encoder(
-    backbone: Backbone, data: Corrupted, feature_size: Any, pretrained: bool, init: str | Path | None
+    backbone: Backbone,
+    data: Corrupted,
+    feature_size: Any,
+    pretrained: bool,
+    init: str | Path | None,
+    may_split: bool = True,
 ) -> Encoder:
     """Given weights keep the normalisation that they were trained with. Random ones take that of the data.
 
-    A `feature_size` of None is that of the run which `init` names, or else the backbone's size.
+    A `feature_size` of None is that of the run which `init` names, or else the backbone's size. Unless it
+    `may_split` the channels, a public network's first layer is adapted to them.
     """
     weights, header = _read_weights(Path(init)) if init else ({}, {})
     if backbone.name in RESNETS and "conv1.weight" in weights:
@@ -42,6 +51,8 @@ def new_encoder(
     if theirs == backbone.name:
         backbone = replace(backbone, size=tuple(header["encoder"]["backbone"]["size"]))
         feature_size = feature_size or tuple(header["encoder"]["feature_size"])
+    if may_split and _is_for_other_channels(backbone, pretrained, weights):
+        backbone = replace(backbone, by_channel=True)
     net, feature_size = backbone.build(pretrained), feature_size or backbone.size
     if "pos_embed" in weights and is_plain_vit(backbone.name):
         from timm.models.vision_transformer import checkpoint_filter_fn
@@ -72,6 +83,14 @@ def new_encoder(
             f"{backbone.name} cannot take images of {feature_size}: {error}. Set another --size."
         ) from error
     return encoder
+
+
+def _is_for_other_channels(backbone: Backbone, pretrained: bool, weights: dict[str, Tensor]) -> bool:
+    """Whether the weights take RGB and the images are not. For grey, timm adapts public weights without loss."""
+    if pretrained:
+        return backbone.channels not in (1, 3)
+    stems = [weights[name] for name in weights if getattr(weights[name], "ndim", 0) == 4]
+    return backbone.name not in CNNS and backbone.channels != 3 and any(stem.shape[1] == 3 for stem in stems)
 
 
 def _note_normalisation(init: str | Path, assumed: dict[str, Any]) -> None:

@@ -12,6 +12,8 @@ from twoviews.core.errors import InputError
 
 __all__ = ["knn_predict", "lidar", "linear_probe", "nearest", "rankme", "view_spectrum"]
 
+_TOTAL_VARIANCE = 512  # as 512 standardised features have, whatever the number of features
+
 
 def rankme(features: ArrayLike) -> float:
     """The effective rank of rows × features: exp of the entropy of its singular values (Garrido et al. 2023).
@@ -95,8 +97,11 @@ class LinearProbe:
         return float(np.mean(self.predict(features) == np.asarray(labels)))
 
 
-def linear_probe(features: ArrayLike, labels: ArrayLike, C: float = 1.0) -> LinearProbe:
+def linear_probe(features: ArrayLike, labels: ArrayLike, C: float = 1.0, *, standardize: bool = True) -> LinearProbe:
     """Multinomial logistic regression on standardised features, with the penalty that C gives in scikit-learn.
+
+    Without `standardize`, one factor scales all the features to a total variance of 512. That suits an embedding whose
+    later directions are mostly noise, which standardising would raise to the level of the first.
 
     It is solved in coordinates that decorrelate the features, where L-BFGS needs tens of steps instead of thousands.
 
@@ -113,6 +118,8 @@ def linear_probe(features: ArrayLike, labels: ArrayLike, C: float = 1.0) -> Line
         raise InputError("A probe needs labels of at least two classes.")
     n, rows = len(x), np.arange(len(x))
     scaler = StandardScaler().fit(x)
+    if not standardize:
+        scaler.scale_[:] = np.sqrt(scaler.var_.sum() / _TOTAL_VARIANCE) or 1
     x = scaler.transform(x)
     values, vectors = np.linalg.eigh((x.T @ x).astype(np.float64) / n)
     curvature = values.clip(0) + 10 / n

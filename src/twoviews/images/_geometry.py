@@ -40,6 +40,14 @@ def resized_crop(x: Tensor, boxes: np.ndarray, flips: np.ndarray, size: tuple[in
     return _both_axes(x, rows, columns)
 
 
+def rotated(x: Tensor, angles: np.ndarray) -> Tensor:
+    """Each image turned about its centre, by so many radians."""
+    cos, sin, zero, aspect = np.cos(angles), np.sin(angles), np.zeros(len(x)), x.shape[2] / x.shape[3]
+    turns = np.stack([cos, -sin * aspect, zero, sin / aspect, cos, zero], 1).reshape(-1, 2, 3)
+    grid = functional.affine_grid(send(turns, x, x.dtype), list(x.shape), align_corners=False)
+    return functional.grid_sample(x, grid, padding_mode="reflection", align_corners=False)
+
+
 def blur(x: Tensor, sigma: np.ndarray) -> Tensor:
     """Blur by the discrete Gaussian, whose variance is σ² even where σ is well below a pixel. Edges repeat."""
     reach = int(np.ceil(3 * sigma.max())) + 1

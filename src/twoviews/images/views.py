@@ -8,6 +8,7 @@ The parameters are drawn on the host and the pixels stay on their device, which 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,12 +21,15 @@ from twoviews.images._batches import check_batch, check_range, pieces, send
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
+# Under a microscope up and down mean nothing, while size and colour do: changes to any `View`.
+MICROSCOPY: dict[str, Any] = {"rotate": 180.0, "vertical_flip": 0.5, "crop_scale": (0.5, 1.0), "grey": 0.0, "hue": 0.03}
+
 Injection = Callable[[Tensor, torch.Generator], Tensor]
 
 
 @dataclass(frozen=True)
 class View:
-    """How to draw one view: resized crop, flips, colour jitter, grey, blur, solarise. The defaults are SimCLR's.
+    """How to draw one view: rotation, crop, flips, colour jitter, grey, blur, solarise. The defaults are SimCLR's.
 
     Saturation, hue and grey apply to three channels only, since other channels are not colours.
 
@@ -55,10 +59,11 @@ class View:
     blur_sigma: tuple[float, float] = (0.1, 2.0)  # pixels of the output
     solarize: float = 0.0  # probability
     solarize_before_blur: bool = False
+    rotate: float = 0.0  # degrees, within ± this, before the crop. The corners are filled by mirroring
 
     def __post_init__(self) -> None:
         limits = dict.fromkeys(("flip", "vertical_flip", "jitter", "grey", "blur", "solarize"), 1.0)
-        limits |= {"hue": 0.5} | dict.fromkeys(("brightness", "contrast", "saturation"), np.inf)
+        limits |= {"hue": 0.5, "rotate": 180.0} | dict.fromkeys(("brightness", "contrast", "saturation"), np.inf)
         for name, most in limits.items():
             if not 0 <= getattr(self, name) <= most:
                 raise InputError(f"A view's {name} must lie in [0, {most:g}], and is {getattr(self, name)}.")
@@ -184,6 +189,9 @@ def _draw(images: Tensor, view: View, uniform: np.ndarray, out: Tensor) -> None:
     x = images.index_select(0, rows).float()
     if images.dtype == torch.uint8:
         x.mul_(1 / 255)
+    if view.rotate:  # the later digits of a draw serve as one more, so that views which do not rotate stay as they are
+        turns = uniform[order, 0] * 2**24 % 1
+        x = _geometry.rotated(x, np.radians(view.rotate) * (2 * turns - 1))
     if view.crop_scale is None:
         boxes = np.tile([0, 0, height, width], (n, 1))
     else:

@@ -13,7 +13,7 @@ from twoviews.core.files import write_text
 from twoviews.core.folder import RunFolder
 from twoviews.core.progress import Progress, note, progress
 from twoviews.core.summary import REPORT
-from twoviews.deep.training.config import parse_assignment, parse_size
+from twoviews.deep.training.config import SEVERAL, parse_assignment, parse_size
 from twoviews.images.readers import ImageSource
 from twoviews.jobs.results import ResultsRun
 from twoviews.report.advice import advice_report, comparison, ranking, score_table
@@ -63,6 +63,8 @@ def advise(
     metadata: str | Path | None = None,
     label: str | None = None,
     replicates: str | Sequence[str] | None = None,
+    protect: str | Sequence[str] | None = None,
+    channel_files: str | Sequence[str] | None = None,
     size: int | str | Sequence[int] | None = None,
     limit: int | None = None,
     seed: int | None = None,
@@ -77,6 +79,7 @@ def advise(
     feature_size: int | Sequence[int] | None = None,
     readout: bool | None = None,
     max_side: int | None = None,
+    crop: bool | None = None,
     channels: int | None = None,
     value_range: str | Sequence[Any] | None = None,
     small_stem: bool | None = None,
@@ -102,8 +105,9 @@ def advise(
     check_settings(settings)
     if isinstance(size, str):
         given["size"] = parse_size(size)
-    if isinstance(replicates, list | tuple):
-        given["replicates"] = ",".join(replicates) or None
+    for name in SEVERAL:
+        if isinstance(given[name], list | tuple):
+            given[name] = ",".join(given[name]) or None
     for name, value in given.items():
         # An option at its default neither replaces an assignment nor appears in the advised command.
         if value is not None and (value or name not in ("pretrained", "seed")):

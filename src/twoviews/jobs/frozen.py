@@ -14,14 +14,19 @@ from twoviews.core.folder import RunFolder
 from twoviews.core.options import flag
 from twoviews.core.storage import save
 from twoviews.core.summary import EMBEDDING, MODEL, REPORT
+from twoviews.deep.checks import confounding_checks, held_out_checks, mixing_check
 from twoviews.deep.device import choose_device
-from twoviews.deep.findings import SHOWN, Exhibits, thumbnails
-from twoviews.deep.frozen import dimensions, frozen_encoder, noisy_copy, nuisance_of
-from twoviews.deep.sheet import describe, folder_labels
-from twoviews.diagnosis.confounding import confounding
+from twoviews.deep.encoder import Encoder
+from twoviews.deep.findings import SHOWN, Exhibits, batch_names, thumbnails
+from twoviews.deep.frozen import Copy, copies_for, default_injection, dimensions, encoder_for, nuisance_of, read_fitted
+from twoviews.deep.hardening import SHRINKAGE, Hardening
+from twoviews.deep.sheet import PROTECTED, describe_set, design_of
+from twoviews.deep.training.config import parse_size
+from twoviews.design import Design
 from twoviews.evaluate.scores import within_share
+from twoviews.images import ImageSet
 from twoviews.images.readers import ImageSource
-from twoviews.jobs.fitting import fit_embedding
+from twoviews.jobs.fitting import Fitted, fit_embedding
 from twoviews.jobs.image_run import PROJECTION, ImageRun, describe_images_run, embedding_frame
 from twoviews.jobs.options import BackboneOptions, FitOptions, ModelOptions
 from twoviews.linear import JointEmbedding
@@ -29,6 +34,8 @@ from twoviews.report.deep import deep_report
 from twoviews.tables import write_table
 
 _TAKEN = [*BackboneOptions().config(), *ModelOptions().config(), "metadata", "label", "replicates", "batch_key"]
+_TAKEN += ["protect"]
+_EXHIBITED = 1024  # images on the report's maps
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -58,7 +65,8 @@ class FrozenRun(ImageRun):
 def fit_images(data: ImageSource, out: str | Path | None, options: FitOptions, overwrite: bool = False) -> FrozenRun:
     """Fit an embedding to a backbone's features of the training images.
 
-    With `options.inject`, each image and its noisy copy are replicates. Diagnosis and matching are off unless asked.
+    An image and its copies, noisy or in another batch's look, are replicates. Diagnosis and matching are off unless
+    asked for.
 
     >>> import numpy as np
     >>> from twoviews.jobs.frozen import fit_images
@@ -83,70 +91,142 @@ def fit_images(data: ImageSource, out: str | Path | None, options: FitOptions, o
 
 
 def _fit(data: ImageSource, options: FitOptions) -> FrozenRun:
-    backbone, inject = str(options.backbone), None if options.inject == "none" else options.inject
-    images, encoder = frozen_encoder(
-        data, backbone, None, options.pretrained, options.init, options.limit, options.seed
+    images, encoder = _read(data, options)
+    described = describe_set(
+        images, options.metadata, options.label, options.replicates, options.batch_key, options.protect
     )
-    encoder.to(choose_device(options.device))
-    ids = {"replicates": options.replicates, "batch_key": options.batch_key}
-    described = describe(images.names, folder_labels(images), options.metadata, options.label, **ids)
-    noisy = noisy_copy(images, inject, options.seed)
-
-    sample = np.random.default_rng(0).permutation(len(images))[:1024]
-    shown, width = images.batch(sample[:SHOWN]), encoder.features(images, sample[:1]).shape[1]
-    panels = {"image": shown.numpy()} | ({"noisy copy": noisy(shown, sample[:SHOWN]).numpy()} if inject else {})
+    design = design_of(described)
+    options = replace(options, inject=_injection(design, options))
+    copies = copies_for(images, design, options.inject, options.preset, options.seed)
+    width = encoder.features(images, np.arange(1)).shape[1]
+    every_feature = _keeps_every_feature(options)
     if (k := options.components or dimensions(width, len(images))) > width:
-        raise InputError(f"{backbone} has {width} features, so -k must be from 1 to {width}, not {k}.")
-    copies = 2 if inject else 1
-    with console.progress("Computing features", copies * len(images)) as advance:
-        features = clean = encoder.features(images, advance=advance)
-        if inject:
-            features = np.concatenate([clean, encoder.features(images, change=noisy, advance=advance)])
-
-    nuisance = nuisance_of(described, copies)
+        raise InputError(f"{options.backbone} has {width} features, so -k must be from 1 to {width}, not {k}.")
+    nuisance = nuisance_of(described, 1 + len(copies), options.inject)
+    if every_feature and not nuisance:
+        raise InputError("-k all shrinks the nuisance, so it needs --inject, --replicates or --batch-key.")
     if not (nuisance or options.augment) and options.method in ("joint-embedding", "reconstruction"):
         warn(f"With no --inject, --replicates or --batch-key, {options.method} is the same as PCA.")
-    options = replace(options, components=k, match=options.match or 0, inject=inject)
-    fitted, baseline = (
-        fit_embedding(features, nuisance, options),
-        JointEmbedding(k, random_state=options.seed).fit(clean),
-    )
-    models = {"model": baseline if fitted.method == "pca" else fitted.model, "pca": baseline}
-    scores = {name: _shares(model.transform(features), nuisance) for name, model in models.items()}
 
-    name = "PCA" if fitted.method == "pca" else fitted.method.replace("-", " ").capitalize()
-    untrained = "" if options.pretrained or options.init else "untrained "
-    verdict = f"{name} of {backbone}'s {width} {untrained}features, in {k} dimensions."
-    said = Findings.of(verdict)
-    if fitted.method != "pca" and "within_replicates" in scores["model"]:
-        ours, pca = (shares["within_replicates"] for shares in scores.values())
-        sentence = f"On the fitted images, {ours:.0%} of its variance lies between copies, against {pca:.0%} with PCA."
-        said.add(Check("copies", GOOD, sentence, figure=ours))
-    if fitted.diagnosis:
-        said.add(*fitted.findings.checks)
-    if options.batch_key and fitted.method != "pca":
-        known = described[described["label"] != ""]
-        said.add(confounding(known["label"], known["batch_key"], options.label or "the label"))
+    with console.progress("Computing features", (1 + len(copies)) * len(images)) as advance:
+        plain = encoder.features(images, advance=advance)
+        views = np.stack([plain, *(encoder.features(images, change=copy, advance=advance) for copy in copies.values())])
+    features = views.reshape(-1, width)
+    baseline = JointEmbedding(k, random_state=options.seed).fit(plain)
+    if every_feature:
+        shrinkage = SHRINKAGE if options.shrinkage == "auto" else float(options.shrinkage)
+        fitted = Fitted(Hardening(shrinkage).fit(views, design, "batch" in nuisance), "joint-embedding", Findings())
+    else:
+        fitted = fit_embedding(features, nuisance, replace(options, components=k, match=options.match or 0))
+    model = baseline if fitted.method == "pca" else fitted.model
+    embedding = model.transform(plain)
+    scores = {name: _shares(each.transform(features), nuisance) for name, each in [("model", model), ("pca", baseline)]}
+
+    findings = Findings([_result(fitted, options, width, embedding.shape[1])])
+    if fitted.method != "pca":
+        findings.add(*confounding_checks(described, options.label))
+    findings.add(*held_out_checks(described, embedding, plain), mixing_check(described, embedding, plain))
+    findings.add(_copies_check(fitted, scores))
+    findings.add(*(check for check in fitted.findings.checks if fitted.diagnosis or check.name == "sources"))
+
     config = {name: value if value != [] else None for name, value in options.config().items() if name in _TAKEN}
     content = {
-        **said.summary(),
+        **findings.summary(),
         "method": fitted.method,
-        "config": config | {"n_components": k, "method": fitted.method},
+        "config": config | {"n_components": embedding.shape[1], "method": fitted.method},
         "data": {"images": len(images), "labelled": int((described["label"] != "").sum())},
         "scores": scores,
         "diagnosis": fitted.diagnosis and fitted.diagnosis.to_dict(),
         "skipped": images.skipped,
     }
-    Z, labels = models["model"].transform(clean), described["label"].iloc[sample].tolist()
-    about = pd.concat([pd.DataFrame({"file": images.names}), described.loc[:, (described != "").any()]], axis=1)
     return FrozenRun(
         describe_images_run("frozen", data, encoder, content),
         encoder,
-        models["model"],
+        model,
         baseline,
         device=options.device,
-        embedding=embedding_frame(about, Z),
-        exhibits=Exhibits(thumbnails(images, sample), labels, Z[sample], panels, encoder.code(), np.zeros(0), ""),
+        embedding=embedding_frame(_about(images, described), embedding),
+        exhibits=_exhibits(images, described, copies, embedding, plain, encoder.code()),
+    )
+
+
+def _read(data: ImageSource, options: FitOptions) -> tuple[ImageSet, Encoder]:
+    if options.pool not in (None, "centre", "center"):
+        raise InputError(f"--pool takes only centre, and not {options.pool!r}.")
+    size = parse_size(options.size) if isinstance(options.size, str) else options.size
+    images = read_fitted(data, options.limit, size, options.channel_files, options.metadata)
+    weights = options.pretrained, options.init
+    encoder = encoder_for(images, str(options.backbone), size, *weights, options.seed, centre=bool(options.pool))
+    return images, encoder.to(choose_device(options.device))
+
+
+def _is_plain_joint_embedding(options: FitOptions) -> bool:
+    """Whether no option asks for a solver that the map of every feature lacks."""
+    asks = options.augment or options.match or options.diagnose or options.alignment != "auto"
+    return options.method in ("auto", "joint-embedding") and not asks
+
+
+def _injection(design: Design, options: FitOptions) -> str | None:
+    if options.inject is None and _is_plain_joint_embedding(options):
+        return default_injection(design)
+    return None if options.inject == "none" else options.inject
+
+
+def _keeps_every_feature(options: FitOptions) -> bool:
+    """That is the default with the batches' looks. A classifier in a new batch draws on many weak directions."""
+    by_default = options.components is None and options.inject == "batches" and _is_plain_joint_embedding(options)
+    return by_default
+
+
+def _result(fitted: Fitted, options: FitOptions, width: int, k: int) -> Check:
+    name = "PCA" if fitted.method == "pca" else fitted.method.replace("-", " ").capitalize()
+    untrained = "" if options.pretrained or options.init else "untrained "
+    sentence = f"{name} of {options.backbone}'s {width} {untrained}features, in {k} dimensions."
+    if options.inject != "batches" or options.protect:
+        return Check("result", GOOD, sentence)
+    more = (
+        "It ignores the batches' colour and sharpness. What else differs between them stays, as it may be their "
+        "content: --protect COLUMN takes out all but that column's effect, and --inject none their means."
+    )
+    return Check("result", GOOD, sentence, more)
+
+
+def _copies_check(fitted: Fitted, scores: dict[str, dict[str, float]]) -> Check | None:
+    if fitted.method == "pca" or "within_replicates" not in scores["model"]:
+        return None
+    ours, pca = (scores[name]["within_replicates"] for name in ("model", "pca"))
+    sentence = f"On the fitted images, {ours:.0%} of its variance lies between copies, against {pca:.0%} with PCA."
+    return Check("copies", GOOD, sentence, figure=ours)
+
+
+def _about(images: ImageSet, described: pd.DataFrame) -> pd.DataFrame:
+    """The first columns of embedding.csv."""
+    about = pd.concat([pd.DataFrame({"file": images.names}), described.loc[:, (described != "").any()]], axis=1)
+    about.columns = about.columns.str.removeprefix(PROTECTED)
+    return about.loc[:, ~about.columns.duplicated()]
+
+
+def _exhibits(
+    images: ImageSet,
+    described: pd.DataFrame,
+    copies: dict[str, Copy],
+    embedding: np.ndarray,
+    plain: np.ndarray,
+    code: str,
+) -> Exhibits:
+    sample = np.random.default_rng(0).permutation(len(images))[:_EXHIBITED]
+    shown = images.batch(sample[:SHOWN])
+    panels = {"image": shown.numpy()} | {name: copy(shown, sample[:SHOWN]).numpy() for name, copy in copies.items()}
+    return Exhibits(
+        thumbnails(images, sample),
+        described["label"].iloc[sample].tolist(),
+        embedding[sample],
+        panels,
+        code,
+        spectrum=np.zeros(0),
+        spectrum_of="",
+        batches=batch_names(described, sample),
+        plain=plain[sample],
     )
 
 

@@ -1,5 +1,6 @@
 """A finished run on images, ready to embed new ones."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +17,8 @@ from twoviews.core.storage import load_objects, read_header
 from twoviews.core.summary import EMBEDDING, MODEL, describe_run, read_summary
 from twoviews.deep.device import choose_device
 from twoviews.deep.encoder import Encoder
-from twoviews.deep.evaluation import accuracies, sheet_beside
+from twoviews.deep.evaluation import accuracies, own_sheet, sheet_beside
+from twoviews.deep.hardening import Hardening
 from twoviews.images import ImageSet
 from twoviews.images.readers import ImageSource
 from twoviews.jobs.run import Run
@@ -53,7 +55,8 @@ class ImageRun(Run):
         """Of a frozen run: the fitted images, as in embedding.csv."""
         if self.projection is None:
             raise AttributeError("A trained run stores no embedding. `embed(images)` computes one.")
-        table = read_table(self._stored() / EMBEDDING, [f"z{j + 1}" for j in range(len(self.projection.eigenvalues_))])
+        count = len(self.projection.mean_ if isinstance(self.projection, Hardening) else self.projection.eigenvalues_)
+        table = read_table(self._stored() / EMBEDDING, [f"z{j + 1}" for j in range(count)])
         return embedding_frame(table.others, table.matrix())
 
     def transform(self, images: ImageSource) -> np.ndarray:
@@ -65,10 +68,19 @@ class ImageRun(Run):
         return self._embedding(self.read(images), no_progress, None)
 
     def embed(
-        self, source: ImageSource, progress: Progress = console.progress, device: str | None = None
+        self,
+        source: ImageSource,
+        progress: Progress = console.progress,
+        device: str | None = None,
+        metadata: str | Path | None = None,
     ) -> pd.DataFrame:
-        """One row for each readable image of every split: its name in "file", then z1…zk."""
-        images = self.read(source)
+        """One row for each readable image of every split: its name in "file", then z1…zk.
+
+        `metadata` is for a run whose sample sheet grouped files into channels: such a sheet for these images.
+        """
+        if metadata and not self.encoder.reading.get("channel_files"):
+            raise InputError("This run reads each file as an image, so it has no use for --metadata. Leave it out.")
+        images = self.read(source, metadata=metadata)
         return embedding_frame(pd.DataFrame({"file": images.names}), self._embedding(images, progress, device))
 
     def evaluate(
@@ -81,12 +93,15 @@ class ImageRun(Run):
         metadata: str | Path | None = None,
         label: str | None = None,
         replicates: str | None = None,
+        batch_key: str | Sequence[str] | None = None,
+        protect: str | Sequence[str] | None = None,
         limit: int | None = None,
         progress: Progress = console.progress,
     ) -> dict[str, Any]:
         """The accuracy of a linear probe and of kNN on labelled images, with the options of `twoviews evaluate`.
 
-        Returns what `--json` prints. A frozen run's result also has "pca", the baseline's scores.
+        Returns what `--json` prints. A frozen run's result also has the scores of the network's "plain" features, and
+        of their "pca".
         """
         return accuracies(
             self._on(device),
@@ -98,17 +113,28 @@ class ImageRun(Run):
             metadata=metadata,
             label=label,
             replicates=replicates,
+            batch_key=batch_key,
+            protect=protect,
             limit=limit,
             progress=progress,
         )
 
     def _maps(self) -> dict[str, Any]:
         """What is applied to the encoder's features before they are scored, by the name of its scores."""
-        return {"scores": self.projection} | ({"pca": self.baseline} if self.baseline else {})
+        return {"scores": self.projection} | ({"plain": None, "pca": self.baseline} if self.baseline else {})
 
-    def read(self, source: ImageSource, *, split: str | None = None, limit: int | None = None) -> ImageSet:
+    def read(
+        self,
+        source: ImageSource,
+        *,
+        split: str | None = None,
+        limit: int | None = None,
+        metadata: str | Path | None = None,
+    ) -> ImageSet:
         """Images at the size, channels and scale of the training images: one split or all, and at most `limit`."""
-        return self.encoder.read(source, split=split, limit=limit)
+        if self.encoder.reading.get("channel_files"):
+            metadata = metadata or own_sheet(self.summary, source)
+        return self.encoder.read(source, split=split, limit=limit, metadata=metadata)
 
     def _on(self, device: str | None) -> Encoder:
         return self.encoder.to(choose_device(device or self.device))
@@ -170,6 +196,8 @@ def evaluate(
     metadata: str | Path | None = None,
     label: str | None = None,
     replicates: str | None = None,
+    batch_key: str | Sequence[str] | None = None,
+    protect: str | Sequence[str] | None = None,
     limit: int | None = None,
     device: str = "auto",
     progress: Progress = console.progress,
@@ -193,6 +221,8 @@ def evaluate(
         metadata=metadata,
         label=label,
         replicates=replicates,
+        batch_key=batch_key,
+        protect=protect,
         limit=limit,
         progress=progress,
     )

@@ -105,7 +105,17 @@ class BackboneOptions(Options):
     pretrained: bool = option(False, "Download the backbone's public weights.")
     init: Path | None = option(None, "Take the backbone's weights from this run or file.")
     inject: str | None = option(
-        None, "The noise to ignore, such as fog:3. Each image is paired with a noisy copy.", "NOISE"
+        None,
+        "The noise to ignore, such as fog:3. With --batch-key it is `batches`: each other's colour and sharpness.",
+        "NOISE",
+    )
+    preset: str | None = option(None, "microscopy: also ignore the angle and the magnification.", "NAME")
+    pool: str | None = option(None, "centre: describe only each image's middle, as for one cell in a crop.", "WHERE")
+    size: str | int | tuple[int, ...] | None = option(
+        None, "Show the network images of this size, such as 224 or 64x128. By default, their own.", "SIZE"
+    )
+    channel_files: Names = option(
+        (), "If each channel is a file: what marks them, such as _w1,_w2, or the sheet's columns.", "A,B"
     )
     limit: int | None = option(None, "Use only so many images.", "N")
     device: str = option("auto", "auto, cpu, cuda, cuda:N or mps.", "NAME")

@@ -30,12 +30,13 @@ from twoviews.core.folder import RunFolder
 from twoviews.core.private import shareable_settings
 from twoviews.core.progress import Progress, no_progress
 from twoviews.core.storage import read_header
-from twoviews.core.summary import CHECKPOINT, MODEL, REPORT, SUMMARY, read_summary
+from twoviews.core.summary import CHECKPOINT, MODEL, REPORT, SUMMARY, plain, read_summary
 from twoviews.deep import tensor_files
+from twoviews.deep.checks import confounding_checks, mixing_check
 from twoviews.deep.device import choose_device, free_memory, memory_advice
 from twoviews.deep.distributed import all_agree, barrier, least_over_ranks, process_group, rank, world_size
 from twoviews.deep.findings import exhibits_of
-from twoviews.deep.training import checkpoint, presets
+from twoviews.deep.training import presets
 from twoviews.deep.training.config import Config, differences, merged
 from twoviews.deep.training.length import steps_of
 from twoviews.deep.training.metrics import METRICS, Metrics
@@ -44,6 +45,7 @@ from twoviews.deep.training.readout_fit import fit_readout, sample_size
 from twoviews.deep.training.session import held_out, outcome, prepare
 from twoviews.deep.training.verdict import training_findings
 from twoviews.images.readers import ImageSource
+from twoviews.images.readers._decode import RULES
 from twoviews.jobs.image_run import ImageRun, describe_images_run, open_run
 from twoviews.report.deep import deep_report
 
@@ -67,6 +69,9 @@ def train(
     metadata: str | Path | None = None,
     label: str | None = None,
     replicates: str | Sequence[str] | None = None,
+    batch_key: str | Sequence[str] | None = None,
+    protect: str | Sequence[str] | None = None,
+    channel_files: str | Sequence[str] | None = None,
     size: int | str | Sequence[int] | None = None,
     limit: int | None = None,
     seed: int | None = None,
@@ -81,6 +86,7 @@ def train(
     feature_size: int | Sequence[int] | None = None,
     readout: bool | None = None,
     max_side: int | None = None,
+    crop: bool | None = None,
     channels: int | None = None,
     value_range: str | Sequence[Any] | None = None,
     small_stem: bool | None = None,
@@ -168,15 +174,19 @@ def train_into(
             chosen, marks = presets.resolve({"value_range": "shared"} | settings, gpu)
         else:
             chosen, marks = presets.choose(settings, memory)
-        trainer, about = prepare(images, chosen, place, gpu)
+        rules = earlier.get("reading_rules", 1) if earlier else RULES
+        if rules == 1:  # begun before format 4, when every image was cropped
+            chosen = dataclasses.replace(chosen, crop=None)
+        trainer, about = prepare(images, chosen, place, gpu, rules)
         chosen, batches = trainer.config, trainer.batches
         header = {"config": dataclasses.asdict(chosen), "data": about, "sized_for_gpu": gpu, "gpu_memory": memory}
+        header["reading_rules"] = rules
         if earlier:
             _refuse_changes(out, earlier, header)
             if "kind" in earlier:
                 note(f"{out} is already finished, with these settings. Add --overwrite to train it again.")
                 return {} if rank() else earlier
-            checkpoint.restore(trainer.method, trainer.optimizers, tensors)
+            trainer.restore(tensors)
         header["steps"] = steps = earlier["steps"] if earlier else steps_of(trainer, gpu, began)
         losses = tensors["losses"].tolist() if tensors else []
         del tensors
@@ -209,7 +219,10 @@ def train_into(
         summary = describe_images_run(
             "deep", images, batches.encoder, content | {"spectrum": exhibits.spectrum.round(4)}
         )
-        summary["status"] = training_findings(summary, exhibits.curves).status
+        findings = training_findings(summary, exhibits.curves)
+        findings.add(*confounding_checks(batches.described, chosen.label))
+        findings.add(mixing_check(batches.described.iloc[monitor.rows[:, 0]], exhibits.features))
+        summary |= plain(findings.summary())
         batches.encoder.save(folder.new / MODEL)
         if report:
             (folder.new / REPORT).write_text(report(summary, exhibits), encoding="utf-8", errors="replace")

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from twoviews.core.findings import GOOD, Check, Findings
+from twoviews.deep.checks import BATCHES
 from twoviews.deep.findings import SHOWN, Exhibits
 from twoviews.deep.training.config import flatten
-from twoviews.deep.training.verdict import training_findings
 from twoviews.evaluate.representation import nearest
 from twoviews.report import deep_figures as figures
 from twoviews.report.page import Section, render
@@ -25,8 +25,8 @@ def deep_report(summary: dict[str, Any], findings: Exhibits) -> str:
     True
     """
     trained = summary["kind"] == "deep"
-    said = training_findings(summary, findings.curves) if trained else Findings.stored(summary)
-    if not trained and summary["config"]["inject"]:
+    said = Findings.stored(summary)
+    if not trained and summary["config"]["inject"] not in (None, "batches"):
         said.add(Check("injection", GOOD, _FROZEN_CAUTION))
     if skipped := len(summary["skipped"]):
         said.add(Check("skipped", GOOD, f"Files that could not be read: {skipped:,}.", "summary.json lists them."))
@@ -34,7 +34,10 @@ def deep_report(summary: dict[str, Any], findings: Exhibits) -> str:
     sections.append(Section("Views", _VIEWS if trained else _COPIES, [figures.grid(findings.panels)]))
     if findings.reconstructions:
         sections.append(Section("Reconstructions", _RECONSTRUCTIONS, [figures.grid(findings.reconstructions)]))
-    sections += [_neighbours(findings), _map(findings)]
+    points = figures.map_points(findings.features)
+    sections += [_neighbours(findings), _map(findings, points)]
+    if len(set(findings.batches)) > 1:
+        sections.append(_batches(findings, points))
     if len(findings.spectrum):
         sections.append(_spectrum(findings))
     origins = summary.get("origins", {})
@@ -96,9 +99,17 @@ def _neighbours(exhibits: Exhibits) -> Section:
     return Section("Nearest neighbours", text, [figures.grid(columns)])
 
 
-def _map(exhibits: Exhibits) -> Section:
+def _map(exhibits: Exhibits, points: np.ndarray) -> Section:
     text = "The same sample, laid out so that near points have similar features. Long distances mean little."
-    return Section("Map", text, [figures.feature_map(exhibits.features, exhibits.labels)])
+    return Section("Map", text, [figures.feature_map(points, exhibits.labels)])
+
+
+def _batches(exhibits: Exhibits, points: np.ndarray) -> Section:
+    maps = [figures.feature_map(points, exhibits.batches, "this run")]
+    if exhibits.plain is not None:
+        maps.append(figures.feature_map(figures.map_points(exhibits.plain), exhibits.batches, "plain features"))
+    text = "The map again, by batch. Batches that hold the same kinds of image should lie on top of each other."
+    return Section(BATCHES, text, maps)
 
 
 def _spectrum(exhibits: Exhibits) -> Section:

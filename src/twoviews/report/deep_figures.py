@@ -1,7 +1,6 @@
 """The figures of a report on an image encoder."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,9 +11,9 @@ from sklearn.manifold import TSNE
 from sklearn.preprocessing import normalize
 
 from twoviews.report.page import panel
+from twoviews.report.scatter import class_legend, scatter_by, scatter_classes
 
 BLUE, ORANGE = "#0072b2", "#d55e00"
-_MOST_CLASSES = 10
 
 
 def curve(curves: pd.DataFrame, names: Mapping[str, str], unit: str) -> Figure:
@@ -43,7 +42,7 @@ def spectrum(eigenvalues: np.ndarray) -> Figure:
 
 
 def grid(columns: Mapping[str, np.ndarray]) -> Figure:
-    """A column of images under each caption. Of more than three channels, the first three are shown."""
+    """A column of images under each caption. Of more than three channels, each has a hue of its own."""
     first = next(iter(columns.values()))
     side = min(1.2, 4.6 / len(columns))
     shape = np.clip(first.shape[2] / first.shape[3], 0.3, 1.5)
@@ -61,6 +60,9 @@ def grid(columns: Mapping[str, np.ndarray]) -> Figure:
 
 
 def _enlarged(images: np.ndarray, height: int, width: int) -> np.ndarray:
+    if images.shape[1] > 3:
+        hues = colormaps["hsv"](np.arange(images.shape[1]) / images.shape[1])[:, :3]
+        images = np.einsum("nchw,cr->nrhw", images, hues / hues.sum(0)).round().astype(np.uint8)
     count, channels, high, wide = images.shape
     rows, columns = np.arange(height) * high // height, np.arange(width) * wide // width
     return images[np.ix_(np.arange(count), np.minimum(range(3), channels - 1), rows, columns)]
@@ -77,22 +79,13 @@ def map_points(features: np.ndarray) -> np.ndarray:
     return points
 
 
-def feature_map(features: np.ndarray, labels: Sequence[str]) -> Figure:
-    """The map of the features, coloured by the commonest labels."""
-    points, names = map_points(features), pd.Series(labels, dtype=object)
-    shown = sorted(names[names != ""].value_counts().index[:_MOST_CLASSES])
-    figure = panel(5.8 if shown else 4.6, 4.2)
-    axes: Any = figure.subplots()
-    size = np.clip(6000 / len(points), 6, 24)
-    axes.scatter(*points[~names.isin(shown)].T, s=size, color="#b8c0cc" if shown else BLUE, linewidths=0)
-    marks = [
-        axes.scatter(*points[names == name].T, s=size, color=colormaps["tab10"](place), linewidths=0)
-        for place, name in enumerate(shown)
-    ]
-    axes.set(xticks=[], yticks=[])
-    if shown:
-        legend = figure.legend(marks, [name[:24] for name in shown], loc="outside right center", frameon=False)
-        for text, mark in zip(legend.get_texts(), legend.legend_handles, strict=True):
-            text.set_parse_math(False)
-            mark.set_sizes([30])  # type: ignore[union-attr]
+def feature_map(points: np.ndarray, classes: Sequence[str], title: str = "") -> Figure:
+    """These points of a map, coloured by their classes if they have any."""
+    named = any(classes)
+    figure = panel(5.2 if named else 4.6, 3.6)
+    axes = figure.add_subplot(xticks=[], yticks=[], title=title)
+    if named:
+        class_legend(axes, scatter_classes(axes, points[:, 0], points[:, 1], classes))
+    else:
+        scatter_by(axes, points[:, 0], points[:, 1], None, None)
     return figure

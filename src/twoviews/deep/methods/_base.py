@@ -11,6 +11,8 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
+from twoviews.deep.distributed import gather
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -49,6 +51,11 @@ class Batch:
     progress: float  # the share of training that is done
     uniform: Callable[[int], Tensor]  # N × so many random numbers, fixed by the seed and the step
     plain: Callable[[], Tensor]  # the first view without injected noise
+    batches: Tensor | None = None  # N; a number for each image's site, plate or day, if there are several
+
+    def all_batches(self) -> Tensor | None:
+        """`batches` of the images of all ranks."""
+        return None if self.batches is None else gather(self.batches.float())
 
 
 class Method(nn.Module):
@@ -73,6 +80,7 @@ class Method(nn.Module):
     views: ClassVar[str] = "simclr"  # a name for twoviews.images.views.preset_views
     least_views: ClassVar[int] = 2
     needs_labels: ClassVar[bool] = False
+    draws_patches: ClassVar[bool] = False  # it reaches into the backbone, which must take all channels at once
     fast: ClassVar[dict[str, Any]] = {}  # where the fast preset differs for this method
     remedy: ClassVar[str] = "Lower --lr, or weaken the views."  # for collapse
 
@@ -102,6 +110,15 @@ def through(backbone: nn.Module, head: nn.Module, views: Sequence[Tensor]) -> tu
     """head(backbone(view)) for each view. Neighbours of one size go through as one batch."""
     features = [backbone(torch.cat(list(alike))) for _, alike in itertools.groupby(views, lambda view: view.shape)]
     return head(torch.cat(features)).chunk(len(views))
+
+
+def within_batches(embeddings: Sequence[Tensor], batches: Tensor | None) -> Sequence[Tensor]:
+    """Each view's N × D less the mean of each image's own batch, so that what tells batches apart adds no variance."""
+    if batches is None:
+        return embeddings
+    together = (batches[:, None] == batches).to(embeddings[0].dtype)
+    means = (together / together.sum(1, keepdim=True)) @ torch.stack(list(embeddings)).mean(0)
+    return [z - means for z in embeddings]
 
 
 def mean_over_pairs(loss: Callable[..., Tensor], embeddings: Sequence[Tensor], **options: Any) -> Tensor:

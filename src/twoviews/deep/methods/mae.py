@@ -20,6 +20,7 @@ from twoviews.deep.ranges import Count, Positive, Share, Switch
 class MAE(Method):
     views = "mae"
     least_views = 1
+    draws_patches = True
     fast: ClassVar[dict[str, Any]] = {"backbone": "small-vit", "views": 1, "batch_size": 256, "augment": {}}
     remedy = "Lower --lr, or hide fewer patches with --set options.mask=0.6."
 

@@ -18,4 +18,4 @@ class SimCLR(Method):
 
     def forward(self, batch: Batch) -> Tensor:
         embeddings = through(self.backbone, self.head, batch.views)
-        return nt_xent_loss(*map(gather, embeddings), temperature=self.temperature)
+        return nt_xent_loss(*map(gather, embeddings), temperature=self.temperature, batches=batch.all_batches())

@@ -20,4 +20,4 @@ class Spectral(Method):
 
     def forward(self, batch: Batch) -> Tensor:
         embeddings = [gather(z) for z in through(self.backbone, self.head, batch.views)]
-        return mean_over_pairs(spectral_contrastive_loss, embeddings, mu=self.mu)
+        return mean_over_pairs(spectral_contrastive_loss, embeddings, mu=self.mu, batches=batch.all_batches())

@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from twoviews.deep.distributed import gather
 from twoviews.deep.losses import vicreg_loss
-from twoviews.deep.methods._base import Batch, Method, Setting, mean_over_pairs, mlp, through
+from twoviews.deep.methods._base import Batch, Method, Setting, mean_over_pairs, mlp, through, within_batches
 from twoviews.deep.ranges import Amount, Widths
 
 
@@ -28,4 +28,4 @@ class VICReg(Method):
 
     def forward(self, batch: Batch) -> Tensor:
         embeddings = [gather(z) for z in through(self.backbone, self.head, batch.views)]
-        return mean_over_pairs(vicreg_loss, embeddings, **self.weights)
+        return mean_over_pairs(vicreg_loss, within_batches(embeddings, batch.all_batches()), **self.weights)

@@ -7,6 +7,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 NETWORKS = {"facebook/vit-mae-base": "vit_base_patch16_224.mae"}  # each repository, and its network in timm
+_FIRST = "embeddings.cls_token"  # what comes before it, such as "vit.", comes before every name of the encoder
 _RENAMED = {
     "embeddings.cls_token": "cls_token",
     "embeddings.position_embeddings": "pos_embed",
@@ -17,6 +18,8 @@ _RENAMED = {
     "layernorm_after": "norm2",
     "intermediate.dense": "mlp.fc1",
     "output.dense": "mlp.fc2",
+    "layer_scale1.lambda1": "ls1.gamma",
+    "layer_scale2.lambda1": "ls2.gamma",
     "layernorm": "norm",
 }
 
@@ -28,11 +31,15 @@ def download(repository: str) -> dict[str, Tensor]:
 
 
 def timm_keys(weights: dict[str, Tensor]) -> dict[str, Tensor]:
-    """The encoder of a transformers ViT. Its query, key and value layers become timm's single one."""
+    """The encoder of a transformers ViT or DINOv2, or {}. Its query, key and value layers become timm's single one."""
+    prefix = next((name.removesuffix(_FIRST) for name in weights if name.endswith(_FIRST)), None)
+    if prefix is None:
+        return {}
+    theirs = re.compile("|".join(map(re.escape, _RENAMED)))
     renamed = {
-        re.sub("|".join(map(re.escape, _RENAMED)), lambda found: _RENAMED[found[0]], name.removeprefix("vit.")): value
+        theirs.sub(lambda found: _RENAMED[found[0]], name.removeprefix(prefix)): value
         for name, value in weights.items()
-        if name.startswith("vit.")
+        if name.startswith(prefix) and not name.endswith("mask_token")
     }
     for name in [name for name in renamed if ".query." in name]:
         parts = [renamed.pop(name.replace("query", part)) for part in ("query", "key", "value")]

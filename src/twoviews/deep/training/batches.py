@@ -21,8 +21,11 @@ from twoviews.deep.methods import Batch, find_method
 from twoviews.deep.noise import Corrupted, Injection, seed_of
 from twoviews.deep.sheet import design_of, label_numbers
 from twoviews.deep.training.config import Config
+from twoviews.design.coding import combined
 from twoviews.images._batches import to_device
 from twoviews.images.views import View, augment, preset_views
+
+_TOGETHER = 32  # items of one batch that enter a step together, so that each has negatives among many batches
 
 
 def views_of(config: Config) -> list[View]:
@@ -40,9 +43,11 @@ class Batches:
 
     def __init__(self, data: Corrupted, described: pd.DataFrame, encoder: Encoder, config: Config) -> None:
         self.data, self.described, self.encoder, self.seed = data, described, encoder, config.seed
-        self.labels, items = label_numbers(described)[0], design_of(described).items
+        design = design_of(described)
+        self.labels, items = label_numbers(described)[0], design.items
+        self.batch_of = design.finest if design.finest.any() else None  # each image's site, plate or day
         self.views = views_of(config)
-        self.injection = Injection(config.inject, data.images)
+        self.injection = Injection(config.inject, data.images, design)
         rows = np.flatnonzero(self.labels >= 0) if find_method(config.method).needs_labels else np.arange(len(data))
         self._rows = rows[np.argsort(items[rows], kind="stable")]
         _, self._starts, self._counts = np.unique(items[self._rows], return_index=True, return_counts=True)
@@ -53,7 +58,18 @@ class Batches:
         if self.size % world_size():
             raise InputError(f"The batch size, {self.size}, must be a multiple of the {world_size()} processes.")
         self.per_epoch = self.items // self.size
-        self._order = functools.lru_cache(1)(lambda epoch: self._random("order", epoch).permutation(self.items))
+        self._order = functools.lru_cache(1)(self._shuffled)
+
+    def _shuffled(self, epoch: int) -> np.ndarray:
+        """The items in the order of this epoch. With batches, they come in runs of one batch."""
+        random = self._random("order", epoch)
+        order = random.permutation(self.items)
+        if self.batch_of is None:
+            return order
+        batch = self.batch_of[self._rows[self._starts[order]]]
+        length = max(2, min(_TOGETHER, self.size // 4))
+        run = combined(batch, pd.Series(batch).groupby(batch).cumcount().to_numpy() // length)
+        return order[np.argsort(random.permutation(run.max() + 1)[run], kind="stable")]
 
     def steps(self, start: int, stop: int) -> Iterator[Batch]:
         """This rank's batches. Images that are not in memory are decoded a step ahead."""
@@ -108,7 +124,9 @@ class Batches:
             if slots[0]:  # use up the draws of the ranks before this one
                 augment(torch.zeros(int(slots[0]), 1, 1, 1), View(jitter=0, blur=0), generator)
             images = torch.stack([pixels[number] for number in numbers], 1).flatten(0, 1)
-            x = augment(self.injection.on_image(images, seed, slots) if inject else images, view, generator)
+            if inject:
+                images = self.injection.on_image(images, seed, slots, rows[:, numbers].ravel())
+            x = augment(images, view, generator)
             x = self.encoder.normalized(self.injection.on_view(x, seed, slots) if inject else x)
             return {number: x[turn :: len(numbers)] for turn, number in enumerate(numbers)}
 
@@ -120,7 +138,8 @@ class Batches:
         drawn = [found[number] for number in range(len(views))]
         labels = to_device(torch.from_numpy(self.labels[rows[:, 0]]), device)
         noisy = self.injection.active
-        return Batch(drawn, labels, progress, uniform, lambda: draw(views[0], False)[0] if noisy else drawn[0])
+        batches = None if self.batch_of is None else to_device(torch.from_numpy(self.batch_of[rows[:, 0]]), device)
+        return Batch(drawn, labels, progress, uniform, lambda: draw(views[0], False)[0] if noisy else drawn[0], batches)
 
     def _random(self, *purpose: object) -> np.random.Generator:
         return np.random.default_rng(seed_of(self.seed, *purpose))

@@ -1,4 +1,4 @@
-"""The state of a run in one file: weights, teacher, buffers, optimisers, and the step.
+"""The state of a run in one file: weights, teacher, buffers, optimisers, the loss scale, and the step.
 
 The schedule, the position in the epoch and all random numbers are functions of the seed and the step.
 """
@@ -31,3 +31,15 @@ def restore(model: nn.Module, optimizers: Sequence[Optimizer], tensors: Mapping[
             # Fused optimisers need a weight's state laid out in memory as the weight is.
             place = torch.empty_like(weight if value.shape == weight.shape else value, device=weight.device)
             owners[weight].state[weight][key] = place.copy_(value)
+
+
+def loss_scale_of(scaler: torch.amp.GradScaler) -> dict[str, Tensor]:
+    """In float16, the scale and the number of steps since it last changed. Otherwise nothing."""
+    state = scaler.state_dict()
+    return {"loss_scale": torch.tensor([state["scale"], state["_growth_tracker"]])} if state else {}
+
+
+def restore_loss_scale(scaler: torch.amp.GradScaler, tensors: Mapping[str, Tensor]) -> None:
+    if "loss_scale" in tensors and scaler.is_enabled():
+        scale, steps = tensors["loss_scale"].tolist()
+        scaler.load_state_dict(scaler.state_dict() | {"scale": scale, "_growth_tracker": int(steps)})

@@ -27,6 +27,8 @@ from twoviews.images.readers._ranges import choose_ranges
 from twoviews.images.views import View, height_and_width
 
 LENGTHS = ("epochs", "steps", "minutes")
+SEVERAL = ("replicates", "batch_key", "protect", "channel_files")  # each is one text, with commas between its names
+SINCE_FORMAT_4 = ("crop", "channel_files", "batch_key", "protect")
 
 # A side, (height, width) or None. It is always a pair once `presets.sized` has seen the data.
 Size = Annotated[Any, Allowed("a size", height_and_width)]
@@ -55,7 +57,9 @@ class Config:
     small_stem: Switch | None = None
     size: Size = None  # at which images are read
     max_side: Count | None = None
+    crop: Switch | None = None  # images of other proportions are cut at the centre, and not padded
     channels: Count | None = None
+    channel_files: Text | None = None
     value_range: Annotated[Any, Allowed("a range", lambda given: [choose_ranges(given, [])])] = None
     view_size: Size = None
     feature_size: Size = None  # at which the trained backbone sees whole images
@@ -68,6 +72,8 @@ class Config:
     metadata: Text | None = None
     label: Text | None = None
     replicates: Text | None = None
+    batch_key: Text | None = None
+    protect: Text | None = None
     limit: Count | None = None
     seed: Whole = 0
     precision: Annotated[str, one_of("auto", "float32", "bfloat16", "float16")] = "auto"
@@ -116,8 +122,9 @@ def merged(path: str | Path | None, settings: Mapping[str, Any]) -> dict[str, An
         given = parse_assignment(text) | given
     if isinstance(given.get("size"), str):
         given["size"] = parse_size(given["size"])
-    if isinstance(given.get("replicates"), tuple):
-        given["replicates"] = ",".join(map(str, given["replicates"]))
+    for name in SEVERAL:
+        if isinstance(given.get(name), tuple):
+            given[name] = ",".join(map(str, given[name])) or None
     replaced = LENGTHS if given.keys() & set(LENGTHS) else ()
     return {name: value for name, value in (read_toml(path) if path else {}).items() if name not in replaced} | given
 

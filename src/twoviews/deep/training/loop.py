@@ -56,6 +56,14 @@ class Trainer:
         if world_size() > 1:
             self.model = DistributedDataParallel(method)
 
+    def state(self) -> dict[str, Tensor]:
+        """All that a step changes."""
+        return checkpoint.state_of(self.method, self.optimizers) | checkpoint.loss_scale_of(self.scaler)
+
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        checkpoint.restore(self.method, self.optimizers, tensors)
+        checkpoint.restore_loss_scale(self.scaler, tensors)
+
     @memory_advice()
     def step(self, batch: Batch, step: int, steps: int) -> Tensor:
         """One update. Returns this rank's loss, still on its device."""
@@ -75,7 +83,7 @@ class Trainer:
 
     def seconds_a_step(self, patience: float) -> float:
         """Time steps for about `patience` seconds, and undo them. The first two warm up, and do not count."""
-        before = {name: tensor.clone() for name, tensor in checkpoint.state_of(self.method, self.optimizers).items()}
+        before = {name: tensor.clone() for name, tensor in self.state().items()}
         times, every = [], self._read_every
         for step, batch in enumerate(self.batches.steps(0, _MOST_TIMED)):
             loss = self.step(batch, step, _MOST_TIMED)
@@ -85,7 +93,7 @@ class Trainer:
                 spent = mean_over_ranks(torch.tensor(times[-1] - times[0], device=self.device)).item()
                 if step > 1 and spent >= patience:
                     break
-        checkpoint.restore(self.method, self.optimizers, before)
+        self.restore(before)
         return spent / (step - 1)
 
     def fit(
@@ -104,7 +112,7 @@ class Trainer:
         def save() -> float:
             """Returns when the next checkpoint is due."""
             began = time.monotonic()
-            tensors = checkpoint.state_of(self.method, self.optimizers)
+            tensors = self.state()
             _refuse_divergence(all(tensor.isfinite().all() for tensor in tensors.values()), len(metrics.losses))
             if rank() == 0:
                 tensors["losses"] = torch.tensor(metrics.losses)

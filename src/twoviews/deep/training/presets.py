@@ -12,7 +12,7 @@ from twoviews.deep.methods import find_method
 from twoviews.deep.networks import backbones
 from twoviews.deep.networks.cnns import CNNS
 from twoviews.deep.training.config import LENGTHS, Config, check, flatten
-from twoviews.images.views import height_and_width
+from twoviews.images.views import MICROSCOPY, height_and_width
 
 Values = dict[str, Any]
 
@@ -53,6 +53,12 @@ def _fast(method: str, given: Values, gpu: bool, memory: float) -> tuple[Values,
     return {}, ours
 
 
+def _microscopy(method: str, given: Values, gpu: bool, memory: float) -> tuple[Values, Values]:
+    """The fast preset, with views that rotate."""
+    published, ours = _fast(method, given, gpu, memory)
+    return published, ours | {"augment": ours["augment"] | MICROSCOPY}
+
+
 def _fitting_batch(values: Values, memory: float) -> int:
     """The batch, halved until it fits in so many GiB with the largest images that these settings admit.
 
@@ -66,7 +72,9 @@ def _fitting_batch(values: Values, memory: float) -> int:
     small_stem = name in backbones.RESNETS and values.get(
         "small_stem", max(view) <= 64 and not values.get("pretrained")
     )
-    weights, each = backbones.Backbone(name, values.get("channels", 3), view, small_stem).training_bytes()
+    channels = values.get("channels", 3)
+    by_channel = bool(values.get("pretrained")) and channels not in (1, 3)
+    weights, each = backbones.Backbone(name, channels, view, small_stem, by_channel).training_bytes()
     while batch > 8 and 6 * weights + batch * values["views"] * each > memory * 2**30:
         batch //= 2
     return batch
@@ -88,7 +96,7 @@ def _paper_cifar10(method: str, given: Values, gpu: bool, memory: float) -> tupl
 def _paper_imagenet(method: str, given: Values, gpu: bool, memory: float) -> tuple[Values, Values]:
     """Van Assel et al. (2025), appendix D.1.1, which leaves the heads to each method's own paper."""
     published: Values = {"batch_size": 256, "epochs": 500, "view_size": 224}
-    ours = {"size": 256, "feature_size": 224, "small_stem": False, "warmup": 0.02}
+    ours = {"size": 256, "crop": True, "feature_size": 224, "small_stem": False, "warmup": 0.02}
     if method == "byol":
         published |= {"backbone": "resnet50", "optimizer": "lars", "lr": 0.45, "weight_decay": 1e-6}
         return published | {"options": {"momentum": 0.99, "projector": (4096, 256), "last_norm": False}}, ours
@@ -110,6 +118,7 @@ def _spectral_cifar10(method: str, given: Values, gpu: bool, memory: float) -> t
 # Each preset's published values and ours, and the methods that it is for. The first of them is its default.
 _PRESETS: dict[str, tuple[Callable[[str, Values, bool, float], tuple[Values, Values]], tuple[str, ...]]] = {
     "fast": (_fast, ()),
+    "microscopy": (_microscopy, ()),
     "paper-cifar10": (_paper_cifar10, ("simclr", "byol", "vicreg", "supervised")),
     "paper-imagenet": (_paper_imagenet, ("byol", "dino", "mae")),
     "spectral-cifar10": (_spectral_cifar10, ("spectral",)),

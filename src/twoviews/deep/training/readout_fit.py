@@ -13,7 +13,9 @@ import torch
 from scipy import linalg
 
 from twoviews.deep.networks.readout import Readout
+from twoviews.deep.sheet import batch_weights, design_of
 from twoviews.deep.training.batches import Batches
+from twoviews.design.coding import codes
 
 LEAST_ITEMS = 512  # with fewer, the pairs are too few to find as many directions as the last layer has
 WIDTH = 512
@@ -40,12 +42,16 @@ def fit_readout(batches: Batches, count: int, mirror: bool = True, zooms: tuple[
     parts = []
     for number, some in enumerate(np.array_split(rows, math.ceil(len(rows) / encoder.batch_size))):
         whole, other = batches.pixels(some)
-        drawn = batches.batch(some, [other], [view], ("readout", number), np.arange(len(some))).views[0]
+        drawn = batches.batch(some[:, 1:], [other], [view], ("readout", number), np.arange(len(some))).views[0]
         both = [encoder.layers(x, mirrored, zooms[:1]) for x in (encoder.prepared(whole), drawn)]
         parts.append(torch.stack(both, 1).cpu())
     pairs = torch.cat(parts).numpy()
     variances = pairs.var((0, 1))
     scale = np.sqrt(variances + 0.01 * variances.mean() + 1e-12) if zooms else 1  # a nearly dead unit stays small
+    if batches.batch_of is not None:  # two views share their batch, and that agreement must earn nothing
+        weights = batch_weights(design_of(batches.described.iloc[rows[:, 0]]))
+        offsets = weights @ pairs[:, 0] - pairs[:, 0].mean(0)
+        pairs = pairs - offsets[codes(batches.batch_of[rows[:, 0]])][:, None].astype(pairs.dtype)
     directions, mean = agreeing_directions(pairs / scale, WIDTH)
     weight, centre = torch.from_numpy(directions / scale).float(), torch.from_numpy(mean * scale).float()
     if len(zooms) > 1:  # the other zooms move the mean

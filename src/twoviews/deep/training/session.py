@@ -14,7 +14,7 @@ from twoviews.deep.distributed import world_size
 from twoviews.deep.methods import Setting, find_method
 from twoviews.deep.networks.backbones import Backbone
 from twoviews.deep.noise import Corrupted, seed_of
-from twoviews.deep.sheet import describe, design_of, folder_labels, label_numbers
+from twoviews.deep.sheet import describe_set, design_of, label_numbers
 from twoviews.deep.training import presets
 from twoviews.deep.training.batches import Batches
 from twoviews.deep.training.config import Config
@@ -25,30 +25,44 @@ from twoviews.deep.training.readout_fit import LEAST_ITEMS
 from twoviews.deep.weights import new_encoder
 from twoviews.images import read_images
 from twoviews.images.readers import ImageSource
+from twoviews.images.readers._decode import RULES
 
-_READING = ("size", "max_side", "channels", "value_range", "limit")
+_READING = ("size", "max_side", "channels", "channel_files", "metadata", "value_range", "limit")
 
 
 def prepare(
-    source: ImageSource, config: Config, device: torch.device, gpu: bool = False
+    source: ImageSource, config: Config, device: torch.device, gpu: bool = False, rules: int = RULES
 ) -> tuple[Trainer, dict[str, Any]]:
-    """Read the images and build what trains on them. Also returns a description of the data."""
-    images = read_images(source, split="train", **{name: getattr(config, name) for name in _READING})
-    described = describe(
-        images.names, folder_labels(images), config.metadata, config.label, replicates=config.replicates
-    )
-    (labels, classes), items = label_numbers(described), design_of(described).items
+    """Read the images and build what trains on them. Also returns a description of the data.
+
+    `rules` are those of `read_images`, by which a resumed run began.
+    """
+    reading = {name: getattr(config, name) for name in _READING}
+    images = read_images(source, split="train", crop=bool(config.crop), rules=rules, **reading)
+    described = describe_set(images, config.metadata, config.label, config.replicates, config.batch_key, config.protect)
+    design = design_of(described)
+    (labels, classes), items = label_numbers(described), design.items
     kind = find_method(config.method)
     if kind.needs_labels and len(classes) < 2:
         raise InputError(f"{config.method} needs labels of two classes or more: subfolders, or --metadata and --label.")
     if config.replicates and items.max() + 1 == len(items):
         warn(f"No two images share a value of {config.replicates!r}.")
+    if config.protect and not config.batch_key:
+        raise InputError("--protect says what must stay when the batches are taken out. Name them with --batch-key.")
+    if config.batch_key and not design.finest.any():
+        warn(f"All the images have one value of {config.batch_key!r}, so there are no batches to tell apart.")
 
     config = presets.sized(config, images.shape[1:], gpu)
     data = Corrupted(images, config.corruption)
     seed_device(device, seed_of(config.seed, "weights"))
     backbone = Backbone(config.backbone, images.shape[0], config.view_size, bool(config.small_stem))
-    encoder = new_encoder(backbone, data, config.feature_size, config.pretrained, config.init).to(device)
+    may_split = rules > 1 and not kind.draws_patches
+    encoder = new_encoder(backbone, data, config.feature_size, config.pretrained, config.init, may_split).to(device)
+    if kind.draws_patches and config.pretrained and backbone.channels > 3:
+        warn(
+            f"{config.method} needs all the channels at once, so the public first layer starts by adding the fourth to "
+            "the first, and must learn to part them. Every other --method takes them one at a time."
+        )
     encoder.precision = choose_precision(config.precision, device)
     if device.type != "cpu":
         data.keep_on(device)
@@ -66,6 +80,8 @@ def prepare(
     sample = images.batch(np.unique(np.linspace(0, len(images) - 1, 256).astype(int)))
     for values in (labels, items, sample.numpy()):
         digest.update(values.tobytes())
+    if config.batch_key:
+        digest.update(np.column_stack([design.finest, design.protected_columns]).tobytes())
     for _, frames in batches.injection.frames.batches(16) if batches.injection.frames else ():
         digest.update(frames.numpy().tobytes())
     about = {"images": len(images), "items": batches.items, "labelled": int((labels >= 0).sum())}
@@ -95,9 +111,9 @@ def held_out(source: ImageSource, trainer: Trainer, steps: int) -> Monitor | Non
     """A sample of the test split, if there is one and its views are drawn as the training views are."""
     batches, config = trainer.batches, trainer.config
     splits = set(batches.data.images.splits)
-    if "train" not in splits or len(splits) < 2 or config.replicates:
+    if "train" not in splits or len(splits) < 2 or config.replicates or config.inject == "batches":
         return None
-    images = batches.encoder.read(source, split="test", limit=1024)
+    images = batches.encoder.read(source, split="test", limit=1024, metadata=config.metadata)
     if len(images) < 32:
         return None
     data, described = Corrupted(images, config.corruption), pd.DataFrame({"label": ["test"] * len(images)})

@@ -44,4 +44,6 @@ def _outcome(summary: dict[str, Any], start: pd.Series) -> Check:
     if scores["knn"] < start["knn"] - _LOSS:
         return Check("accuracy", HARM, sentence, _WORSE, scores["knn"])
     more = "The accuracy is on a sample of the training images. twoviews evaluate gives one on test images."
+    if summary["config"].get("batch_key"):
+        more = "That is within the batches that it was trained on. twoviews evaluate holds each one out."
     return Check("accuracy", GOOD, sentence, more, scores["knn"])

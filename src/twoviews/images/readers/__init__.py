@@ -9,6 +9,7 @@ foggy = corrupt(images, "fog", 3, seed=0, index=train.index[[0, 5, 7]])
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from torch import Tensor
 
 from twoviews.core.errors import InputError, listing, warn
 from twoviews.images.readers._catalogue import SPLITS, Catalogue
+from twoviews.images.readers._channel_files import warn_if_channels
+from twoviews.images.readers._decode import RULES
 from twoviews.images.readers._format import Format, choose_format
 from twoviews.images.readers._pixels import Pixels, each_readable, headers_of, unskipped
 from twoviews.images.readers._scale_warnings import report_scale
@@ -49,6 +52,7 @@ class ImageSet(torch.utils.data.Dataset):
     _format: Format
     _pixels: Tensor | Pixels
     _rows: np.ndarray = field(repr=False)
+    _listing: dict[str, Any] = field(default_factory=dict)  # the settings by which the files were listed and decoded
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -63,6 +67,8 @@ class ImageSet(torch.utils.data.Dataset):
             "size": list(self.shape[1:]),
             "channels": self.shape[0],
             "value_range": scale and np.array(scale).tolist(),
+            "crop": self._format.crop,
+            **self._listing,
         }
 
     @property
@@ -106,24 +112,33 @@ def read_images(
     split: str | None = None,
     size: int | Sequence[int] | None = None,
     max_side: int | None = None,
+    max_pixels: int | None = None,
+    crop: bool = False,
     channels: int | None = None,
+    channel_files: str | Sequence[str] | None = None,
+    metadata: str | Path | None = None,
     value_range: Sequence[Any] | None = None,
     limit: int | None = None,
     memory: int = 2**30,
+    rules: int = RULES,
 ) -> ImageSet:
     """Read a folder of images, one image, CIFAR's binary files, IDX, npy, npz, an array, or "torchvision:NAME".
 
     split: "train", "val" or "test"; None reads everything. A source without the split is refused, except that one
         with a single split or none is all "train", and that "test" falls back on "val". See `ImageSet.splits`.
-    size: one side, or (height, width). Images are cropped at the centre to that ratio, and resized. By default it is
-        the size that nine in ten share, or else a square of the median shorter side, at most 224.
-    max_side: shrinks the default size, keeping its ratio.
+    size: one side, or (height, width). Images are resized to fit it, and padded with the colour of their border. By
+        default it is the size that nine in ten share, or else the median height and width, with at most 224² pixels.
+    max_side, max_pixels: shrink the default size, keeping its ratio.
+    crop: cut images at the centre instead of padding them. Mixed sizes then become a square.
     channels: by default the images' own. Grey and RGB convert to each other.
+    channel_files: if each channel is a file, the parts of their paths that tell them apart, such as "_DAPI,_GFP" or
+        "_w?", or else the columns of the sample sheet `metadata` that name them.
     value_range: the values of black and white in images that are not 8-bit, or such a pair for each channel. By
         default the set has one, such as (0, 4095) for 12 bits in 16, and a dim channel its own. "shared" is one that
         holds every value of every channel.
     limit: read only so many images: the same scattered sample each time, in the source's order.
     memory: a set of at most so many bytes is held in memory. A larger one is read again for each batch.
+    rules: 1 reads as runs of formats 1 to 3 did.
 
     Every file is decoded once here. Broken ones are left out, with one DataWarning, and listed in `skipped`.
 
@@ -138,21 +153,24 @@ def read_images(
     >>> images.shape, images.classes, images.names[0]
     ((1, 16, 16), ['discs', 'rings', 'rods'], 'discs/first.png')
     """
-    for name, value in {"limit": limit, "channels": channels, "max_side": max_side}.items():
+    for name, value in {"limit": limit, "channels": channels, "max_side": max_side, "max_pixels": max_pixels}.items():
         if value is not None and not (isinstance(value, Integral) and value >= 1):
             raise InputError(f"{name} must be at least 1 and a whole number, and is {value!r}.")
-    catalogue = catalogue_of(source)
+    marks = channel_files.split(",") if isinstance(channel_files, str) else channel_files or ()
+    catalogue = catalogue_of(source, [mark.strip() for mark in marks if mark.strip()], metadata, rules)
     where = "the array" if isinstance(source, np.ndarray | Tensor) else str(source)
     splits = tuple(name for name in SPLITS if name in catalogue.splits)
     rows = _rows_of(catalogue, split, splits, where)
     if limit is not None and limit < len(rows):
         rows = np.sort(np.random.RandomState(0).permutation(rows)[:limit])
 
-    skipped: dict[str, str] = {}
+    skipped = dict(catalogue.incomplete)
     headers, decoded = headers_of(catalogue, rows, skipped, memory, isinstance(value_range, str), channels)
     if not headers:
         report_skipped(skipped, 0, where)
-    form = choose_format(headers, size, max_side, channels, value_range)
+    if channels is None and not marks and headers[0].channels == 1:
+        warn_if_channels(catalogue.names, where)
+    form = choose_format(headers, size, max_side, channels, value_range, crop or rules == 1, max_pixels)
     pixels = Pixels(catalogue, form, decoded)
     fits = len(rows) * form.channels * form.height * form.width <= memory
     if catalogue.arrays:
@@ -165,9 +183,11 @@ def read_images(
             readable.append(row)
         rows = np.array(readable, np.int64)
     report_skipped(skipped, len(rows), where)
-    stored = (held, np.arange(len(rows))) if fits else (pixels, rows)
+    stored: tuple[Tensor | Pixels, np.ndarray] = (held, np.arange(len(rows))) if fits else (pixels, rows)
     names, labels = [catalogue.names[row] for row in rows], catalogue.labels[rows]
-    images = ImageSet(names, labels, catalogue.classes, catalogue.index[rows], splits, skipped, form, *stored)
+    listed = {"channel_files": list(catalogue.channel_files), "rules": rules}
+    index = catalogue.index[rows]
+    images = ImageSet(names, labels, catalogue.classes, index, splits, skipped, form, *stored, _listing=listed)
     if form.value_range:
         sample = images.batch(slice(None, None, -(-len(images) // 16)))
         report_scale(sample, form.value_range, value_range, headers, where)

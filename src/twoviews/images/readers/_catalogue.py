@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from twoviews.images.readers._decode import Picture
+from twoviews.images.readers._decode import RULES, Picture
 
 SPLITS = ("train", "val", "test")
 _WORDS = {"train": "train", "training": "train", "test": "test", "testing": "test", "t10k": "test"}
@@ -24,6 +24,9 @@ class Catalogue:
     index: np.ndarray
     pictures: Sequence[Picture] = ()
     arrays: Sequence[np.ndarray] = ()  # each N × C × H × W
+    channel_files: tuple[str, ...] = ()  # what told the files of an image's channels apart, if they are separate
+    incomplete: dict[str, str] = field(default_factory=dict)  # why any such image is not listed
+    rules: int = RULES
 
 
 def split_named(name: str, exactly: bool = False) -> str:

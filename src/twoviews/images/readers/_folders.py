@@ -4,11 +4,14 @@ import hashlib
 import os
 import unicodedata
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from twoviews.images.readers._catalogue import Catalogue, split_named
+from twoviews.images.readers._decode import BROKEN, Picture, Position
+from twoviews.images.readers._tiff import positions_in
 
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".avif", ".tif", ".tiff", ".jp2"}
 SUFFIXES |= {".ppm", ".pgm", ".pbm", ".pnm", ".tga", ".heic", ".heif"}
@@ -52,6 +55,35 @@ def list_files(root: Path, names: list[str]) -> Catalogue:
     places = {name: place for place, name in enumerate(classes)}
     labels = np.array([places.get(folder, -1) for folder in folders], np.int64)
     return Catalogue(names, np.array(splits), labels, classes, np.array(index, np.int64), _Paths(root, names))
+
+
+def with_positions(catalogue: Catalogue, root: Path) -> Catalogue:
+    """The same files, but each well or position of a TIFF that holds several is an image, named FILE/POSITION."""
+    several = {name: found for name in catalogue.names if (found := _positions(root / name))}
+    if not several:
+        return catalogue
+    rows: list[int] = []
+    names: list[str] = []
+    index: list[int] = []
+    pictures: list[Picture] = []
+    for row, name in enumerate(catalogue.names):
+        path, key = root.absolute() / name, catalogue.index[row]
+        for number, position in enumerate(several.get(name, [""])):
+            rows.append(row)
+            names.append(f"{name}/{position}" if position else name)
+            index.append(file_index(str(key), position) if position else key)
+            pictures.append(Position(path, number) if position else path)
+    splits, labels = catalogue.splits[rows], catalogue.labels[rows]
+    return replace(catalogue, names=names, splits=splits, labels=labels, index=np.array(index), pictures=pictures)
+
+
+def _positions(path: Path) -> list[str]:
+    if path.suffix.lower() not in (".tif", ".tiff") or not path.is_file():
+        return []
+    try:
+        return positions_in(path)
+    except BROKEN:  # it is reported when its pixels are read
+        return []
 
 
 def _folders_in(prefix: str, names: list[str]) -> set[str]:

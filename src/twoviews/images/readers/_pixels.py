@@ -64,11 +64,11 @@ def headers_of(
     """
     if catalogue.arrays:
         runs = (run for a in catalogue.arrays for run in np.array_split(a, min(len(a), 128 + a.size // 2**22)))
-        return [header_of(run, channels) for run in runs], {}
+        return [header_of(run, channels, catalogue.rules) for run in runs], {}
     headers, decoded, spent = {}, {}, 0
     scattered = np.random.RandomState(0).permutation(rows)
     for row, (found, pixels) in each_readable(
-        lambda row: header(catalogue.pictures[row], channels), scattered, catalogue, skipped, 4
+        lambda row: header(catalogue.pictures[row], channels, catalogue.rules), scattered, catalogue, skipped, 4
     ):
         headers[row] = found
         if pixels is not None and (spent := spent + pixels.nbytes) <= memory:
@@ -91,7 +91,9 @@ class Pixels:
     decoded: dict[int, np.ndarray] = field(default_factory=dict)  # by `headers_of`, and not yet used
 
     def raw(self, row: int, side: int | None = None) -> np.ndarray:
-        return self.decoded.pop(row) if row in self.decoded else decode(self.catalogue.pictures[row], side)
+        if row in self.decoded:
+            return self.decoded.pop(row)
+        return decode(self.catalogue.pictures[row], side, self.catalogue.rules)
 
     def picture(self, row: int) -> Tensor:
         pixels = self.raw(row, max(self.format.height, self.format.width))

@@ -2,10 +2,10 @@
 
 White is the first of 1, 255, 1023, 4095, 16383 and 65535 that holds the whole set's values, so 12 bits stored in 16
 fill the scale. A channel that fills under a quarter of that gets the range of its own values. Ranges leave out hot
-pixels, and marks for no data such as NaN and −9999, which come out black (white, if they lie above the range). Past
-512 MiB of pixels, a scattered sample of at least 64 files decides them. A run stores its ranges, and a warning says
-when they clip a channel of new images or leave it under 8 levels. `value_range="shared"` is one range that holds every
-value, and keeps the colours' balance.
+pixels and lines, and marks for no data such as NaN and −9999, which come out black (white, if they lie above the
+range). Past 512 MiB of pixels, a scattered sample of at least 64 files decides them. A run stores its ranges, and a
+warning says when they clip a channel of new images or leave it under 8 levels. `value_range="shared"` is one range that
+holds every value, and keeps the colours' balance.
 """
 
 from collections.abc import Iterable, Sequence
@@ -24,22 +24,25 @@ Range = tuple[float, float]
 Ranges = Range | tuple[Range, ...]  # for all channels, or for each
 
 
-def extremes(pixels: np.ndarray) -> np.ndarray | None:
+def extremes(pixels: np.ndarray, without_lines: bool = True) -> np.ndarray | None:
     """Of … × C × H × W, or None for 8 bits. C × 3 × (low, high): of all values, of the real ones, and of their core.
 
     Real values leave out marks for no data. The core is what two neighbours both reach, as a hot pixel's do not.
     """
     if pixels.dtype == np.uint8:
         return None
-    return np.array([_of_channel(plane) for plane in np.moveaxis(pixels, -3, 0)])
+    return np.array([_of_channel(plane, without_lines) for plane in np.moveaxis(pixels, -3, 0)])
 
 
-def _of_channel(x: np.ndarray) -> list[Range]:
+def _of_channel(x: np.ndarray, without_lines: bool) -> list[Range]:
     if np.isinf(whole := _ends(x)).any():
         whole = _ends(x := np.where(np.isinf(x), np.nan, x))
     low, high = whole
     if low in NO_DATA or max(-low, high) > 1e30:
         x = np.where(np.isin(x, NO_DATA) | (abs(x) > 1e30), np.nan, x)
+        low, high = _ends(x)
+    if without_lines and (faulty := _faulty_lines(x, low, high)) is not None:
+        x = np.where(faulty, np.nan, x)
         low, high = _ends(x)
     inner = x[(x > low) & (x < high)]
     if inner.size and (span := np.ptp(ends := _ends(inner))):
@@ -51,6 +54,25 @@ def _of_channel(x: np.ndarray) -> list[Range]:
     core_low = np.fmin.reduce([np.fmin.reduce(np.maximum(*pair), axis=None) for pair in pairs])
     core_high = np.fmax.reduce([np.fmax.reduce(np.minimum(*pair), axis=None) for pair in pairs])
     return [whole, (low, high), (np.fmax(core_low, low), np.fmin(core_high, high))]
+
+
+def _faulty_lines(x: np.ndarray, low: float, high: float) -> np.ndarray | None:
+    """A mask of the sensor's hot or dead lines, if it has any. `low` and `high` are the least and the largest of x.
+
+    Such a line is one pixel wide, and for a quarter of its length lies far outside what any 2 × 2 block reaches.
+    """
+    if min(x.shape[-2:]) < 8:
+        return None
+    darker, brighter = np.minimum(x[..., 1:], x[..., :-1]), np.maximum(x[..., 1:], x[..., :-1])
+    top = float(np.fmax.reduce(np.minimum(darker[..., 1:, :], darker[..., :-1, :]), axis=None))
+    bottom = float(np.fmin.reduce(np.maximum(brighter[..., 1:, :], brighter[..., :-1, :]), axis=None))
+    margin = 2 * (top - bottom)
+    if not margin > 0 or (low >= bottom - margin and high <= top + margin):
+        return None
+    margin = max(margin, 4 * float(np.ptp(np.nanquantile(x, [0.25, 0.75]))))  # in pure noise, blocks reach little
+    far = (x > top + margin) | (x < bottom - margin)
+    lines = far & ((far.mean(-1, keepdims=True) > 1 / 4) | (far.mean(-2, keepdims=True) > 1 / 4))
+    return lines if lines.any() else None
 
 
 def _ends(x: np.ndarray) -> Range:

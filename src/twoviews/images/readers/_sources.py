@@ -19,6 +19,8 @@ A source without splits is all "train", and "test" falls back on "val". Opening 
 find the broken ones. Folders, npy and CIFAR files stream, and npz and IDX files are loaded whole.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -27,11 +29,27 @@ from torch import Tensor
 from twoviews.core.errors import InputError, listing, warn
 from twoviews.images.readers import _arrays, _folders, _named
 from twoviews.images.readers._catalogue import Catalogue
+from twoviews.images.readers._channel_files import list_channel_files
+from twoviews.images.readers._decode import RULES
 
 ImageSource = str | Path | np.ndarray | Tensor
 
 
-def catalogue_of(source: ImageSource) -> Catalogue:
+def catalogue_of(
+    source: ImageSource, channel_files: Sequence[str] = (), sheet: str | Path | None = None, rules: int = RULES
+) -> Catalogue:
+    """The images of a source. Arrays hold their channels already, so `channel_files` applies only to a folder."""
+    catalogue = replace(_listed(source), rules=rules)
+    if not isinstance(source, str | Path) or catalogue.arrays or str(source).startswith(_named.PREFIX):
+        return catalogue
+    path = Path(source).expanduser()
+    root = path if path.is_dir() else path.parent
+    if channel_files:
+        return list_channel_files(root, catalogue.names, channel_files, sheet)
+    return _folders.with_positions(catalogue, root) if rules > 1 else catalogue
+
+
+def _listed(source: ImageSource) -> Catalogue:
     if isinstance(source, np.ndarray | Tensor):
         return _arrays.list_array(source.numpy(force=True) if isinstance(source, Tensor) else source)
     if str(source).startswith(_named.PREFIX):

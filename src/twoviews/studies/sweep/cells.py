@@ -9,6 +9,7 @@ from typing import Any
 
 from twoviews.core.errors import InputError
 from twoviews.deep.methods import find_method
+from twoviews.deep.training.config import SINCE_FORMAT_4
 from twoviews.deep.training.presets import resolve
 from twoviews.images import Corruption
 from twoviews.studies.sweep.study import FRAMES, Keywords, Study, located
@@ -52,6 +53,8 @@ def cells_of(study: Study, folder: Path) -> list[Cell]:
 
         # Presets differ with the device. Both readings count, so that the name is the same on any machine.
         on_cpu, on_gpu = (resolve(settings, gpu)[0].flat() | contents for gpu in (False, True))
+        for later in set(SINCE_FORMAT_4) - settings.keys():  # so that the cells of earlier sweeps keep their names
+            del on_cpu[later], on_gpu[later]
         name = f"{_words(on_cpu)}_{short_hash([images.digest, on_cpu, on_gpu])}"
         if find_method(on_cpu["method"]).needs_labels and not images.test:
             raise InputError(

@@ -95,7 +95,7 @@ def test_values_give_away_a_column_whose_name_does_not(assay):
     table["person"] = np.repeat([f"p{i}" for i in range(82)], 2)
     assert left_alone(table, ignore="order") == {}
     assert left_alone(table, replicates="person", **RUN) == {
-        "waist": "it is complete in the samples and empty in every QC",
+        "waist": "the samples have it, and no QC does",
         "score": "it is the same in all replicates of an item",
     }
 
@@ -116,7 +116,7 @@ def test_ids_that_are_stored_as_text_stay_as_written(assay, tmp_path):
 
 def test_features_brings_a_column_back_and_takes_several_ranges(assay):
     table = assay.assign(**{"1,5-diol": assay["m01"] * 2})
-    assert list(left_alone(table, **RUN)) == ["1,5-diol"]
+    assert list(left_alone(table, batch_key="batch", order="order")) == ["1,5-diol"]
     wanted = ["m01", "m02", "m59", "m60", "1,5-diol"]
     assert tv.read(table, features="m01:m02,m59:m60,1,5-diol").features == wanted
     assert tv.read(table, features=["m59:1,5-diol", "m01", "m02"]).features == wanted

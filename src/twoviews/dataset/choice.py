@@ -4,12 +4,14 @@ from collections import defaultdict
 
 from twoviews.core.errors import listing, warn
 from twoviews.core.progress import note
-from twoviews.dataset.doubts import Reasons, doubts, ids_and_dates, never_features, outside_the_run
+from twoviews.dataset.doubts import Reasons, doubts, ids_and_dates, measured_in_qcs, never_features, outside_the_run
 from twoviews.dataset.options import ReadOptions
 from twoviews.dataset.plan import Plan
 from twoviews.design import Design
+from twoviews.design.kinds import numbers_of
 from twoviews.tables import Columns, Table
 from twoviews.tables._typed import stored_as_text
+from twoviews.tables.axis import axis_of
 from twoviews.tables.columns import match_columns
 
 ROWS_JUDGED = 2000  # the first of a table, by which its columns are judged
@@ -24,6 +26,8 @@ class Choice:
         self._predicting = "target" in options.named_columns().values()
         self.certain: Reasons = {}
         self.doubtful: Reasons = {}
+        self._outside: Reasons = {}  # those that are in doubt only for their place
+        self._measured: list[str] = []  # those of them that the QCs have cleared
 
     def columns(self) -> Columns:
         """For the reader."""
@@ -31,12 +35,24 @@ class Choice:
         return Columns(list(options.named_columns()), options.ignore, options.features, self._measurements)
 
     def reconsider(self, table: Table, design: Design) -> bool:
-        """Judge the features by their values, and return whether any more are now in doubt."""
+        """Judge the features by their values, and return whether the choice has changed."""
         if self._options.features is not None or table.format not in _MIXED or table.program is not None:
             return False
         found = doubts(table.features, next(table.read())[:ROWS_JUDGED], design)
         found |= dict.fromkeys(stored_as_text(table), "it is stored as text")
-        return self._doubt(found)
+        more_in_doubt = self._doubt(found)
+        return self._clear(table, design) or more_in_doubt
+
+    def _clear(self, table: Table, design: Design) -> bool:
+        """Take back the named substances beside numbered peaks, if the QCs show them to be measured."""
+        if self._predicting or not design.qc.any() or axis_of(table.features) is not None:
+            return False
+        for name in table.others.columns.intersection([name for name in self._outside if name in self.doubtful]):
+            values = numbers_of(table.others[name])
+            if values is not None and measured_in_qcs(name, values, design):
+                self._measured.append(name)
+                del self.doubtful[name]
+        return bool(self._measured)
 
     def tell(self, table: Table) -> None:
         """Beside a calibration's spectrum, other numbers are usual, and need no warning."""
@@ -55,7 +71,8 @@ class Choice:
             self.certain |= dict.fromkeys(filter(None, known), "it was no feature in the earlier run")
             self._doubt(ids_and_dates([name for name in names if name not in self.certain]))
             rest = [name for name in names if name not in self.certain and name not in self.doubtful]
-            self._doubt(outside_the_run(rest, self._predicting))
+            self._outside = outside_the_run([name for name in rest if name not in self._measured], self._predicting)
+            self._doubt(self._outside)
         return [name for name in names if name not in self.certain and name not in self.doubtful]
 
     def _doubt(self, found: Reasons) -> bool:

@@ -10,7 +10,9 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+from scipy.special import fdtr
 
+from twoviews.dataset.names import is_covariate, is_date, is_id, is_total
 from twoviews.design import Design
 from twoviews.design.kinds import Kind, kind_of
 from twoviews.tables.axis import header_values, is_axis
@@ -20,20 +22,11 @@ Reasons = dict[str, str]
 FEWEST_NUMBERED = 9  # columns that make a run
 _FEWEST_ROWS = 10  # to judge a column by its values
 _MOST_BESIDE = 50  # columns that describe the samples; more than that are a second kind of measurement
-_NUMBERED = re.compile(r"(\D*?)-?\d+(?:[.,]\d+)?(\D*)")
+_NEARLY_ALL = 0.8  # of the samples, since few covariates are known for everyone
+_LARGEST_CODE = 9
+_MOST_D_RATIO = 0.5  # the QCs' standard deviation over the samples', as metabolomics asks of a usable feature
+_NUMBERED = re.compile(r"(\D*?)-?\d+(?:[.,]\d+)?(?:[eE][-+]\d+)?(\D*)")
 _METADATA = re.compile(r"metadata_", re.IGNORECASE)
-_ID = re.compile(
-    r"unnamed: \d+|index|(.*[\W_])?id|(.*[\W_]|run|injection)?order"
-    r"|(sample|subject|patient|donor|animal|batch|plate|well|run|rep|replicate|row|seq|sequence|inj|injection)"
-    r"[\W_]*(id|no|nr|num|number|index)?\W*",
-    re.IGNORECASE,
-)
-_DATE = re.compile(r"(^|[\W_])(date|datetime|timestamp)($|[\W_])", re.IGNORECASE)
-_COVARIATE = re.compile(
-    r"(age|bmi|sex|gender|(body[\W_]?)?(weight|height)|dose|dilution|year|week|day|visit|time[\W_]?point|group|class)"
-    r"([\W_]+(in[\W_])?(years?|yrs?|months?|weeks?|days?|k?g|mg|c?m|kg/m2|code)\W*)?",
-    re.IGNORECASE,
-)
 
 
 def never_features(names: list[str]) -> Reasons:
@@ -43,10 +36,9 @@ def never_features(names: list[str]) -> Reasons:
 
 def ids_and_dates(names: list[str]) -> Reasons:
     """By their names alone, since such columns often hold a word or two as well."""
-    found = {name: "its name is that of an id" for name in names if _ID.fullmatch(name)}
-    found |= {name: "its name is that of a date" for name in names if _DATE.search(name)}
-    runs = dict(zip(names, run_lengths(names), strict=True)) if found else {}
-    return {name: reason for name, reason in found.items() if not runs[name]}
+    apart = [name for name, length in zip(names, run_lengths(names), strict=True) if not length]
+    found = {name: "its name is that of an id" for name in apart if is_id(name)}
+    return found | {name: "its name is that of a date" for name in apart if is_date(name)}
 
 
 def run_lengths(names: list[str]) -> np.ndarray:
@@ -82,6 +74,24 @@ def outside_the_run(names: list[str], predicting: bool) -> Reasons:
     return {names[j]: reason for j in np.flatnonzero(outside)}
 
 
+def measured_in_qcs(name: str, values: np.ndarray, design: Design) -> bool:
+    """Whether a column shows itself a measurement: within batches, the QCs vary, but clearly less than the samples."""
+    if is_covariate(name) or is_total(name):
+        return False
+    qc_variance, qc_dof = _within_batches(values[design.qc], design.finest[design.qc])
+    variance, dof = _within_batches(values[design.study], design.finest[design.study])
+    if qc_dof < 3 or not 0 < qc_variance < _MOST_D_RATIO**2 * variance:
+        return False
+    return bool(fdtr(qc_dof, dof, qc_variance / variance) < 0.01)  # a one-sided F test
+
+
+def _within_batches(values: np.ndarray, batch: np.ndarray) -> tuple[float, int]:
+    """The pooled variance, and its degrees of freedom."""
+    batches = pd.Series(values).groupby(batch)
+    dof = (batches.count() - 1).clip(lower=0)
+    return float((batches.var() * dof).sum() / max(dof.sum(), 1)), int(dof.sum())
+
+
 def doubts(names: list[str], rows: np.ndarray, design: Design) -> Reasons:
     """By the columns' names, and by their values in the first `rows` of the table.
 
@@ -89,13 +99,17 @@ def doubts(names: list[str], rows: np.ndarray, design: Design) -> Reasons:
     """
     with_values = ~np.isnan(rows).all(axis=0)
     whole = with_values & ((rows == np.round(rows)) | np.isnan(rows)).all(axis=0)
+    apart = run_lengths(names) == 0
+    covariates = _covariates(names, apart, design)
     signs = {
-        "its name is that of a covariate": _covariates(names, design),
-        "it is complete in the samples and empty in every QC": _empty_in_qcs(rows, design),
+        "its name is that of a covariate": covariates,
+        "its name is that of a total": _called(is_total, names, apart),
+        "the samples have it, and no QC does": _empty_in_qcs(rows, design),
         "it is the same in all replicates of an item": _constant_within_items(rows, design),
         "it holds whole numbers beside the measurements": _whole_beside_fractions(rows, whole),
+        "it holds a few small codes beside the measurements": _codes_beside_measurements(rows, whole),
+        "it stands among covariates": _leading_stretch(covariates) | _leading_stretch(covariates[::-1])[::-1],
     }
-    apart = run_lengths(names) == 0
     found: Reasons = {}
     for reason, shown in signs.items():
         if shown.mean() <= 0.5:
@@ -103,23 +117,34 @@ def doubts(names: list[str], rows: np.ndarray, design: Design) -> Reasons:
     return found if len(found) < len(names) else {}
 
 
-def _called(test: Callable[[str], object], names: list[str]) -> np.ndarray:
-    return np.array([test(name) is not None for name in names], bool)
+def _called(test: Callable[[str], bool], names: list[str], apart: np.ndarray) -> np.ndarray:
+    """A mask of the names that pass the test, among those that are `apart` from any numbered run."""
+    return np.array([is_apart and test(name) for name, is_apart in zip(names, apart, strict=True)], bool)
 
 
-def _covariates(names: list[str], design: Design) -> np.ndarray:
+def _covariates(names: list[str], apart: np.ndarray, design: Design) -> np.ndarray:
     """In a short clinical table, age and sex are features like the rest. But no batch or drift can have moved them."""
-    called = _called(_COVARIATE.fullmatch, names)
+    called = _called(is_covariate, names, apart)
     along_a_run = bool(design.batches) or design.order is not None or design.qc.any()
     return called & (along_a_run or called.mean() <= 0.2)
 
 
+def _leading_stretch(covariates: np.ndarray) -> np.ndarray:
+    """A mask of the first columns, up to the last covariate at which they are several, and at least half of all."""
+    counts = np.cumsum(covariates)
+    places = np.arange(len(covariates))
+    ends = places[covariates & (counts > 1) & (2 * counts > places)]
+    return places <= ends.max(initial=-1)
+
+
 def _empty_in_qcs(rows: np.ndarray, design: Design) -> np.ndarray:
-    """A pool has what all of its samples have, but it has no age."""
+    """A pool has what most of its samples have, but it has no age. Some people write 0 for that."""
     qcs, samples = rows[design.qc[: len(rows)]], rows[design.study[: len(rows)]]
     if len(qcs) < 2 or len(samples) < _FEWEST_ROWS:
         return np.zeros(rows.shape[1], bool)
-    return np.isnan(qcs).all(axis=0) & ~np.isnan(samples).any(axis=0)
+    empty = np.isnan(qcs).all(axis=0) & (np.mean(~np.isnan(samples), axis=0) >= _NEARLY_ALL)
+    zero = (qcs == 0).all(axis=0) & (np.mean(samples > 0, axis=0) >= _NEARLY_ALL)
+    return empty | zero
 
 
 def _constant_within_items(rows: np.ndarray, design: Design) -> np.ndarray:
@@ -135,6 +160,19 @@ def _constant_within_items(rows: np.ndarray, design: Design) -> np.ndarray:
         chance_to_agree = (pd.Series(rows[:, j]).value_counts(normalize=True) ** 2).sum()
         constant[j] = chance_to_agree ** repeats[j] < 0.001 / rows.shape[1]
     return constant
+
+
+def _codes_beside_measurements(rows: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """Such as 0 and 1 before or after peak areas. In a table of counts, small ones lie among the rest too."""
+    largest = np.fmax.reduce(np.abs(rows), axis=0)
+    codes = whole & (largest <= _LARGEST_CODE)
+    measurements = np.flatnonzero(~codes)
+    may_be_counts = (whole & ~codes & (largest < 100 * _LARGEST_CODE)).sum() > len(measurements) / 2
+    if len(rows) < _FEWEST_ROWS or may_be_counts or not len(measurements) or codes.sum() > _MOST_BESIDE:
+        return np.zeros(len(whole), bool)
+    among_them = codes[measurements[0] : measurements[-1]].any()
+    varies = np.fmin.reduce(rows, axis=0) < np.fmax.reduce(rows, axis=0)
+    return codes & varies & (not among_them)
 
 
 def _whole_beside_fractions(rows: np.ndarray, whole: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from twoviews.dataset.doubts import run_lengths
 from twoviews.tables.axis import axis_of
 
-_NUMBER = re.compile(r"(?:^-)?\d+(?:[.,]\d+)?")
+_NUMBER = re.compile(r"(?:^-)?\d+(?:[.,]\d+)?(?:[eE][-+]\d+)?")
 _SMOOTH = 0.5  # the correlation of neighbouring columns. That of separate substances is near 0
 
 

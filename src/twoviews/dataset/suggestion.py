@@ -10,6 +10,7 @@ import pandas as pd
 from twoviews.core.errors import InputError
 from twoviews.core.progress import quietly
 from twoviews.dataset.files import CELLS
+from twoviews.dataset.names import words
 from twoviews.dataset.options import InspectOptions
 from twoviews.dataset.reading import Dataset
 from twoviews.dataset.sheet import files_are_batches
@@ -17,12 +18,13 @@ from twoviews.design.kinds import Kind, kind_of
 from twoviews.tables import read_table
 from twoviews.tables.several import FILE
 
-_WORD = r"(^|[\W_])({})([\W_]*(id|no|nr|number|name))?$"
-_BATCH = re.compile(_WORD.format("batch|plate|plex|instrument|site|protocol|tech(nology)?|chemistry"), re.IGNORECASE)
-_ORDER = re.compile(_WORD.format("(run|injection)?order|seq(uence)?|time|inj(ection)?"), re.IGNORECASE)
-_ITEM = re.compile(_WORD.format("sample|item|subject|patient|treatment|compound|id"), re.IGNORECASE)
-_GROUP = re.compile(_WORD.format("group|treatment|condition|diet|class|status|label|cell[\\W_]?type"), re.IGNORECASE)
-_QC = re.compile(r"(pooled[\W_]?)?qcs?|pool(ed)?|ref(erence)?|negcon", re.IGNORECASE)
+# These four match a name's `words`.
+_WORD = r"(^| )({})( ?(id|no|nr|num|number|name))?$"
+_BATCH = re.compile(_WORD.format("batch|plate|plex|instrument|site|protocol|tech(nology)?|chemistry"))
+_ORDER = re.compile(_WORD.format("(run|injection)?order|seq(uence)?|time|inj(ection)?"))
+_ITEM = re.compile(_WORD.format("sample|item|subject|patient|treatment|compound|id"))
+_GROUP = re.compile(_WORD.format("group|treatment|condition|diet|class|status|diagnosis|genotype|label|cell ?type"))
+_QC = re.compile(r"(pool(ed)?[\W_]?)?qcs?|quality[\W_]?control|pool(ed)?|ref(erence)?|negcon", re.IGNORECASE)
 _BLANK = re.compile(r"blanks?", re.IGNORECASE)
 _VALIDATION = re.compile(r"validat(e|ion)", re.IGNORECASE)
 _MOST_KINDS = 12  # of a column with more values, only the common ones name a kind
@@ -102,7 +104,7 @@ def _count_numeric(path: Path) -> int | None:
 
 
 def _first(sheet: pd.DataFrame, name: re.Pattern[str], fits: Any) -> str | None:
-    return next((str(each) for each in sheet if name.search(str(each)) and fits(sheet[each])), None)
+    return next((str(each) for each in sheet if name.search(words(str(each))) and fits(sheet[each])), None)
 
 
 def _condition(sheet: pd.DataFrame, word: re.Pattern[str]) -> str | None:

@@ -16,6 +16,11 @@ from twoviews.tables._rows import Row, looks_numeric
 from twoviews.tables._source import Layout, check_shape, unnamed
 
 _SUMMARY = re.compile(r"((grand|sub) ?)?totals?|sum|summe|gesamt|mean|average|median|sd|stdev", re.IGNORECASE)
+# These may also name a sample or a gene, so they count only below one of those above.
+_FURTHER_SUMMARY = re.compile(
+    r"%? ?(cv|rsd|st(an)?d(ard)?\W*(dev(iation)?|err(or)?)?|sem?|var(iance)?|min(imum)?|max(imum)?|range|n|count)\W*",
+    re.IGNORECASE,
+)
 _MOST_ROWS_ABOVE = 20  # the header of a known export
 
 
@@ -132,6 +137,7 @@ def refuse_data_as_header(path: Path, number: int, names: list[str], below: list
 
 
 def _is_units(rows: list[Row]) -> bool:
+    """Whether the first row has no number, but words above the numbers of the next two."""
     if len(rows) < 3 or any(map(looks_numeric, rows[0][1])):
         return False
     columns = zip(*(cells for _, cells in rows[:3]), strict=False)
@@ -169,7 +175,8 @@ def _without_totals(path: Path, rows: Iterable[Row]) -> Iterator[Row]:
     among_data: set[str] = set()
     for row in rows:
         word = _first_word(row)
-        if word not in among_data and _SUMMARY.fullmatch(word) and all(word != _first_word(other) for other in held):
+        is_summary = _SUMMARY.fullmatch(word) or (held and _FURTHER_SUMMARY.fullmatch(word))
+        if is_summary and word not in among_data and all(word != _first_word(other) for other in held):
             held.append(row)
             continue
         if held:

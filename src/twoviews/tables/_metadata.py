@@ -6,7 +6,7 @@ since a sheet that was sorted has new ones. Whatever else the two share must agr
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from twoviews.tables._sample_names import stems
 from twoviews.tables.columns import match_columns
 
 _ROW_NUMBERS = re.compile(r"unnamed.*|index|x|v1|row[\W_]*(names?|number|no|nr)?|no\.?|nr\.?|#|\.+1|__index_level_0__")
+_RUN_ORDER = re.compile(r".*(order|position|sequence|injection).*")
 _MOST_TRIED = 30  # columns of each side, as keys that have different names
 
 
@@ -75,7 +76,7 @@ def join(
         raise InputError("The sample sheet's ids are the table's column names. Add --transpose.")
     if keys[0].by_stems:
         note(f"The sample sheet is matched by its column {keys[0].sheet!r}, without folders and file extensions.")
-    if keys[0] in numbering and _counts_up(sheet[keys[0].sheet]):
+    if (keys[0] in numbering or _is_row_number(keys[0].sheet)) and _counts_up(sheet[keys[0].sheet]):
         warn(
             "The table and the sample sheet share no id but their row numbers, so they are matched by those. If "
             "either was sorted since, that is wrong: give both a column of sample names."
@@ -83,7 +84,9 @@ def join(
 
     sheet = sheet.drop(columns=[key.sheet for key in numbering if key not in keys])
     rows = _rows_for(ids, sheet.set_index(sheet_ids), keys, partial)
-    _refuse_disagreement(others, rows, [key for key in telling if key not in keys], keys)
+    _refuse_disagreement(
+        others, rows, [key for key in telling if replace(key, by_stems=keys[0].by_stems) not in keys], keys
+    )
     said = " and ".join(map(str, keys))
     return _beside(others, rows.drop(columns=[key.sheet for key in keys])), said
 
@@ -113,21 +116,54 @@ def _choose(others: pd.DataFrame, sheet: pd.DataFrame, telling: list[Key], numbe
         by_values = [keys for keys in by_values if distinct(keys) == 1 and found(keys) > 0.5]
         if by_values:
             return max(by_values, key=lambda keys: (found(keys), others[keys[0].table].nunique()))
+
+    # Ids that are numbers. A sheet's row numbers and its order of injection can hold the same ones, and are no ids.
+    first = next((name for name in others.columns if not _is_row_number(name)), None)
+    if first is not None and not any(distinct([key]) > 0.5 for key in telling):
+        possible = [name for name in sheet.columns[:_MOST_TRIED] if not _is_row_number(name)]
+        by_numbers = [Key(first, name) for name in possible if not _RUN_ORDER.fullmatch(name.casefold())]
+        by_numbers = [key for key in by_numbers if distinct([key]) == 1 and found([key]) > 0.5]
+        if by_numbers and (first == others.columns[0] or others[first].is_unique):
+            return [_best_of_rivals(by_numbers, [found([key]) for key in by_numbers], sheet)]
     return (telling or numbering or [Key(others.columns[0], sheet.columns[0])])[:1]
+
+
+def _best_of_rivals(keys: list[Key], shares_found: list[float], sheet: pd.DataFrame) -> Key:
+    """The key that finds most ids. If several do, the id is the sheet's first column, or else unknown."""
+    best = [key for key, share in zip(keys, shares_found, strict=True) if share == max(shares_found)]
+    rivals = [key.sheet for key in best[1:] if not sheet[key.sheet].equals(sheet[best[0].sheet])]
+    if rivals and best[0].sheet != sheet.columns[0]:
+        raise InputError(
+            f"The numbers of the table's {best[0].table!r} are in several columns of the sample sheet: "
+            f"{listing([best[0].sheet, *rivals])}. Give the two id columns the same name."
+        )
+    return best[0]
 
 
 def _ids(keys: list[Key], others: pd.DataFrame, sheet: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
     """Those of the table's rows, and of the sheet's."""
-    ours = joined([others[key.table].astype("string") for key in keys])
-    theirs = joined([sheet[key.sheet] for key in keys])
+    ours = joined([_as_typed(others[key.table].astype("string")) for key in keys])
+    theirs = joined([_as_typed(sheet[key.sheet]) for key in keys])
     return (stems(ours), stems(theirs)) if keys[0].by_stems else (ours, theirs)
+
+
+def _as_typed(ids: pd.Series) -> pd.Series:
+    """Without the .0 that pandas puts after every whole number of a column that has a gap."""
+    given = ids.dropna()
+    if len(given) and given.iloc[0].endswith(".0") and given.str.fullmatch(r"\d+\.0").all():
+        return ids.str.removesuffix(".0")
+    return ids
+
+
+def _is_row_number(name: str) -> bool:
+    return _ROW_NUMBERS.fullmatch(name.casefold()) is not None
 
 
 def _numbers_the_rows(key: Key, others: pd.DataFrame, sheet: pd.DataFrame, unnamed: Sequence[str]) -> bool:
     """Whether a shared column is only what pandas, R or a person put before each row."""
     if numbers_of(others[key.table]) is None:
         return False
-    is_called_so = key.table in unnamed or _ROW_NUMBERS.fullmatch(key.table.casefold()) is not None
+    is_called_so = key.table in unnamed or _is_row_number(key.table)
     from_zero = key.sheet == "id" and _counts_up(sheet["id"]) and sheet["id"].iloc[0] == "0"
     return is_called_so or from_zero
 

@@ -17,12 +17,20 @@ from twoviews.tables._source import Layout
 
 _UNIT = r"\W*([(\[].*[)\]]|nm|cm-1)?"
 AXIS = re.compile(rf"(wave[\W_]?(length|number)s?|(raman|chemical)[\W_]?shift|nm|cm-1|1/cm|ppm){_UNIT}", re.IGNORECASE)
+_STATISTIC = r"(mean|average|avg|median|stdev|r?sd|cv)"
+_KIND_OF_SAMPLE = r"(qc|pool|blank|sample)s?"
+# What people work out in columns beside the samples. SD_1 may be a rat, so only the longer words take any ending.
+_COMPUTED = re.compile(
+    rf"({_KIND_OF_SAMPLE}[\W_]*)?%? ?{_STATISTIC}{_UNIT}|%? ?{_STATISTIC}[\W_]*(in |of )?{_KIND_OF_SAMPLE}{_UNIT}"
+    r"|(mean|average|median|stdev|(adj[\W_]?)?[pq][\W_]?val(ue)?|padj|fdr|log2?[\W_]?fc"
+    rf"|(log2?[\W_]?)?fold[\W_]?change)([\W_].*)?|(basemean|total|sum){_UNIT}",
+    re.IGNORECASE,
+)
 _ANNOTATION = re.compile(
     r"((row|protein|alignment|average|avg|gene|effective|calc|exact|neutral|mol|entrez|adj|peak|feature)[\W_]*)*"
     r"(m[/_.]?z(med|min|max)?|rt(med|min|max)?|ri|retention.*|mass|mw|weight|ccs|charge|length|width|start|end|stop"
-    r"|pos(ition)?|chr(om(osome)?)?|strand|gc|no|nr|number|index|id|entrez|score|[pq][\W_]?val(ue)?|padj|fdr"
-    r"|(log2?)?[\W_]?(fc|fold[\W_]?change)|(base)?mean|median|total|sum|r?sd|cv|n?[\W_]?peptides|npeaks|#)"
-    rf"{_UNIT}|{AXIS.pattern}",
+    r"|pos(ition)?|chr(om(osome)?)?|strand|gc|no|nr|number|index|id|entrez|score|fc|n?[\W_]?peptides|npeaks|#"
+    rf"|{_COMPUTED.pattern}){_UNIT}|{AXIS.pattern}",
     re.IGNORECASE,
 )
 _MEAN, _SPREAD = ("average", "mean"), ("stdev", "sd")
@@ -86,6 +94,12 @@ def choose_samples(
         if text := [probe.headings[j] for j in places if probe.is_text[j] and probe.has_numbers[j]]:
             warn(f"These columns hold mostly text, and are no samples: {listing(text)}.")
         places = [j for j in places if probe.numeric[j]]
+        if computed := [j for j in places if _COMPUTED.fullmatch(block.ids[j])]:
+            warn(
+                f"These columns are taken for results, and are no samples: {listing(block.ids[j] for j in computed)}. "
+                "If that is wrong, pick the samples with --samples GLOB."
+            )
+        places = [j for j in places if j not in computed]
     else:
         refuse_rival_quantities(path, qualified)
         places = _by_their_look(path, probe, layout)

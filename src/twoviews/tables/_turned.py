@@ -74,7 +74,7 @@ class TransposedTable:
             self._top = _end_of_annotation(words, below)
             if layout.header_row is None:
                 self._find_header(words, filled, numeric)
-            self._pass_numeric_annotation(number, numeric, wanted)
+        self._pass_annotation(number, text, numeric, wanted)
 
         headings = [cell.strip() for cell in head[self._header]]
         axes = np.array([bool(AXIS.fullmatch(name)) for name in headings])
@@ -95,22 +95,26 @@ class TransposedTable:
 
     def _find_header(self, words: np.ndarray, filled: np.ndarray, numeric: np.ndarray) -> None:
         """Of the rows of words on top, the one that names the annotation columns, and the samples most distinctly."""
-        self._header = max(
-            [self._header, *np.flatnonzero(words[: self._top])],
-            key=lambda i: (filled[i, ~numeric].sum(), len(set(self._head[i, numeric]))),
-        )
+
+        def merit(row: int) -> tuple[bool, int, int]:
+            distinct = len(set(self._head[row, numeric]))
+            return distinct > 1, filled[row, ~numeric].sum(), distinct  # one word above all samples is their unit
+
+        self._header = max([self._header, *np.flatnonzero(words[: self._top])], key=merit)
         if not words[self._header]:
             below = [(0, list(cells[numeric])) for cells in self._head[self._top : self._top + 100]]
             refuse_data_as_header(
                 self._path, self._numbers[self._header], list(self._head[self._header, numeric]), below
             )
 
-    def _pass_numeric_annotation(self, number: np.ndarray, numeric: np.ndarray, wanted: set[str]) -> None:
-        """Moves the top of the values down past the rows of numbers that describe the samples."""
+    def _pass_annotation(self, number: np.ndarray, text: np.ndarray, numeric: np.ndarray, wanted: set[str]) -> None:
+        """Moves the top of the values down past rows such as Batch, and past words that were typed into an export."""
         while self._top < len(number) - 1:
             name = next(filter(None, map(str.strip, self._head[self._top, ~numeric & ~number[self._top]])), "")
             may_be_gene = name.isupper() and len(name) < 5
-            if name in wanted or may_be_gene or not _DESIGN.fullmatch(name):
+            is_design = _DESIGN.fullmatch(name) and not may_be_gene
+            is_words = self.export and text[self._top, numeric].any() and not number[self._top].any()
+            if name in wanted or not (is_design or is_words):
                 return
             self._top += 1
 

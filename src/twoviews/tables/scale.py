@@ -16,7 +16,7 @@ _JUDGED = 300  # rows, and features
 # Spreads of natural logarithms. Values that vary less, within features and between them, are as logarithms of
 # intensities are. Should they be none, little is lost, as a sum and a product then differ little.
 _NARROW, _ONE_LEVEL = 0.15, 0.5
-_DECISIVE = 5  # a log likelihood ratio
+_DECISIVE = 3  # a log likelihood ratio: odds of 20 to 1
 
 
 def scale_of(X: Chunk, spectrum: bool = False) -> str | None:
@@ -42,28 +42,31 @@ def scale_of(X: Chunk, spectrum: bool = False) -> str | None:
     positive = np.ma.masked_array(X, ~(np.isfinite(X) & (X > 0)))
     positive = positive[:, np.ma.filled(positive.max(axis=0) > positive.min(axis=0), False)]
     logs = np.ma.log(positive)
+    across = _across_features(positive) if positive.size else 0.0
     if not positive.size or (np.ma.median(logs.std(axis=0)) < _NARROW and logs.mean(axis=0).std() < _ONE_LEVEL):
-        return "log" if np.median(measured) > 3 or negative > 0.01 else "raw"
-    scale = _across_features(positive) or _within_features(positive, logs)
-    return scale or ("log" if negative > 0.01 else "raw" if spectrum else None)
+        is_log = np.median(measured) > 3 or negative > 0.01
+        # Decimal logarithms are smaller. But a spectrum's noise need not grow with its level, nor a quantity's near 0.
+        is_decimal_log = np.median(measured) > 1.5 and across < _DECISIVE and not spectrum
+        return "log" if is_log or is_decimal_log else "raw"
+    evidence = across if abs(across) >= _DECISIVE else across + _within_features(positive, logs)
+    if abs(evidence) >= _DECISIVE:
+        return "raw" if evidence > 0 else "log"
+    return "log" if negative > 0.01 else "raw" if spectrum else None
 
 
-def _across_features(X: np.ma.MaskedArray) -> str | None:
-    """By the slope of the features' log spread on their log level: 1 for intensities, and 0 for logarithms."""
+def _across_features(X: np.ma.MaskedArray) -> float:
+    """The log likelihood ratio of features that are alike in their relative spread, against alike in their spread."""
     level, spread = np.log(X.mean(axis=0).data), np.log(X.std(axis=0).data)
-    if len(level) < 4 or level.std() < _NARROW:
-        return None
-    (slope, _), covariance = np.polyfit(level, spread, 1, cov=True)
-    if abs(slope - 0.5) < 2 * np.sqrt(covariance[0, 0]):
-        return None
-    return "raw" if slope > 0.5 else "log"
+    if len(level) < 3 or level.std() < _NARROW:
+        return 0.0
+    chance = 1 / (2 * X.shape[0])  # the variance of the logarithm of an estimated spread
+    return float((len(level) - 1) / 2 * np.log((spread.var() + chance) / ((spread - level).var() + chance)))
 
 
-def _within_features(X: np.ma.MaskedArray, logs: np.ma.MaskedArray) -> str | None:
-    """By the likelihood of a log-normal distribution in each feature, against a normal one."""
+def _within_features(X: np.ma.MaskedArray, logs: np.ma.MaskedArray) -> float:
+    """The log likelihood ratio of a log-normal distribution in each feature, against a normal one."""
     gains = X.count(axis=0) * (np.ma.log(X.std(axis=0) / logs.std(axis=0)) - logs.mean(axis=0))
-    evidence = np.ma.median(gains) * X.shape[1]
-    return None if abs(evidence) < _DECISIVE else "raw" if evidence > 0 else "log"
+    return float(np.ma.median(gains) * X.shape[1])
 
 
 def looks_raw(X: Chunk) -> bool:

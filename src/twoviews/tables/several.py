@@ -26,6 +26,7 @@ from twoviews.tables._spectra import warn_of_mixed_units
 from twoviews.tables.axis import axis_of, common_grid, describe, header_values, is_axis, refuse_other_unit, resampling
 from twoviews.tables.columns import Columns, find_column, fitted_columns, match_columns
 from twoviews.tables.readers import Table, read_sheet, read_table
+from twoviews.tables.scale import LARGEST_LOG, scale_of
 
 FILE = "file"
 
@@ -86,6 +87,8 @@ def open_tables(
         return tables[0]
 
     features = _shared_features(tables, names)
+    if not alone and isinstance(columns, Columns) and axis_of(features) is None:
+        _warn_of_mixed_scales(tables, names)
     others = _stacked([table.others for table in tables], names, on_axis=axis_of(features) is not None)
     if sheet is not None:
         others = others.merge(sheet.set_axis(names), "left", left_on=FILE, right_index=True, suffixes=("", "_sheet"))
@@ -136,6 +139,19 @@ def _refuse_mixed_quantities(tables: list[Table], names: list[str]) -> None:
     if len(example) > 1:
         kinds = "; ".join(f"{name} has {quantity}" for quantity, name in example.items())
         raise InputError(f"The files give different quantities: {kinds}. Name one that all have with --quantity.")
+
+
+def _warn_of_mixed_scales(tables: list[Table], names: list[str]) -> None:
+    """If the file with the smallest values has logarithms, and that with the largest has not."""
+    if any(table.format not in ("text", "xlsx", "parquet", "frame") for table in tables):
+        return
+    levels = [np.fmax.reduce(next(table.read())[:100], axis=None) for table in tables]
+    low, high = int(np.argmin(levels)), int(np.argmax(levels))
+    if levels[high] > 20 * LARGEST_LOG and scale_of(next(tables[low].read())) == "log":
+        warn(
+            f"{names[low]} seems to hold logarithms, and {names[high]} intensities. The files are read as one table, "
+            "so the result will be far off. Bring them to one scale."
+        )
 
 
 def _file_names(files: list[Any]) -> list[str]:

@@ -90,12 +90,12 @@ def test_a_covariate_is_not_corrected(assay, name, numbered):
 
 def test_values_give_away_a_column_whose_name_does_not(assay):
     rng, table = np.random.default_rng(0), named(assay)
-    table.insert(30, "waist", np.where(table["kind"] == "qc", np.nan, rng.normal(90, 9, 164)))
+    table.insert(30, "PMI", np.where(table["kind"] == "qc", np.nan, rng.normal(90, 9, 164)))
     table.insert(40, "score", np.repeat(rng.normal(size=82), 2))
     table["person"] = np.repeat([f"p{i}" for i in range(82)], 2)
     assert left_alone(table, ignore="order") == {}
     assert left_alone(table, replicates="person", **RUN) == {
-        "waist": "the samples have it, and no QC does",
+        "PMI": "the samples have it, and no QC does",
         "score": "it is the same in all replicates of an item",
     }
 

@@ -1,27 +1,26 @@
 """`tv.compare` with its defaults, beside linear models, a test after `correct`, and limma.
 
-    python benchmarks/compare.py SCORING [quality] [quick] [peers] [plubell] [limma] [speed] [scale]
+    python benchmarks/compare.py [quality] [checked] [peers] [plubell] [limma] [speed] [scale]
 
-SCORING is the folder of comparison_scores.py, which holds the protocol. `limma` needs R with that package. Times are of
-the processor, on one thread.
+`limma` needs R with that package. Times are of the processor, on one thread.
 """
 
 import io
-import os
 import subprocess
 import sys
 import time
 import warnings
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from protocols import comparison as protocol
+from protocols import data_path
 from threadpoolctl import threadpool_limits
 
 import twoviews as tv
 
-LAB = Path(os.environ["TWOVIEWS_DATA"]) / "lab"
+LAB = data_path("lab")
 LIMMA = """
 arrays <- as.matrix(read.csv("bladder_expr.csv.gz", row.names = 1))
 cancer <- factor(read.csv("bladder_pheno.csv")$cancer, c("Normal", "Biopsy", "Cancer"))
@@ -30,17 +29,17 @@ write.csv(limma::topTable(fit, 3, number = Inf, sort.by = "none", confint = TRUE
 """
 
 
-def unchecked(protocol, table, group):
-    """As `protocol.ours`, in a tenth of the time: without the made-up groups, which can only widen the errors."""
+def with_its_check(table, group):
+    """As `protocol.ours`, with the made-up groups. They take ten times as long, and may widen the errors."""
     frame, options = protocol.frame(table, group)
-    results = tv.compare(frame, group="group", reference="control", check=False, **options).results
+    results = tv.compare(frame, group="group", reference="control", **options).results
     return [results[column].to_numpy() for column in ("effect", "low", "high", "p")]
 
 
-def quality(protocol, test=None):
+def quality(test=protocol.ours):
     tables = protocol.tables()
     scores = {
-        (design, name): protocol.score(test or protocol.ours, table, design)
+        (design, name): protocol.score(test, table, design)
         for design in protocol.DESIGNS
         for name, table in tables.items()
     }
@@ -48,11 +47,11 @@ def quality(protocol, test=None):
     print(scores.round(3), scores.groupby(level=0, sort=False).mean().round(3), sep="\n")
 
 
-def quick(protocol):
-    quality(protocol, partial(unchecked, protocol))
+def checked():
+    quality(with_its_check)
 
 
-def peers(protocol):
+def peers():
     tests = {
         "the batch in the model": protocol.linear,
         "and a cubic in each": partial(protocol.linear, degree=3),
@@ -63,25 +62,24 @@ def peers(protocol):
         print(name, protocol.summary(test, tables), sep="\n")
 
 
-def plubell(protocol, rounds=24):
+def plubell(rounds=24):
     """Made-up groups in four TMT plexes, with the real ones as a covariate."""
     table = pd.read_csv(LAB / "plubell.csv.gz")
-    features = table.select_dtypes("number").columns.difference(["batch", "item"], sort=False)
-    reference = table["kind"] != "sample"
+    table = table[~table["channel"].str.startswith("p_")]  # pools of the other samples
     odd = pd.factorize(table["batch"])[0] % 2 == 1
-    options = {"batch_key": "batch", "qc": f"kind={table['kind'][reference].iloc[0]}", "covariates": "group"}
+    options = {"batch_key": "batch", "qc": "kind=qc", "replicates": "item", "covariates": "group"}
     for design, chance in {"random": 0.5, "by batch": np.where(odd, 0.85, 0.15)}.items():
         found = []
         for seed in range(rounds):
             made_up = np.where(np.random.default_rng(seed).random(len(table)) < chance, "a", "b")
-            frame = table[["batch", "kind", "group", *features]].assign(made_up=made_up)
+            frame = table.assign(made_up=pd.Series(made_up, table.index).groupby(table["item"]).transform("first"))
             results = tv.compare(frame, group="made_up", check=False, **options).results.dropna(subset="p")
             found.append([(results["p"] < 0.05).mean(), (results["q"] < 0.05).sum(), (results["q"] < 0.05).any()])
         small, hits, any_hit = np.mean(found, axis=0)
         print(f"plubell, {design}: {small:.3f} under 0.05; {hits:.1f} false hits; any in {any_hit:.0%} of the rounds")
 
 
-def limma(protocol):
+def limma():
     printed = subprocess.run(["Rscript", "-e", LIMMA], cwd=LAB, capture_output=True, text=True, check=True).stdout
     theirs = pd.read_csv(io.StringIO(printed))[["logFC", "CI.L", "CI.R", "P.Value", "adj.P.Val"]].to_numpy()
     arrays = pd.read_csv(LAB / "bladder_expr.csv.gz", index_col=0).T.reset_index(drop=True)
@@ -99,7 +97,7 @@ def seconds(job, frame, options):
     return time.process_time() - start
 
 
-def speed(protocol):
+def speed():
     for name, table in protocol.tables().items():
         frame, options = protocol.frame(*protocol.planted(table, "by order", 0)[:2])
         correct = min(seconds(tv.correct, frame, options | {"protect": "group"}) for _ in range(2))
@@ -115,7 +113,7 @@ def simulated(batches, features, each=50):
     return pd.DataFrame(X + 20).assign(batch=batch, order=order, qc=qc, group=rng.choice(["a", "b"], len(order)))
 
 
-def scale(protocol):
+def scale():
     options = {"group": "group", "batch_key": "batch", "order": "order", "qc": "qc=True", "scale": "log"}
     tv.compare(simulated(2, 10), **options)  # which imports it
     for check in (True, False):
@@ -125,14 +123,8 @@ def scale(protocol):
 
 
 if __name__ == "__main__":
-    sys.path.insert(0, sys.argv[1])
-    import lab_scores
-
-    lab_scores.LAB = LAB
-    import comparison_scores
-
+    parts = {part.__name__: part for part in (quality, checked, peers, plubell, limma, speed, scale)}
     warnings.simplefilter("ignore")
     with threadpool_limits(1):
-        for part in (quality, quick, peers, plubell, limma, speed, scale):
-            if part.__name__ in sys.argv[2:] or (not sys.argv[2:] and part is not quick):
-                part(comparison_scores)
+        for name in sys.argv[1:] or parts:
+            parts[name]()

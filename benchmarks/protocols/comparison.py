@@ -182,7 +182,7 @@ def corrected_first(table, group, batch=False):
 
 
 def ours(table, group):
-    """`tv.compare` with its defaults, less its checks, which change no result."""
+    """`tv.compare` with its defaults, less its check, which may widen the errors."""
     rows, options = frame(table, group)
     results = tv.compare(rows, group="group", reference="control", check=False, **options).results
     results = results.set_index("feature").loc[[f"m{feature}" for feature in range(table.X.shape[1])]]

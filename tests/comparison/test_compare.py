@@ -120,6 +120,12 @@ def test_several_groups_of_which_a_feature_lacks_the_reference(assay):
     assert slope.loc["m02", "effect"] == pytest.approx(0.11, abs=0.03)
 
 
+def test_truth_values_are_groups_under_their_own_names(assay):
+    results = compare(assay.assign(ill=assay["group"] == "treated"), group="ill", reference=True).results
+    assert results["contrast"][0] == "False vs True"
+    assert results["effect"][0] == pytest.approx(-1, abs=0.2)
+
+
 def test_rows_without_a_group_are_left_out_with_a_warning(assay):
     table = assay.assign(group=assay["group"].mask(assay.index.isin([1, 2, 3])))
     table.loc[1:3, "m01"] *= 1000
@@ -136,6 +142,22 @@ def test_a_difference_in_the_amount_of_material_is_named_and_can_be_normalized(a
     np.testing.assert_allclose(
         compare(table, normalize="weight").results["effect"], compare(assay).results["effect"], atol=1e-3
     )
+
+
+@pytest.mark.filterwarnings("ignore:These columns may not be")
+def test_an_unnamed_batch_order_or_sample_id_gets_a_caution_only_if_it_goes_with_the_groups(assay):
+    def said(table, **options):
+        summary = tv.compare(table, group="group", features="m01:m20", check=False, **options).summary
+        return " ".join(check["more"] for check in summary["checks"] if check["status"] == "caution")
+
+    table = assay.query("kind == 'sample'")
+    treated, minority = table["group"] == "treated", table.index % 4 == 0
+    assert said(table) == ""
+    assert said(table[(treated == table["batch"].isin(["B1", "B3"])) | minority]) == "Add --batch-key batch."
+    assert said(table[(treated == (table.index % 41 > 20)) | minority], batch_key="batch") == "Add --order order."
+    twice = pd.concat([table, table]).drop(columns="order")
+    assert "add --replicates sample" in said(twice)
+    assert said(twice, replicates="sample") == ""
 
 
 def test_a_stored_comparison_opens():

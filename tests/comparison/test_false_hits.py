@@ -116,6 +116,16 @@ def test_made_up_groups_show_up_samples_that_are_not_independent(simulate, run_o
     assert "every error was widened" in checked.summary["verdict"]
 
 
+def test_made_up_groups_follow_the_file_where_there_is_no_run_order(simulate):
+    """Twenty rows of each mouse are too many to be taken for its replicates."""
+    table = simulate(samples("aaaaaabbbbbb", 20).rename(columns={"sample": "subject"}), 40, subject=1)
+    table = table.rename(columns={"subject": "mouse"})
+    summary = compare(table, check=True).summary
+    assert summary["status"] == "caution"
+    assert "neighbouring rows of the file are alike" in summary["verdict"]
+    assert compare(table, check=True, replicates="mouse").summary["status"] == "good"
+
+
 def test_the_information_lost_is_that_of_least_squares_with_the_batch(simulate, run_of):
     """Groups split 80:20 and 20:80 have a squared correlation of 0.36 with the batch."""
     table = simulate(run_of(samples("aaaab" * 4 + "bbbba" * 4), 2), 30, batch=2)

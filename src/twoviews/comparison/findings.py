@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from twoviews.comparison.hypothesis import OVERALL, Hypothesis
-from twoviews.comparison.made_up import TOO_MANY, MadeUp
+from twoviews.comparison.made_up import TOO_MANY
 from twoviews.comparison.pipeline import Comparison
 from twoviews.comparison.results import ABSENT
 from twoviews.comparison.statistics import RATE
@@ -29,7 +29,7 @@ def hits_check(results: pd.DataFrame, hypothesis: Hypothesis, lost: float, nuisa
     if hypothesis.is_quantity:
         claim = f"change{singular} with {hypothesis.name}"
     elif hypothesis.headline == OVERALL:
-        claim = f"differ{singular} among the {len(hypothesis.groups)} groups of {hypothesis.name}"
+        claim = f"differ{singular} among the {len(hypothesis.groups)} groups"
     else:
         claim = f"differ{singular} between {hypothesis.groups[1]} and {hypothesis.reference}"
     count = f"{len(hits):,}" if len(hits) else "None"
@@ -53,23 +53,30 @@ def hits_check(results: pd.DataFrame, hypothesis: Hypothesis, lost: float, nuisa
     return Check("hits", GOOD, sentence, more, len(hits))
 
 
-def made_up_check(made_up: MadeUp | None, inflation: float) -> Check:
+def made_up_check(comparison: Comparison) -> Check:
+    """Without a run order, the made-up groups follow the file's. That may be sorted by anything, so it says less."""
+    made_up, inflation = comparison.made_up, comparison.inflation
+    by_file = comparison.model.design.order is None
     if made_up is None:
-        sentence = "There are too few samples to try the test on made-up groups."
+        sentence = "The design leaves no room to try the test on made-up groups."
         return Check("made-up groups", GOOD, sentence, section=SELF_TEST)
-    rounds, features = made_up.p.shape
+    rounds, hits = len(made_up.p), made_up.false_hits
     share = float(made_up.small_p.mean())
     least = made_up.least_small_p
     status = HARM if least > _FAR_TOO_MANY else CAUTION if least > TOO_MANY else GOOD
+    if by_file:
+        status = CAUTION if status == HARM else GOOD
     kind = "as unbalanced as yours" if made_up.unbalanced else "shuffled at random"
     evidence = (
-        f"In {rounds} sets of made-up groups, {kind}, {share:.1%} of p-values were under 0.05, and the false hits "
-        f"among {features:,} features averaged {made_up.false_hits.mean():.1f}."
+        f"In {rounds} sets of made-up groups, {kind}, {share:.1%} of p-values were under 0.05. Of those sets, "
+        f"{np.count_nonzero(hits)} had false hits" + f", {hits.sum():,} in all" * bool(hits.any()) + "."
     )
     if status == GOOD:
         return Check("made-up groups", status, evidence, figure=share, section=SELF_TEST)
     sentence = "The p-values are too small: groups that were made up differ too."
-    if inflation > 1:
+    if by_file:
+        sentence = "The hits may be false: neighbouring rows of the file are alike, and made-up groups differ too."
+    elif inflation > 1:
         sentence = f"Groups that were made up differed too, so every error was widened by {inflation**0.5 - 1:.0%}."
     remedy = (
         "Samples may share something that no option names: see --batch-key, --order, --replicates and --covariates."

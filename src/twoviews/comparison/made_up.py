@@ -10,6 +10,7 @@ from scipy import stats
 from twoviews.comparison.regression import Regression
 from twoviews.comparison.statistics import RATE, q_values
 from twoviews.correction.arrays import within
+from twoviews.design.coding import codes
 
 ROUNDS = 20
 TOO_MANY = 0.07  # p-values under 0.05
@@ -56,6 +57,10 @@ def try_made_up_groups(regression: Regression, test: Callable[[Regression], np.n
     """
     columns = regression.columns
     real = columns[:, -regression.n_tested :]
+    design = regression.model.design
+    free_levels = [regression.subject]
+    if not design.qc.any():
+        free_levels.append(codes(design.finest[regression.first_row]))
     rng = np.random.default_rng(0)
     ways = [
         (True, _moved(regression, rng, whole_blocks=True)),
@@ -65,7 +70,8 @@ def try_made_up_groups(regression: Regression, test: Callable[[Regression], np.n
     for unbalanced, sources in ways:
         drawn = (real[source] for source in islice(sources, _DRAWS))
         distinct = {made_up.tobytes(): made_up for made_up in drawn}.values()
-        usable = list(islice((each for each in distinct if _is_new(each, columns, regression.subject)), ROUNDS))
+        new = (each for each in distinct if all(_is_new(each, columns, level) for level in free_levels))
+        usable = list(islice(new, ROUNDS))
         if len(usable) >= _FEWEST_ROUNDS:
             p = np.array([test(regression.testing(made_up)) for made_up in usable])
             return MadeUp(p, unbalanced) if np.isfinite(p).any() else None
@@ -75,24 +81,25 @@ def try_made_up_groups(regression: Regression, test: Callable[[Regression], np.n
 def _moved(regression: Regression, rng: np.random.Generator, whole_blocks: bool) -> Iterator[np.ndarray]:
     """For each sample, the one whose label it takes. A batch takes another's labels, turned round along the run.
 
-    With `whole_blocks`, neighbours that share a real group share a made-up one too, and with it whatever else they do.
+    Without a run order, the file's order stands in. With `whole_blocks`, neighbours that share a real group share a
+    made-up one too, and with it whatever else they share.
     """
-    design, layout = regression.model.design, regression.model.layout
-    row = layout.first_row[regression.first_unit]
+    design = regression.model.design
+    row = regression.first_row
     batch = design.finest[row]
+    by_run = np.lexsort((row if design.order is None else design.order[row], batch))
+    batches = np.split(by_run, np.flatnonzero(np.diff(batch[by_run])) + 1)
     known = np.column_stack([batch, regression.columns[:, -regression.n_tested :]])
+    begins_a_block = np.r_[True, np.diff(known[by_run], axis=0).any(axis=1)]
+    first_of_block = by_run[begins_a_block][np.cumsum(begins_a_block) - 1]
     while True:
-        time = rng.random(len(row)) if design.order is None else design.order[row]
-        by_run = np.lexsort((time, batch))
-        batches = np.split(by_run, np.flatnonzero(np.diff(batch[by_run])) + 1)
         source = np.empty(len(row), int)
         for taker, other in zip(batches, rng.permutation(len(batches)), strict=True):
             giver = batches[other]
             place = (np.arange(len(taker)) / len(taker) + rng.random()) % 1
             source[taker] = giver[(place * len(giver)).astype(int)]
-        if whole_blocks and design.order is not None:
-            begins = np.r_[True, np.diff(known[by_run], axis=0).any(axis=1)]
-            source[by_run] = source[by_run[begins]][np.cumsum(begins) - 1]
+        if whole_blocks:
+            source[by_run] = source[first_of_block]
         yield source
 
 
@@ -104,9 +111,9 @@ def _shuffled(subject: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndar
         yield source
 
 
-def _is_new(made_up: np.ndarray, real: np.ndarray, subject: np.ndarray) -> bool:
-    """Whether every contrast of the made-up columns can be told from the real ones, within subjects."""
-    made_up, real = within(made_up, subject)[0], within(real, subject)[0]
+def _is_new(made_up: np.ndarray, real: np.ndarray, level: np.ndarray) -> bool:
+    """Whether every contrast of the made-up columns can be told from the real ones, within these levels."""
+    made_up, real = within(made_up, level)[0], within(real, level)[0]
     basis, sizes, _ = np.linalg.svd(made_up, full_matrices=False)
     left = basis - real @ np.linalg.lstsq(real, basis)[0]
     return bool(sizes.min() > 1e-6 and np.linalg.eigvalsh(left.T @ left).min() > _LEAST_NEW)

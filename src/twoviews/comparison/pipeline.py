@@ -50,7 +50,7 @@ def compare_values(X: np.ndarray, design: Design, hypothesis: Hypothesis, check:
                 part, lambda other: moderated_tests(effects_of(X, other, advance), varies[some]).overall
             )
     inflation = 1.0
-    if made_up and regression.has_nuisance:
+    if made_up and design.order is not None:  # the order of a file may mean nothing
         inflation = made_up.inflation(regression.n_tested, middle(tests.freedom))
         tests = moderated_tests(replace(effects, variance=inflation * effects.variance), varies)
     return Comparison(tests, model, regression, lost, made_up, inflation)

@@ -54,6 +54,11 @@ class Regression:
         return self.model.layout.columns[self.first_unit, self.model.layout.given]
 
     @property
+    def first_row(self) -> np.ndarray:
+        """Of each sample, in the table."""
+        return self.model.layout.first_row[self.first_unit]
+
+    @property
     def has_nuisance(self) -> bool:
         return bool(self.model.terms) or self.model.design.order is not None
 

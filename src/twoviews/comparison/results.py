@@ -24,7 +24,7 @@ def samples_seen(X: np.ndarray, regression: Regression, hypothesis: Hypothesis) 
 
 def group_of_samples(regression: Regression, hypothesis: Hypothesis) -> np.ndarray:
     """Each sample's place in `hypothesis.groups`, or 0 for a quantity."""
-    values = hypothesis.values[regression.model.layout.first_row[regression.first_unit]]
+    values = hypothesis.values[regression.first_row]
     return np.zeros(len(values), int) if hypothesis.is_quantity else pd.Index(hypothesis.groups).get_indexer(values)
 
 

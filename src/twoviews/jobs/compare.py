@@ -27,6 +27,7 @@ from twoviews.design import Design
 from twoviews.jobs.compare_input import confounding_of, hypothesis_of
 from twoviews.jobs.compare_options import CompareOptions
 from twoviews.jobs.compare_run import RESULTS, CompareRun
+from twoviews.jobs.compare_unnamed import unnamed_checks
 from twoviews.jobs.correct_input import logs_of
 from twoviews.jobs.correct_normalize import normalize_logs
 
@@ -124,7 +125,8 @@ def _compared(data: Any, options: CompareOptions) -> CompareRun:
     findings = Findings()
     findings.add(
         checks.hits_check(results, hypothesis, lost, nuisance),
-        checks.made_up_check(comparison.made_up, comparison.inflation) if options.check is not False else None,
+        checks.made_up_check(comparison) if options.check is not False else None,
+        *unnamed_checks(dataset, design, hypothesis, int(sizes.sum())),
         checks.design_check(confounding, lost, nuisance),
         None if options.normalize else checks.level_check(results, hypothesis),
         checks.neighbours_check(comparison.model.survey),

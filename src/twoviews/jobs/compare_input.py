@@ -102,6 +102,8 @@ def _rank_within(columns: np.ndarray, level: np.ndarray) -> int:
 def _tested_values(dataset: Dataset, name: str, options: CompareOptions) -> np.ndarray:
     """Floats for a quantity, and text for groups. --trend and --reference each settle which it is."""
     table, study = dataset.table, dataset.design.study
+    if pd.api.types.infer_dtype(table.others[name]) == "boolean":
+        return as_text(table.others[name].astype("string").where(study))
     values = study_values(table, name, study, "--group")
     if options.trend:
         numbers = numbers_in(table, table.others[name].where(study))
@@ -135,7 +137,7 @@ def _reference(name: str, groups: list[str], asked: object) -> str:
         if group.casefold() == wanted.casefold() or number == as_number
     ]
     if wanted not in groups and len(alike) != 1:
-        raise InputError(f"--reference takes a group of {name}, and {wanted!r} is none. {near_misses(wanted, groups)}")
+        raise InputError(f"--reference takes a value of {name}, and {wanted!r} is none. {near_misses(wanted, groups)}")
     return wanted if wanted in groups else alike[0]
 
 

@@ -4,8 +4,6 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-import pandas as pd
-
 from twoviews.comparison.findings import METHOD, SELF_TEST
 from twoviews.comparison.hypothesis import OVERALL
 from twoviews.comparison.view import View
@@ -14,7 +12,7 @@ from twoviews.core.findings import Findings
 from twoviews.report import compare_figures as figures
 from twoviews.report.page import Section, render
 
-_MOST_VOLCANOES = 8
+_MOST_CONTRASTS = 8
 _MOST_LISTED = 1_000
 
 
@@ -32,8 +30,8 @@ def comparison_report(
         ),
         Section(
             "The top features",
-            "On the left without batches and drift, with each group's mean. On the right as they were measured, in the "
-            "same colours. A real difference shows within the batches, and all along the run.",
+            "On the left without batches and drift. On the right as they were measured, in the same "
+            "colours. A real difference shows within the batches, and all along the run.",
             [figures.top_feature(view, place) for place in range(len(view.top))],
         ),
         _table(view),
@@ -57,29 +55,40 @@ def _volcanoes(view: View) -> Section:
     )
     if not view.raw:
         text += " A difference is in the table's own logarithms, and is a log2 fold change if their base is 2."
-    if len(contrasts) > _MOST_VOLCANOES:
-        text += f" These are the first {_MOST_VOLCANOES} of {len(contrasts)} contrasts."
+    if len(contrasts) > _MOST_CONTRASTS:
+        text += f" These are the first {_MOST_CONTRASTS} of {len(contrasts)} contrasts."
     results = view.results
     drawn = [
         figures.volcano(results[results["contrast"] == contrast], _effect_label(view), wide=len(contrasts) == 1)
-        for contrast in contrasts[:_MOST_VOLCANOES]
+        for contrast in contrasts[:_MOST_CONTRASTS]
     ]
     return Section("What differs", text, drawn)
 
 
 def _table(view: View) -> Section:
-    rows = view.results.sort_values("p", kind="stable").head(_MOST_LISTED)
-    numbers = {_effect_label(view): "effect", "low": "low", "high": "high", "p": "p", "q": "q"}
-    cells = pd.DataFrame({"feature": rows["feature"]})
+    """A row for each feature. With several groups it has each one's effect, and the overall p."""
+    by_contrast = {name: rows.reset_index() for name, rows in view.results.groupby("contrast")}
+    headline = by_contrast[view.hypothesis.headline]
     if view.hypothesis.headline == OVERALL:
-        cells["contrast"] = rows["contrast"]
-    for heading, column in numbers.items():
-        cells[heading] = rows[column].map("{:.3g}".format).replace("nan", "")
-    cells = cells.assign(samples=rows["samples"], marks=rows["reason"])
-    text = "Click a heading to sort by it. The 95% interval runs from low to high, and q is the false discovery rate."
-    if len(view.results) > len(rows):
-        text += f" These are the {len(rows):,} smallest p-values, and results.csv has all {len(view.results):,} rows."
-    return Section("The features", text, table=[list(cells), *cells.to_numpy().tolist()], sortable=True)
+        effects = [(name, by_contrast[name]["effect"]) for name in view.hypothesis.contrasts[:_MOST_CONTRASTS]]
+        text = f"Each contrast has its {_effect_label(view)}, and p and q are of the overall test."
+    else:
+        effects = [(_effect_label(view), headline["effect"]), ("low", headline["low"]), ("high", headline["high"])]
+        text = "The 95% interval runs from low to high, and q is the false discovery rate."
+    text += " Click a heading to sort by it."
+    listed = headline.sort_values("p", kind="stable").index[:_MOST_LISTED]
+    if len(headline) > len(listed):
+        text += f" These are the {len(listed):,} smallest p-values, and results.csv has all {len(headline):,}."
+
+    numbers = [*effects, ("p", headline["p"]), ("q", headline["q"])]
+    columns = [
+        ("feature", headline["feature"]),
+        *((heading, values.map("{:.3g}".format).replace("nan", "")) for heading, values in numbers),
+        ("samples", headline["samples"]),
+        ("marks", headline["reason"]),
+    ]
+    table = list(zip(*([heading, *values[listed]] for heading, values in columns), strict=True))
+    return Section("The features", text, table=table, sortable=True)
 
 
 def _method(settings: dict[str, Any]) -> Section:

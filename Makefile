@@ -6,9 +6,9 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: bench demo docs test
 
-# The README's figures for tables. `make bench ARGS=--quick` takes one dataset for each job.
+# The README's figures for tables. ARGS=--quick takes one dataset for each job, and ARGS=--unseen the first tries.
 bench: .venv/bench
-	$(BIN)/python benchmarks/fetch_data.py lab screens spectra tabular
+	$(BIN)/python benchmarks/fetch_data.py lab screens spectra tabular unseen
 	$(BIN)/python benchmarks/headlines.py $(ARGS)
 
 demo: .venv/core

@@ -1,16 +1,17 @@
 """The headline table: each job on tables with its defaults, beside the tool that it replaces.
 
-    python benchmarks/headlines.py [--quick] [JOB ...]
+    python benchmarks/headlines.py [--quick | --unseen] [JOB ...]
 
-These data shaped the defaults, so expect less on others. `protocols/` defines each measure. --quick takes one dataset
-for each job, and fewer seeds, so its figures differ a little from those of the manual.
+`protocols/` defines each measure. By default the data are those that shaped the defaults, so expect less on others.
+--quick takes one of them for each job, and fewer seeds. --unseen takes two datasets for each job that shaped nothing.
+Never tune on those: if one leads to a change, it joins the others, and a new one takes its place.
 """
 
 import argparse
 import warnings
-from functools import partial
 
 import numpy as np
+import pandas as pd
 from protocols import comparison, correction, embedding, prediction, screens, transfer
 from sklearn.decomposition import PCA
 from threadpoolctl import threadpool_limits
@@ -18,33 +19,50 @@ from threadpoolctl import threadpool_limits
 import twoviews as tv
 
 COMPONENTS = 8
-LINE = "{:<10} {:<30} {:<36} {:>8} {:>8}  {}"
+LINE = "{:<10} {:<35} {:<36} {:>8} {:>8}  {}"
 
-# Each job below yields rows of: the data, the measure, our figure, the peer's figure, and the peer's name.
+TUNING, QUICK, UNSEEN = "tuning", "quick", "unseen"
+FOOTNOTES = {
+    TUNING: "These data shaped the defaults. --unseen takes data that did not.",
+    QUICK: "These data shaped the defaults. A quick run has fewer of them, and fewer seeds.",
+    UNSEEN: "These data did not shape the defaults.",
+}
+
+# Each job below takes one of those modes, and yields rows of: the data, the measure, our figure, the peer's, its name.
 
 
-def fit(quick):
-    table, own, of_pca = embedding.tablets(), [], []
-    for shuffle in range(1 if quick else 5):
+def fit(mode):
+    table = embedding.corn() if mode == UNSEEN else embedding.tablets()
+    yield table.name, "R² on a second spectrometer", *embedded(table, shuffles=1 if mode == QUICK else 5), "PCA"
+    if mode == UNSEEN:
+        table = embedding.accessions()
+        yield table.name, "AUC of replicates by distance", *embedded(table, shuffles=5), "PCA"
+    if mode == TUNING:
+        wells = screens.bbbc021()
+        own = screens.score(screens.ours(**screens.REPLICATES, **screens.PLATES, **screens.CONTROLS), wells)
+        plain = screens.score(screens.z_scores, wells)
+        for sought in ("replicates", "mechanism"):
+            yield "BBBC021 screen", f"mean average precision: {sought}", own[sought], plain[sought], "z-scores"
+
+
+def embedded(table, shuffles):
+    """The mean scores of `tv.fit` and of PCA."""
+    scores = []
+    for shuffle in range(shuffles):
         for X, train, test in table.folds(shuffle):
-            joint = tv.JointEmbedding(COMPONENTS).fit(X[train], replicates=table.item[train])
+            rows = pd.DataFrame(X).add_prefix("x").assign(sample=table.item)
+            run = tv.fit(rows.iloc[train], replicates="sample", k=COMPONENTS)
             pca = PCA(COMPONENTS, svd_solver="full").fit(X[train])
-            own.append(table.score(joint.transform(X), train, test))
-            of_pca.append(table.score(pca.transform(X), train, test))
-    yield "tablets", "R² on a second spectrometer", np.mean(own), np.mean(of_pca), "PCA"
-    if quick:
-        return
-
-    wells = screens.bbbc021()
-    own = screens.score(screens.ours(**screens.REPLICATES, **screens.PLATES, **screens.CONTROLS), wells)
-    plain = screens.score(screens.z_scores, wells)
-    for sought in ("replicates", "mechanism"):
-        yield "BBBC021 screen", f"mean average precision: {sought}", own[sought], plain[sought], "z-scores"
+            scores.append([table.score(np.asarray(Z), train, test) for Z in (run.transform(rows), pca.transform(X))])
+    return np.mean(scores, axis=0)
 
 
-def correct(quick):
-    studies = {"serrf": correction.serrf()} if quick else correction.sets() | correction.more_sets()
-    seeds = 1 if quick else 3
+def correct(mode):
+    if mode == TUNING:
+        studies = correction.sets() | correction.more_sets()
+    else:
+        studies = correction.unseen_sets() if mode == UNSEEN else {"serrf": correction.serrf()}
+    seeds = 1 if mode == QUICK else 3
     for name, study in studies.items():
         own = correction.score(correction.ours(study), study, seeds)
         loess = correction.score(lambda X, cases, study=study: correction.qc_loess(X, study), study, seeds)
@@ -52,28 +70,46 @@ def correct(quick):
         yield name, f"effect kept, of {correction.EFFECT}", own["effect"], loess["effect"], "QC-LOESS"
 
 
-def compare(quick):
-    tables = {"amide": comparison.amide()} if quick else comparison.tables()
-    summary = partial(comparison.summary, tables=tables, seeds=2 if quick else comparison.SEEDS)
-    own, linear = summary(comparison.ours), summary(comparison.linear)
+def compare(mode):
+    if mode == TUNING:
+        yield from compared("four studies", comparison.tables())
+    elif mode == QUICK:
+        yield from compared("amide", {"amide": comparison.amide()}, seeds=2)
+    else:
+        for name, table in comparison.unseen_tables().items():
+            yield from compared(name, {name: table})
+
+
+def compared(data, tables, seeds=comparison.SEEDS):
+    own, linear = (comparison.summary(test, tables, seeds) for test in (comparison.ours, comparison.linear))
     for design in comparison.DESIGNS:
-        data = f"{'amide' if quick else f'{len(tables)} studies'}, groups {design}"
         for score, measure in [("power", "share of true effects found"), ("false", "share of hits that are false")]:
-            yield data, measure, own.loc[design, score], linear.loc[design, score], "a linear model with the batch"
+            figures = own.loc[design, score], linear.loc[design, score]
+            yield f"{data}, groups {design}", measure, *figures, "a linear model with the batch"
 
 
-def calibrate(quick):
-    tasks = {"tablets": transfer.tablets()} if quick else transfer.tasks()
+def calibrate(mode):
+    if mode == QUICK:
+        yield from transferred({"tablets": transfer.tablets()})
+    elif mode == TUNING:
+        yield from transferred(transfer.tasks())
+        yield from predicted("ten tasks on one instrument", prediction.tasks())
+    else:
+        yield from transferred(transfer.unseen_tasks())
+        yield from predicted("forages, two targets", prediction.unseen_tasks())
+
+
+def transferred(tasks):
     ratios = []
     for name, splits in tasks.items():
         own, of_pls = transfer.rmsep(transfer.ours, splits), transfer.rmsep(transfer.pls, splits)
         ratios.append(own / of_pls)
         yield name, "RMSEP", own, of_pls, "tuned PLS"
-    if quick:
-        return
-    yield f"those {len(tasks)} tasks", "RMSEP over PLS's", np.exp(np.log(ratios).mean()), 1, "tuned PLS"
+    if len(tasks) > 1:
+        yield f"those {len(tasks)} tasks", "RMSEP over PLS's", np.exp(np.log(ratios).mean()), 1, "tuned PLS"
 
-    tasks = prediction.tasks()
+
+def predicted(data, tasks):
     own, of_pls = (prediction.table(method, tasks).loc["all"] for method in (prediction.ours, prediction.pls))
     measures = {
         "rmsep": "RMSEP over PLS's",
@@ -81,7 +117,7 @@ def calibrate(quick):
         "silent_beyond": "wrong and unflagged beyond the range",
     }
     for score, measure in measures.items():
-        yield f"{len(tasks)} tasks on one instrument", measure, own[score], of_pls[score], "tuned PLS"
+        yield data, measure, own[score], of_pls[score], "tuned PLS"
 
 
 JOBS = {job.__name__: job for job in (fit, correct, compare, calibrate)}
@@ -90,16 +126,18 @@ JOBS = {job.__name__: job for job in (fit, correct, compare, calibrate)}
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"any of {', '.join(JOBS)}; all by default")
-    parser.add_argument("--quick", action="store_true")
+    modes = parser.add_mutually_exclusive_group()
+    for mode in (QUICK, UNSEEN):
+        modes.add_argument(f"--{mode}", dest="mode", action="store_const", const=mode, default=TUNING)
     arguments = parser.parse_args()
     if unknown := set(arguments.jobs) - set(JOBS):
         parser.error(f"{', '.join(sorted(unknown))} is not one of {', '.join(JOBS)}")
 
     print(LINE.format("Job", "Data", "Measure", "twoviews", "Peer", "").rstrip())
     for job in arguments.jobs or JOBS:
-        for data, measure, own, theirs, peer in JOBS[job](arguments.quick):
+        for data, measure, own, theirs, peer in JOBS[job](arguments.mode):
             print(LINE.format(job, data, measure, f"{own:.3f}", f"{theirs:.3f}", peer), flush=True)
-    print("These data shaped the defaults." + (" A quick run has fewer of them, and fewer seeds." * arguments.quick))
+    print(FOOTNOTES[arguments.mode])
 
 
 if __name__ == "__main__":

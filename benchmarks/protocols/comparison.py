@@ -42,9 +42,13 @@ def table_of(X, batch, order, qc, study, item=None):
     return Table(X[:, drawn], batch, np.asarray(order, float), np.asarray(qc), np.asarray(study), item)
 
 
-def serrf():
-    study = correction.serrf()
+def from_study(study):
+    """A `Table` with all the QCs of a `correction.Study`."""
     return table_of(study.X, study.batch, study.order, study.qc | study.held, study.study)
+
+
+def serrf():
+    return from_study(correction.serrf())
 
 
 def amide():
@@ -53,8 +57,8 @@ def amide():
     return table_of(X, rows["batch"], rows["order"], kind == "qc", kind == "sample")
 
 
-def arabidopsis():
-    rows = pd.read_csv(data_path("lab/arabidopsis_lcms.csv.gz"))
+def arabidopsis(file="lab/arabidopsis_lcms.csv.gz"):
+    rows = pd.read_csv(data_path(file))
     is_qc = rows["SCode"] == "ref"
     return table_of(rows.iloc[:, 4:], rows["Batch"], rows["SeqNr"], is_qc, ~is_qc, rows["SCode"])
 
@@ -67,6 +71,10 @@ def bioheart():
 
 def tables():
     return {load.__name__: load() for load in (serrf, amide, arabidopsis, bioheart)}
+
+
+def unseen_tables():
+    return {"udn": from_study(correction.udn()), "arabidopsis, GC-MS": arabidopsis("unseen/arabidopsis_gcms.csv.gz")}
 
 
 def planted(table, design, seed):

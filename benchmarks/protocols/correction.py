@@ -55,8 +55,8 @@ def serrf():
     return study_of(X, batch, order.astype(int), kind == "qc", kind == "sample")
 
 
-def arabidopsis():
-    table = pd.read_csv(data_path("lab/arabidopsis_lcms.csv.gz"))
+def arabidopsis(file="lab/arabidopsis_lcms.csv.gz"):
+    table = pd.read_csv(data_path(file))
     is_qc = table["SCode"] == "ref"
     return study_of(table.iloc[:, 4:], table["Batch"], table["SeqNr"], is_qc, ~is_qc)
 
@@ -86,12 +86,22 @@ def devset():
     return study_of(log2(table.iloc[:, 5:]), np.ones(len(table), int), table["order"], kind == "qc", kind == "sample")
 
 
+def udn():
+    table = pd.read_csv(data_path("unseen/udn.csv.gz"))
+    kind = table["kind"]
+    return study_of(table.iloc[:, 3:], table["batch"], table["order"], kind == "qc", kind == "sample")
+
+
 def sets():
     return {"serrf": serrf(), "arabidopsis": arabidopsis()}
 
 
 def more_sets():
     return {"amide": amide(), "bioheart": bioheart(), "devset": devset()}
+
+
+def unseen_sets():
+    return {"udn": udn(), "arabidopsis, GC-MS": arabidopsis("unseen/arabidopsis_gcms.csv.gz")}
 
 
 def probatch():

@@ -1,16 +1,19 @@
-"""An embedding of a table: four real tables, split by item, and the linear model that scores each."""
+"""An embedding of a table: real tables, split by item, and how the coordinates of held-out items are scored."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import pdist
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from protocols import data_path
+from protocols.correction import mostly_present
 
 
 @dataclass
@@ -31,6 +34,13 @@ class Table:
         if self.instrument is not None:
             probe, train, test = Ridge(), train[self.instrument[train] == 1], test[self.instrument[test] == 2]
         return make_pipeline(StandardScaler(), probe).fit(Z[train], self.y[train]).score(Z[test], self.y[test])
+
+
+class Unlabelled(Table):
+    def score(self, Z, train, test):
+        """The chance that two held-out replicates are nearer each other than two other held-out rows are."""
+        first, second = np.triu_indices(len(test), 1)
+        return roc_auc_score(self.item[test][first] == self.item[test][second], -pdist(Z[test]))
 
 
 def _table(name, *columns):
@@ -55,6 +65,18 @@ def mice():
 def voices():
     rows = pd.read_csv(data_path("tabular/ReplicatedAcousticFeatures-ParkinsonDatabase.csv"))
     return _table("voices", rows.iloc[:, 4:], rows["ID"], rows["Status"])
+
+
+def corn():
+    rows = pd.read_csv(data_path("unseen/corn.csv.gz"))
+    return _table("corn", rows.iloc[:, 4:], rows["sample"], rows["y"], rows["instrument"])
+
+
+def accessions():
+    """Two plants of each accession of Arabidopsis, without the QCs."""
+    rows = pd.read_csv(data_path("unseen/arabidopsis_gcms.csv.gz")).query("SCode != 'ref'")
+    accession = rows["SCode"].to_numpy()
+    return Unlabelled("arabidopsis, GC-MS", mostly_present(rows.iloc[:, 4:].to_numpy()), accession, accession)
 
 
 def tables():

@@ -67,6 +67,11 @@ def tasks():
     }
 
 
+def unseen_tasks():
+    forages = pd.read_csv(data_path("unseen/forages.csv.gz"))
+    return {f"forages {target}": task(forages, target) for target in ("dm", "ndf")}
+
+
 def score(method, task, alone=False):
     """The scores of `_judge` on the test rows, and some of them under three kinds of trouble.
 

@@ -44,13 +44,18 @@ def fish_oil(seed=None):
     return [(rows[~test], rows[test]) for test in folds(rows["sample"])]
 
 
-def tablets(swapped=False):
-    """The published split, in which 30 standards are measured on both instruments."""
-    table = pd.read_csv(data_path("tabular/nir_tablet.csv.gz"))
-    instrument, split = 3 - table["instrument"] if swapped else table["instrument"], table["split"]
+def published_split(file, first, second):
+    """Calibrate on the first instrument, with 30 standards on both, and predict on the second."""
+    table = pd.read_csv(data_path(file))
+    instrument, split = table["instrument"].map({first: 1, second: 2}).fillna(0).astype(int), table["split"]
     rows = frame(table.iloc[:, 4:].to_numpy(), table.columns[4:].astype(float), table["sample"], instrument, table["y"])
-    train = (split == "trans") | ((split == "cal") & (instrument == 1))
+    standards = (split == "trans") & (instrument > 0)
+    train = standards | ((split == "cal") & (instrument == 1))
     return [(rows[train], rows[(split == "test") & (instrument == 2)])]
+
+
+def tablets(first=1, second=2):
+    return published_split("tabular/nir_tablet.csv.gz", first, second)
 
 
 def sugarcane(target, first, second, seed=None):
@@ -81,12 +86,16 @@ def tasks():
 
 def more_tasks():
     """Other targets, directions and splits of the same data."""
-    named = {"fish oil": fish_oil(seed=7), "tablets": tablets(swapped=True)}
+    named = {"fish oil": fish_oil(seed=7), "tablets": tablets(first=2, second=1)}
     ways = [("Micronir1700rep3", NIRSCAN), ("Micronir1700rep3", TELLSPEC), (NIRSCAN, TELLSPEC), (TELLSPEC, MICRONIR)]
     transfers = [(target, *way) for target in ("TS", "CP", "ADF", "IVOMD") for way in ways]
     for seed, (target, first, second) in enumerate(transfers, start=100):
         named[f"{target} {first[:7]}-{second[:7]}"] = sugarcane(target, first, second, seed)
     return named
+
+
+def unseen_tasks():
+    return {f"corn, instrument {second}": published_split("unseen/corn.csv.gz", 1, second) for second in (2, 3)}
 
 
 def rmsep(predict, splits):

@@ -134,10 +134,11 @@ def test_every_source_is_pinned(script, benchmark_module):
 
 
 def test_the_catalogue_describes_the_files_that_the_tests_use(script, data):
-    assert [name for name, dataset in CATALOGUE.items() if script.checksum(data / name) != dataset["sha256"]] == []
+    used = {name: dataset for name, dataset in CATALOGUE.items() if not name.startswith("unseen/")}
+    assert [name for name, dataset in used.items() if script.checksum(data / name) != dataset["sha256"]] == []
 
 
-def test_each_conversion_gives_the_file_that_the_tests_use(script, data, tmp_path):
+def test_each_conversion_gives_the_file_that_the_catalogue_describes(script, data, tmp_path):
     """This downloads nothing: it takes the sources that fetch_data.py has kept."""
     downloads = data / script.DOWNLOADS
     kept = {
@@ -150,4 +151,4 @@ def test_each_conversion_gives_the_file_that_the_tests_use(script, data, tmp_pat
     for name, dataset in kept.items():
         path = tmp_path / Path(name).name
         script.convert(dataset, [script.download(source, downloads) for source in dataset["sources"]], path)
-        assert script.checksum(path) == script.checksum(data / name), name
+        assert script.checksum(path) == dataset["sha256"], name

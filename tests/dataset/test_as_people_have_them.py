@@ -206,3 +206,31 @@ def test_one_logged_file_among_raw_ones_is_named(panel):
     second[SUBSTANCES] = np.log2(second[SUBSTANCES])
     with pytest.warns(tv.DataWarning, match="table 2 seems to hold logarithms"):
         tv.read([first, second], **RUN)
+
+
+@pytest.mark.parametrize("steps", ["log2", "log10,median"])
+def test_logarithms_given_to_a_model_of_intensities_are_named(panel, steps):
+    model = tv.Preprocess(steps).fit(panel[SUBSTANCES])
+    with warnings.catch_warnings(action="error"):
+        model.transform(panel[SUBSTANCES].iloc[:1])
+    with pytest.warns(tv.DataWarning, match="look like logarithms"):
+        model.transform(np.log2(panel[SUBSTANCES].iloc[:1]))
+
+
+# Decimal commas
+
+
+def test_a_sheet_may_have_another_decimal_mark_than_its_table(panel, rng, tmp_path):
+    sheet = panel.iloc[:, :5].assign(dose=rng.choice([0.5, 2.5, 7.25, 10.5], 164))
+    sheet.to_csv(tmp_path / "sheet.csv", sep=";", decimal=",", index=False)
+    panel[["sample", *SUBSTANCES]].to_csv(tmp_path / "peaks.csv", index=False)
+    design = read(tmp_path / "peaks.csv", metadata=tmp_path / "sheet.csv", protect="dose").design
+    assert design.protected["dose"].tolist() == sheet["dose"].tolist()
+
+
+def test_decimal_commas_change_neither_the_features_nor_the_suggestion(tmp_path):
+    assay = tv.simulate.assay()
+    assay.assign(glucose=assay["m01"] / 7).to_csv(tmp_path / "assay.csv", sep=";", decimal=",", index=False)
+    assert read(tmp_path / "assay.csv", **RUN).features[-1] == "glucose"
+    tv.simulate.spectra(10).to_csv(tmp_path / "wheat.csv", sep=";", decimal=",", index=False)
+    assert suggested_options(read(tmp_path / "wheat.csv"), "calibrate")["target"] == "protein"

@@ -7,8 +7,8 @@ from twoviews.core.progress import note
 from twoviews.dataset.doubts import Reasons, doubts, ids_and_dates, measured_in_qcs, never_features, outside_the_run
 from twoviews.dataset.options import ReadOptions
 from twoviews.dataset.plan import Plan
+from twoviews.dataset.sheet import numbers_in
 from twoviews.design import Design
-from twoviews.design.kinds import numbers_of
 from twoviews.tables import Columns, Table
 from twoviews.tables._typed import stored_as_text
 from twoviews.tables.axis import axis_of
@@ -48,7 +48,7 @@ class Choice:
         if self._predicting or not design.qc.any() or axis_of(table.features) is not None:
             return False
         for name in table.others.columns.intersection([name for name in self._outside if name in self.doubtful]):
-            values = numbers_of(table.others[name])
+            values = numbers_in(table, table.others[name])
             if values is not None and measured_in_qcs(name, values, design):
                 self._measured.append(name)
                 del self.doubtful[name]

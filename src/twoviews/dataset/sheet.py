@@ -4,7 +4,6 @@ from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from twoviews.core.errors import InputError, listing
 from twoviews.dataset.options import NuisanceOptions
@@ -12,9 +11,8 @@ from twoviews.design import HELD, QC, STUDY, Design
 from twoviews.design.coding import as_text
 from twoviews.design.kinds import as_quantity
 from twoviews.tables import Table, group_ids, rows_where
-from twoviews.tables._numbers import parse
 from twoviews.tables.columns import find_column
-from twoviews.tables.groups import label_values, refuse_quantity
+from twoviews.tables.groups import label_values, parsed_column, refuse_quantity
 from twoviews.tables.several import FILE
 
 _TIME_OF_DAY = r"(?i)([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?( ?[ap]m)?"
@@ -83,10 +81,10 @@ def labels_of(table: Table, label: str | None) -> pd.Series | None:
 
 
 def numbers_in(table: Table, column: pd.Series) -> np.ndarray | None:
-    """With the table's decimal mark, and NaN for empty cells. None if the column holds other text."""
+    """With either decimal mark, and NaN for empty cells. None if the column holds other text."""
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(float, na_value=np.nan)
-    values, text = parse(pa.array(column.astype("string").fillna("").to_numpy(), pa.string()), table.decimal)
+    values, text = parsed_column(column, table.decimal)
     return None if text.any() else np.array(values, float)
 
 

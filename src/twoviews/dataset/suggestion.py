@@ -120,7 +120,7 @@ def _condition(sheet: pd.DataFrame, word: re.Pattern[str]) -> str | None:
 def _reference_value(sheet: pd.DataFrame, item: str | None) -> str | None:
     """The first column of measured numbers, which unlike ids and dates have fractions."""
     for name, column in sheet.items():
-        numbers = pd.to_numeric(column.astype(object), errors="coerce").dropna()
+        numbers = pd.to_numeric(column.astype(str).str.replace(",", "."), errors="coerce").dropna()
         if name != item and len(numbers) > column.count() / 2 and (numbers % 1 != 0).any():
             return str(name)
     return None

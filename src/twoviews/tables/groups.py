@@ -79,15 +79,20 @@ def _equal(column: pd.Series, value: str) -> np.ndarray:
     return equal.to_numpy(bool)
 
 
+def parsed_column(column: pd.Series, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """Its numbers, and a mask of its other text. The table's `decimal` mark holds unless the column shows another."""
+    cells = pa.array(column.astype(_TEXT).fillna("").to_numpy(), pa.string())
+    with suppress(InputError):  # a sample sheet's mark may differ from the table's
+        decimal = decimal_mark(cells, column.name) or decimal
+    return parse(cells, decimal)
+
+
 def label_values(column: pd.Series, decimal: str | None = None) -> pd.Series:
     """As written, but missing where a word says so, and as numbers if they could be taken for classes otherwise."""
     if pd.api.types.is_numeric_dtype(column):
         return column
     words = column.astype(_TEXT).fillna("")
-    cells = pa.array(words.to_numpy(), pa.string())
-    with suppress(InputError):  # a sample sheet's mark may differ from the table's
-        decimal = decimal_mark(cells, column.name) or decimal
-    values, text = parse(cells, decimal)
+    values, text = parsed_column(column, decimal)
     if text.any() or np.isnan(values).all():
         return column.mask(words.isin(_NO_ID).to_numpy(bool))
     return pd.Series(values, column.index) if words.str.contains(",").any() else column.mask(np.isnan(values))

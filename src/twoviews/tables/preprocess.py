@@ -32,7 +32,7 @@ from twoviews.tables._numbers import is_undetected
 from twoviews.tables._source import CHUNK_VALUES, Chunk, Read, as_floats
 from twoviews.tables._steps import FOR_INTENSITIES, HALVING, LOW, parse_steps
 from twoviews.tables.axis import axis_of
-from twoviews.tables.scale import looks_logged, warn_if_raw
+from twoviews.tables.scale import looks_logged, warn_if_logged, warn_if_raw
 
 FILLS = ("estimate", "low", "mean", "marked")
 _FLOORED = ("low", "marked")
@@ -171,6 +171,8 @@ class Preprocess(Storable, TransformerMixin, BaseEstimator):
             return self._scaled(log_normalised(X, self.depth_, self.kept_))
         if strict and self.largest_:
             warn_if_raw(values_of(X), self.largest_)
+        elif strict:
+            warn_if_logged(values_of(X), self._doublings())
         X = self._unscaled(X)
         return self._scaled(X if len(self.kept_) == X.shape[1] else X[:, self.kept_])
 
@@ -244,6 +246,11 @@ class Preprocess(Storable, TransformerMixin, BaseEstimator):
             return with_values(X, np.where(np.isnan(X.data), self.fill_.astype(X.dtype)[X.indices], X.data))
         n_early = self._n_early()
         return self._stepped(self._filled(self._stepped(self._marked(X), 0, n_early)), n_early, None)
+
+    def _doublings(self) -> float:
+        """The binary logarithm of a typical training value, if the steps take a logarithm. Otherwise 0."""
+        halvings = [HALVING[step.name] for step in parse_steps(self.steps)[: self._n_early()] if step.name in HALVING]
+        return float(np.median(self.fill_)) / halvings[-1] if halvings and self.fill_ is not None else 0.0
 
     def _n_early(self) -> int:
         """How many steps come before the filling."""

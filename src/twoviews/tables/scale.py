@@ -113,5 +113,14 @@ def warn_if_raw(values: np.ndarray, largest: float) -> None:
         )
 
 
+def warn_if_logged(values: np.ndarray, doublings: float) -> None:
+    """For new values given to a model that takes their logarithm. Its training values were about 2 ** `doublings`."""
+    if doublings > np.log2(10 * LARGEST_LOG) and 0 < np.fmax.reduce(values, None, initial=0) <= LARGEST_LOG:
+        warn(
+            "The new values are far below the training values. They look like logarithms given to a model of raw "
+            "intensities, or like other units, so the result will be far off. Give them as the training values were."
+        )
+
+
 def _skew(X: np.ma.MaskedArray) -> np.ma.MaskedArray:
     return (((X - X.mean(axis=0)) / X.std(axis=0)) ** 3).mean(axis=0)

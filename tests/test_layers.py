@@ -18,7 +18,7 @@ LAYERS = [
     "deep",
     "images",
     "comparison",
-    "diagnosis correction calibration integration",
+    "diagnosis correction calibration integration screens",
     "dataset",
     "theory evaluate tables simulate",
     "linear",

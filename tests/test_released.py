@@ -20,8 +20,6 @@ FILE_OPTIONS = "twoviews.dataset.options:FileOptions"
 TRAINING_SETTINGS = "twoviews.deep.training.config:Config"
 # `**keywords` takes any name, and so proves nothing. These say where such a function's keywords are declared.
 PASSED_ON = {
-    "twoviews.runs:TableRun.embed": "twoviews.jobs.options:EmbedOptions",
-    "twoviews.runs:TableRun.evaluate": FILE_OPTIONS,
     "twoviews.tables:open_tables": "twoviews.tables:read_table",
     "twoviews.deep:train": TRAINING_SETTINGS,
     "twoviews.advice:diagnose_images": "twoviews:advise",

@@ -45,6 +45,16 @@ def assert_same_table(found, expected):
     pd.testing.assert_frame_equal(found[expected.columns], expected, check_dtype=False, rtol=1e-4, atol=1e-4)
 
 
+def assert_mapped_alike(found, expected):
+    """A new batch's moves are not stored but learned, by the present model. They are about what the release learned."""
+    found, expected = pd.read_csv(found), pd.read_csv(expected)
+    assert list(found) == list(expected)
+    Z, released = (table.filter(regex=r"^z\d+$").to_numpy() for table in (found, expected))
+    assert ((Z - released) ** 2).mean() < 0.1 * released.var(axis=0).mean()
+    for name in expected.filter(regex="_predicted$|^novel$"):
+        assert (found[name] == expected[name]).mean() > 0.8
+
+
 @pytest.mark.parametrize(("archive", "line"), USES.values(), ids=USES)
 def test_a_stored_run_gives_the_same_output(archive, line, cli, tmp_path, monkeypatch):
     if ".h5ad" in line:
@@ -55,7 +65,8 @@ def test_a_stored_run_gives_the_same_output(archive, line, cli, tmp_path, monkey
     arguments = shlex.split(line)
     result = cli(*arguments)
     assert result.status == 0, result.err
-    assert_same_table(Path(arguments[-1]), Path("expected", arguments[-1]))
+    compare = assert_mapped_alike if arguments[-1].endswith("-mapped.csv") else assert_same_table
+    compare(Path(arguments[-1]), Path("expected", arguments[-1]))
 
 
 @pytest.mark.parametrize("archive", ARCHIVES)

@@ -1,10 +1,14 @@
-"""Batches that need not hold the same populations: match them, take out what differs, and check the result.
+"""Batches that need not hold the same populations: take out what is technical, and check the result.
 
 batches     which rows belong together, and which offsets act on them
-matching    the populations that batches share, and each batch's shift
-offsets     what a linear map cannot do: a move for each batch and soft cluster
-check       scores and findings that need no labels
-integrate   those steps in order, around any of the closed forms
+axes        a sample of the rows, on its principal axes
+evidence    how much of the differences between the batches' means is technical
+comparable  which batches have anything in common
+mixture     soft clusters, in which each batch has its own proportions
+matching    each batch's shift and its local moves, from rounds of that mixture
+integrate   those steps in order, after any samples that anchor the batches
+offsets     the moves as a run stores them
+check       scores that need no labels, which `findings` puts into words
 reference   new batches, placed on fitted rows that stay where they are
-genes       the same offsets, feature by feature
+genes       the same moves, feature by feature
 """

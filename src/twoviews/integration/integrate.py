@@ -1,124 +1,103 @@
-"""From rows and their batches to a linear map, its offsets, and the check that chose how far to go.
+"""From sampled rows and their batches to the steps that move them, and the Γ that goes with those."""
 
-Everything is learned from a sample that favours no batch, on its leading principal axes. So the cost is one pass over
-the rows, whatever their number.
-"""
-
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
-from sklearn.utils.extmath import randomized_svd
+import pandas as pd
+from scipy.sparse.csgraph import connected_components
 
 from twoviews.integration.batches import Batches
-from twoviews.integration.check import Check, Score
-from twoviews.integration.matching import Matching, compared_rows, covariance, match, scatter
-from twoviews.integration.offsets import Offsets, next_round
-from twoviews.linear.stream import Stream, check_finite, dense
+from twoviews.integration.comparable import comparable
+from twoviews.integration.evidence import NEGLIGIBLE, Evidence, covariance
+from twoviews.integration.matching import Step, match, moves_of
 
-SAMPLE_VALUES, MOST_ROWS = 2**25, 20_000
-# The weight in Γ of the differences between matched rows, which rises as the batches' populations agree.
-PAIRS, AGREEMENT = (0.1, 0.5), (0.8, 1.0)
-RELIABLE = 100  # rows of a batch. Among fewer, neighbours are far apart even where a component is real
-MOST_ROUNDS = 3
-WORTH = 0.01  # a further step must gain this much more in mixing than it loses of the neighbourhoods
-MIXED = 0.97  # batches that mix this well as they are have no effect to take out
+# Batches that differ mostly in composition, as the days of a lineage do, differ by their biology along quiet axes too.
+# So as the share of their shift that is held back rises between these bounds, the rest shrinks to the least share.
+HELD_BACK, LEAST = (0.45, 0.65), 0.2
+ANCHORED = 0.1  # the weight of Γ where shared samples have measured the moves, which then leave little behind
 
 
 @dataclass(frozen=True)
-class Axes:
-    """A sample of the rows, and its coordinates U on its leading principal axes V."""
+class Integration:
+    """Rows are on the sample's principal axes. Without steps, nothing was moved."""
 
-    positions: np.ndarray
-    centred: np.ndarray
-    mean: np.ndarray
-    V: np.ndarray
-    U: np.ndarray
-    variances: np.ndarray  # of each feature
-
-    @classmethod
-    def of(cls, stream: Stream, batches: Batches, count: int, seed: int) -> "Axes":
-        budget = int(np.clip(SAMPLE_VALUES // stream.n_features, 1000, MOST_ROWS))
-        sizes = np.sort(np.bincount(batches.group))
-        most = np.max((budget - np.r_[0, sizes[:-1].cumsum()]) // np.arange(len(sizes), 0, -1))
-        positions = batches.sample(max(most, 30), seed)
-        X = None
-        for place, raw in stream.chunks():
-            first, last = np.searchsorted(positions, [place.start, place.stop])
-            if last > first:
-                rows = stream.prepare(
-                    (raw if hasattr(raw, "tocsr") else np.asarray(raw))[positions[first:last] - place.start]
-                )
-                X = np.empty((len(positions), stream.n_features), rows.dtype) if X is None else X
-                X[first:last] = dense(rows)
-        assert X is not None
-        check_finite(X, positions)
-        X -= (mean := X.mean(axis=0, dtype=np.float64).astype(X.dtype))
-        _, lengths, V = randomized_svd(X, min(count, *X.shape), n_iter=3, random_state=seed)
-        real = lengths > lengths[0] * 30 * np.finfo(X.dtype).eps
-        variances = np.einsum("ij,ij->j", X, X, dtype=np.float64) / len(X)
-        return cls(positions, X, mean, V[real].astype(float), (X @ V[real].T).astype(float), variances)
-
-
-@dataclass(frozen=True)
-class Nuisance:
-    """What the matching has found, in the coordinates of the axes."""
-
-    batches: Batches  # of the sampled rows
-    compared: np.ndarray  # those of them that were matched
-    matching: Matching
-    shared: np.ndarray  # those whose population another batch holds
+    batches: Batches  # on further sides, if some could not be compared
+    steps: list[Step]
     corrected: np.ndarray
-    gamma: np.ndarray
-    noise: float  # the mean variance of a feature, once the batches are shifted
+    gamma: np.ndarray  # the covariance of the moves, plus twice that within the clusters
+    noise: float  # the variance along an axis that means nothing
+    effect: float  # the technical variance, as a share of that
+    held_back: float  # the share of the squared shifts that was left in, as composition could explain it
+    quiet: float  # the share of a shift that is taken out along an axis that holds only noise
+    anchored: int  # how many batches share a sample with another
 
     @classmethod
-    def of(cls, axes: Axes, batches: Batches, k: int, neighbours: int, seed: int) -> "Nuisance":
-        U, batches = axes.U, batches[axes.positions]
-        compared, total, d = compared_rows(batches, seed), axes.variances.sum(), len(axes.variances)
+    def of(cls, rows: np.ndarray, batches: Batches, anchors: Batches | None, strength: float, seed: int) -> Self:
+        """`anchors` has the same rows and terms as `batches`, and a side for each sample that several batches hold."""
+        steps: list[Step] = []
+        component = np.unique(batches.terms[:, -1], return_inverse=True)[1]  # of each group
+        noise, anchored = Evidence.of(rows, batches).noise, 0
+        effect = held_back = quiet = 0.0
+        if anchors is not None:
+            steps, effect = _anchored(rows, anchors, seed)
+            component, anchored = _joined(anchors, batches)
+            quiet = 1.0
+        corrected = rows - moves_of(steps, rows, batches.design, batches.group)
 
-        def noise(moves: np.ndarray) -> float:
-            return max(total - U.var(axis=0).sum() + (U - moves).var(axis=0).sum(), 1e-9 * total) / d
+        if anchors is None and strength <= 1:
+            batches = comparable(rows, batches)
+        if component.max() > 0:
+            units = batches if anchors is None else _merged(batches, component)
+            evidence = Evidence.of(corrected, units, strength)
+            effect = max(effect, evidence.effect)
+            if evidence.effect >= NEGLIGIBLE / max(strength, 1) ** 2:
+                matching = match(corrected, units, evidence, strength, seed)
+                held_back = matching.held_back
+                share = float(np.interp(held_back, HELD_BACK, (1, LEAST)))
+                own = (step._replace(share=share) for step in matching.steps)
+                steps += [step if anchors is None else _for_each(step, units, batches) for step in own]
+                quiet = share * matching.quiet
 
-        means = np.array([U[own].mean(axis=0) for own in batches.members])[batches.group]
-        matching = match(U[compared], batches[compared], min(max(k, 10), U.shape[1]), noise(means), neighbours)
-        batches = replace(batches, side=matching.batches.side)
-        Y = U - batches.moves(matching.shift)
-        shared = matching.shared_among(Y @ matching.view, batches, compared)
-        corrected, _ = next_round(Y, batches, shared, seed, Y @ matching.view)
-        weight = np.interp(matching.agreement, AGREEMENT, PAIRS)
-        gamma = covariance(U - corrected) + weight * scatter(corrected[compared], matching.pairs)
-        return cls(batches, compared, matching, shared, corrected, gamma, noise(U - Y))
-
-    def reliability(self, W: np.ndarray) -> np.ndarray:
-        """For each row of W, the share of its variance on which neighbours agree."""
-        Z = self.corrected[self.compared] @ W.T
-        share = 1 - np.diag(scatter(Z, self.matching.near)) / np.maximum(Z.var(axis=0), 1e-300)
-        return np.clip(share, 0.01, 1) ** min(np.median(np.bincount(self.batches.group)) / RELIABLE, 1)
-
-
-@dataclass(frozen=True)
-class Ladder:
-    """Ever harder corrections with their scores: none, the linear map with each batch's shift, then local rounds."""
-
-    scores: list[Score]
-    chosen: int
-    Z: np.ndarray  # the sample at that step
-    offsets: Offsets | None
+        if not (steps and strength):
+            return cls(batches, [], rows, np.zeros((rows.shape[1],) * 2), noise, effect, 0.0, 0.0, anchored)
+        scale = min(strength, 1.0)
+        steps = [step._replace(share=scale * step.share) for step in steps]
+        moves = moves_of(steps, rows, batches.design, batches.group)
+        corrected = rows - moves
+        weights = steps[-1].weights(corrected, batches.design, batches.group)
+        centres = weights.T @ corrected / np.maximum(weights.sum(axis=0), 1e-9)[:, None]
+        doubt = 1.0 if anchors is None else ANCHORED
+        gamma = doubt * (covariance(moves) + 2 * steps[0].share * covariance(corrected - weights @ centres))
+        return cls(batches, steps, corrected, gamma, noise, effect, held_back, scale * quiet, anchored)
 
 
-def climb(axes: Axes, found: Nuisance, linear: np.ndarray, W: np.ndarray, columns: list[str], seed: int) -> Ladder:
-    """`linear` is the sample under the linear map, which is W on the axes."""
-    before, batches = axes.U[:, : len(W)], found.batches
-    check, shift = Check(before[found.compared], found.matching, seed), found.matching.shift @ W.T
-    steps: list[np.ndarray] = [before, linear - batches.moves(shift)]
-    scores = [check(Z[found.compared]) for Z in steps]
-    rounds: list[Any] = []
-    if scores[0].mixing >= MIXED:
-        return Ladder(scores, 0, before, None)
-    chosen = 1
-    while chosen == len(steps) - 1 and len(rounds) < MOST_ROUNDS:
-        Z, another = next_round(steps[-1], batches, found.shared, seed + len(steps))
-        steps, rounds, scores = [*steps, Z], [*rounds, another], [*scores, check(Z[found.compared])]
-        chosen += sum(scores[-1]) > sum(scores[-2]) + WORTH
-    return Ladder(scores, chosen, steps[chosen], Offsets.of(columns, batches, shift, rounds[: chosen - 1]))
+def _anchored(rows: np.ndarray, anchors: Batches, seed: int) -> tuple[list[Step], float]:
+    """The steps that bring each shared sample together, and the size of that effect. All that differs is technical."""
+    shared = np.bincount(anchors.side)[anchors.side[anchors.group]] > 1
+    evidence = Evidence.of(rows[shared], anchors[shared], strength=np.inf)
+    return match(rows[shared], anchors[shared], evidence, 1.0, seed, same_samples=True).steps, evidence.effect
+
+
+def _joined(anchors: Batches, batches: Batches) -> tuple[np.ndarray, int]:
+    """For each group, the set of batches that shared samples join it with; and how many batches share any."""
+    finest = np.unique(batches.terms[:, -1])
+    holds = np.zeros((len(finest), anchors.side.max() + 1))
+    holds[np.searchsorted(finest, anchors.terms[:, -1]), anchors.side] = 1
+    component = connected_components(holds @ holds.T, directed=False)[1]
+    anchored = int((np.bincount(component)[component] > 1).sum())
+    return component[np.searchsorted(finest, batches.terms[:, -1])], anchored
+
+
+def _merged(batches: Batches, component: np.ndarray) -> Batches:
+    """With each set of joined batches as one."""
+    sets, sides = (pd.DataFrame(values[batches.group]) for values in (component, batches.side))
+    return Batches.of(sets, sides)
+
+
+def _for_each(step: Step, merged: Batches, batches: Batches) -> Step:
+    """A step for sets of batches, as one that gives each batch the offsets of its set."""
+    source = np.zeros((len(batches.keys), len(merged.keys)))
+    source[batches.terms[batches.group, -1], merged.terms[merged.group, -1]] = 1
+    offsets = np.tensordot(source, step.offsets, 1)
+    return step._replace(log_proportions=source @ step.log_proportions, offsets=offsets)

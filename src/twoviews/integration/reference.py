@@ -1,7 +1,7 @@
 """New batches, placed on fitted rows that stay where they are."""
 
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,16 +10,25 @@ from sklearn.metrics import pairwise_distances_argmin
 from sklearn.neighbors import NearestNeighbors
 
 from twoviews.core.storage import Storable
+from twoviews.integration.axes import evenly, fingerprints
 from twoviews.integration.batches import Batches
-from twoviews.integration.matching import compared_rows, covariance, match
-from twoviews.integration.offsets import Offsets, next_round
+from twoviews.integration.clusters import Clusters
+from twoviews.integration.comparable import comparable
+from twoviews.integration.evidence import NEGLIGIBLE, Evidence
+from twoviews.integration.matching import match, moves_of
+from twoviews.linear.distances import squared_distances, squares
 
 NEIGHBOURS = 15
-MOST_ROWS = 20_000  # of the reference, and of a new batch to learn its offsets from
+MOST_ROWS = 20_000  # of the reference
+LEARNED = 5000  # rows of the reference, and of a new batch, from which its moves are learned
 MOST_CLASSES = 500
-ROUNDS, ROWS_A_CLUSTER = 4, 25  # more and finer than in a fit, as no linear map takes out a new batch's effect
-EXTRA = 10  # components of what the embedding leaves
+STRENGTH = 2.0  # a wrong match cannot bend the reference, so a new batch is matched with less caution than in a fit
+HEEDED = 0.7  # the share of a new batch that is taken to be of known kinds
+PRICE = 0.02  # of a squared shift, so that of two that fit alike the shorter wins
 FAR = 1.6  # times the distance between the reference's own neighbours
+STRANGE = 1.27  # times the usual strangeness, which about 2% of the rows of known kinds exceed
+
+Classes = tuple[np.ndarray, np.ndarray]  # their names, and each row's code, which is −1 for none
 
 
 class Reference(Storable, BaseEstimator):
@@ -29,98 +38,139 @@ class Reference(Storable, BaseEstimator):
     ----------
     positions_, embedding_ : which rows, and where they lie.
     sides_ : the same number for rows whose batches were corrected towards each other.
-    labels_ : for each column of classes, their names and each row's code, which is −1 for none.
+    labels_ : the classes of the columns that were named to be kept.
     """
 
     positions_: np.ndarray
     embedding_: np.ndarray
     sides_: np.ndarray
-    labels_: dict[str, tuple[np.ndarray, np.ndarray]]
+    labels_: dict[str, Classes]
 
     @staticmethod
     def chosen(n_rows: int) -> np.ndarray:
         return np.sort(np.random.default_rng(0).permutation(n_rows)[:MOST_ROWS])
 
     @classmethod
-    def of(cls, positions: np.ndarray, Z: np.ndarray, columns: pd.DataFrame, sides: np.ndarray | None) -> Self:
+    def of(cls, positions: np.ndarray, Z: np.ndarray, sides: np.ndarray | None) -> Self:
         reference = cls()
         reference.positions_, reference.embedding_, reference.labels_ = positions, Z.astype(np.float32), {}
         reference.sides_ = np.zeros(len(Z), np.int16) if sides is None else sides[positions].astype(np.int16)
-        reference.label(columns)
         return reference
 
-    def label(self, columns: pd.DataFrame) -> None:
-        """Take those of the fitted rows' columns that hold classes, and not ids or measurements."""
-        for name, column in columns.iloc[self.positions_].items():
-            codes, classes = pd.factorize(column.astype("string").replace("", None))
-            if 0 < len(classes) <= min(MOST_CLASSES, len(codes) // 2):
-                self.labels_[str(name)] = np.asarray(classes, object), codes.astype(np.int16)
+    def classes(self, column: pd.Series) -> Classes | None:
+        """Of a column of all fitted rows. None if it holds ids or measurements."""
+        codes, names = pd.factorize(column.iloc[self.positions_].astype("string").replace("", None), sort=True)
+        if 0 < len(names) <= min(MOST_CLASSES, len(codes) // 2):
+            return np.asarray(names, object), codes.astype(np.int16)
+        return None
 
     def place(self, Z: np.ndarray, left: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-        """One new batch's corrected rows, and whether the reference holds each one's population.
+        """One new batch's corrected rows, and whether each is of a kind that the reference lacks.
 
         `left` is what the embedding leaves of each row, in any orthonormal basis. A new kind of row shows there.
         None if the batch cannot be told from the populations in it. Each side of the reference still has a batch
         effect of its own, so a row goes to the nearest side that holds its population.
         """
-        extra = _structure(left) if left.size else left
-        tries = [_placed(Z, extra, self.embedding_[self.sides_ == side]) for side in np.unique(self.sides_)]
+        tries = [_placed(Z, left, self.embedding_[self.sides_ == side]) for side in np.unique(self.sides_)]
         if not any(tries):
             return None
-        placed, shared = map(np.array, zip(*filter(None, tries), strict=True))
-        best = np.lexsort((((placed - Z) ** 2).sum(axis=2), ~shared), axis=0)[0], np.arange(len(Z))
-        return placed[best], shared[best]
+        placed, novel = map(np.array, zip(*filter(None, tries), strict=True))
+        best = np.lexsort((((placed - Z) ** 2).sum(axis=2), novel), axis=0)[0], np.arange(len(Z))
+        return placed[best], novel[best]
 
-    def compare(self, Z: np.ndarray, label: str | None) -> pd.DataFrame:
-        """Whether each corrected row is `far` from the reference, and with a label its neighbours' vote."""
+    def compare(self, Z: np.ndarray, classes: Classes | None) -> pd.DataFrame:
+        """Whether each corrected row is `far` from the reference, and with classes its neighbours' vote."""
         count = min(NEIGHBOURS, len(self.embedding_) - 1)
         index = NearestNeighbors(n_neighbors=count).fit(self.embedding_)
         distances, near = index.kneighbors(Z)
         usual = index.kneighbors()[0].mean(axis=1)[near].mean(axis=1)
         found = pd.DataFrame({"far": distances.mean(axis=1) > FAR * usual})
-        if label is None:
+        if classes is None:
             return found
-        classes, codes = self.labels_[label]
+        names, codes = classes
         if (codes < 0).any():
             index = NearestNeighbors(n_neighbors=min(count, (codes >= 0).sum())).fit(self.embedding_[codes >= 0])
             near, codes = index.kneighbors(Z, return_distance=False), codes[codes >= 0]
         votes = codes[near]
         support = sum(votes == votes[:, [j]] for j in range(votes.shape[1]))
         best = np.arange(len(Z)), np.argmax(support, axis=1)  # the nearest neighbour settles a tie
-        predicted = pd.Categorical.from_codes(votes[best], classes)
+        predicted = pd.Categorical.from_codes(votes[best], names)
         return found.assign(predicted=predicted, confidence=np.asarray(support)[best] / votes.shape[1])
 
 
-def _structure(left: np.ndarray) -> np.ndarray:
-    """The first principal components, each weighted by how far it stands above the last, which is taken for noise."""
-    variances, V = np.linalg.eigh(covariance(left))
-    variances, V = np.maximum(variances[-EXTRA:], 1e-300), V[:, -EXTRA:]
-    return (left - left.mean(axis=0)) @ V * (1 - variances[0] / variances)
-
-
-def _placed(Z: np.ndarray, extra: np.ndarray, fixed: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """Match and offset as in a fit, with a design under which only the new rows move."""
-    (n, k), learned = fixed.shape, Reference.chosen(len(Z))
-    both = np.vstack([fixed, Z[learned]]).astype(float)
-    one_batch = pd.DataFrame({"batch": np.zeros(len(Z), int)})
-    group, design = (np.arange(len(both)) >= n).astype(int), np.array([[0.0], [1.0]])
-    batches = replace(Batches.of(one_batch), group=group, design=design, side=np.zeros(2, int))
-    compared, noise = compared_rows(batches, 0), both.var(axis=0).mean()
-    # A wrong match cannot bend the reference, and a new batch's effect is not discounted, so its gaps vary more.
-    matching = match(both[compared], batches[compared], k, noise, NEIGHBOURS, wary=False)
-    if matching.batches.side.any():
+def _placed(Z: np.ndarray, left: np.ndarray, fixed: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """Match as in a fit, with a design under which only the new rows move."""
+    fixed = fixed[evenly(np.argsort(fingerprints(fixed)), LEARNED)].astype(float)
+    learned = evenly(np.argsort(fingerprints(Z)), LEARNED)
+    batches = Batches.against_fixed(np.arange(len(fixed) + len(learned)) >= len(fixed))
+    both = np.vstack([fixed, Z[learned]])
+    evidence = Evidence.of(both, batches)
+    shift, paired = _likeliest_shift(both, batches, evidence)
+    if comparable(both[paired], batches[paired]).side.any():
         return None
 
-    # The reference's components fold a new kind of row on to the old ones, so that is looked for beside them too.
-    wider = np.hstack([both, np.vstack([np.zeros((n, extra.shape[1])), extra[learned]])])[compared]
-    apart = match(wider, batches[compared], wider.shape[1], noise, NEIGHBOURS, wary=False).apart
-    angle, radii, shifts = apart[compared >= n].T
-    new = (angle > 0.75) | ((radii > 1.4) & (angle > np.where(shifts > 2.5, 0.35, 0.55)))
-    new = new[pairwise_distances_argmin(np.hstack([Z, extra]), wider[compared >= n])]
+    placed = Z - shift
+    technical = np.maximum(evidence.technical, np.mean(shift**2))
+    evidence = replace(evidence, technical=technical, means=np.zeros_like(evidence.means))
+    if evidence.effect >= NEGLIGIBLE:
+        matching = match(np.vstack([fixed, placed[learned]]), batches, evidence, STRENGTH, seed=0)
+        placed = placed - moves_of(matching.steps, placed, batches.design, np.ones(len(Z), int))
+        shift = shift + matching.shift[0]
+    strangeness = _strangeness(Z[learned] - shift, placed[learned], left[learned], shift, fixed)
+    usual = np.clip(np.quantile(strangeness, 0.25), 1, STRANGE)  # a new batch may be noisier throughout
+    novel = strangeness > STRANGE * usual
+    whole = np.hstack([Z, left])
+    return placed, novel[pairwise_distances_argmin(whole, whole[learned])]
 
-    both, rounds = both - batches.moves(matching.shift), []
-    shared = matching.shared_among(both, batches, compared)
-    for seed in range(ROUNDS):
-        both, another = next_round(both, batches, shared, seed, size=ROWS_A_CLUSTER)
-        rounds.append(another)
-    return Offsets.of(["batch"], batches, matching.shift, rounds).subtracted(Z, one_batch), ~new
+
+def _likeliest_shift(both: np.ndarray, batches: Batches, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+    """The shift under which the new rows lie nearest to the reference's clusters, in any proportions.
+
+    A new batch may hold only a few of the populations, or some that the reference lacks. So the search starts from no
+    shift, from the gap between the means, and from its technical part, and it heeds only the rows that fit best. Also
+    returns the mask of those rows, and of the reference's rows in their clusters.
+    """
+    fixed, new = (both[own] for own in batches.members)
+    centres = Clusters.of(fixed, seed=0).centres
+    gap, technical = evidence.means[1] - evidence.means[0], evidence.technical[1]
+    share = technical / (technical + evidence.composition * evidence.signal + 1e-300)
+    results = []
+    for start in (0 * gap, share * gap, gap):
+        shift = evidence.rotation @ start
+        for _ in range(10):
+            distances = squared_distances(new - shift, centres)
+            cluster, least = distances.argmin(axis=1), distances.min(axis=1)
+            heeded = least <= np.quantile(least, HEEDED)
+            shift = (new - centres[cluster])[heeded].mean(axis=0)
+        results.append((least[heeded].mean() + PRICE * shift @ shift, shift, cluster, heeded))
+    _, shift, cluster, heeded = min(results, key=lambda result: result[0])
+    their_clusters = np.isin(squared_distances(fixed, centres).argmin(axis=1), cluster[heeded])
+    return shift, np.r_[their_clusters, heeded]
+
+
+def _strangeness(
+    shifted: np.ndarray, placed: np.ndarray, left: np.ndarray, shift: np.ndarray, fixed: np.ndarray
+) -> Any:
+    """How unlike the reference each new row's neighbourhood is. It is about 1 for a kind that the reference holds.
+
+    One term is its distance from the reference, over that between the reference's own neighbours. The local moves and
+    the embedding can fold a new kind on to a related one, so the other is its squared gap without them, over the
+    squares that a known kind's gap grows with: that same distance, the batch's effect, and how far out it lies.
+    """
+    index = NearestNeighbors(n_neighbors=min(NEIGHBOURS, len(fixed) - 1)).fit(fixed)
+    distances, partners = index.kneighbors(placed)
+    usual = np.maximum(index.kneighbors()[0].mean(axis=1)[partners].mean(axis=1), 1e-30)
+    own = (
+        NearestNeighbors(n_neighbors=min(NEIGHBOURS, len(shifted) // 8))
+        .fit(np.hstack([shifted, left]))
+        .kneighbors(return_distance=False)
+    )
+
+    def around(values: np.ndarray) -> np.ndarray:
+        return values[own].mean(axis=1)
+
+    effect = np.median(around(left), axis=0)
+    gap = around(around(np.hstack([shifted - fixed[partners].mean(axis=1), left - effect])))
+    outward = around(around(shifted - fixed.mean(axis=0)))
+    expected = around(usual) ** 2 + effect @ effect + shift @ shift + squares(outward)
+    return around(distances.mean(axis=1) / usual) + squares(gap) / expected

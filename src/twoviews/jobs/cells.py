@@ -35,6 +35,7 @@ def embed(
     replicates_key: Columns = None,
     protect: Columns = None,
     batches: str | None = None,
+    strength: float | None = None,
     layer: str | None = None,
     use_rep: str | None = None,
     mask_var: Any = None,
@@ -59,15 +60,17 @@ def embed(
     Parameters
     ----------
     n_components, n_comps : the dimensions, under either name: 30, or as many as a small panel allows.
-    batch_key, replicates_key : columns of `obs`. With neither, and no `augment`, the result is PCA.
+    batch_key, replicates_key : columns of `obs`. With neither, and no `augment`, the result is PCA. With both, samples
+        that were run in several batches anchor those.
     protect : columns of `obs` that hold a condition, whose effect is to stay.
     batches : "matched" corrects by the populations that batches share. "means" takes out all that differs.
+    strength : how far matched batches are corrected: 0 not at all, 1 as far as the evidence goes, 3 much further.
     layer, use_rep : where the values are, if not in `X`. An entry of `obsm` is used as it is.
     mask_var : the genes to use, as a mask or a column of `var`, such as "highly_variable".
     counts : normalise raw counts to the median depth and take log1p. If False, the values are used as they are.
     n_genes : keep so many of highest variance. "auto" is 2,000 for counts, and otherwise all, as is None.
     method : "joint-embedding" or "reconstruction".
-    match : how many mutual nearest neighbours across batches act as replicates: 15, or 0 if there are real ones.
+    match : with "means", how many mutual nearest neighbours across batches act as replicates: 15, if there are none.
     augment, alignment, shrinkage, random_state : as in `JointEmbedding`. `Thinning` acts on the raw counts.
     corrected : also write `layers["twoviews"]`, every gene's normalised values less their batch effect.
     copy : leave `adata` as it is, and write to a copy, which is `run.adata`.
@@ -103,7 +106,7 @@ def embed(
     given: dict[str, Any] = {name: [key] if isinstance(key, str) else key for name, key in keys.items()}
     given |= {"method": method, "augment": augment, "alignment": alignment, "shrinkage": shrinkage, "batches": batches}
     given |= {"match": match if batch_key else None, "seed": random_state, "diagnose": False, "standardize": False}
-    given |= {"layer": layer, "counts": (counts := counts and not use_rep)}
+    given |= {"strength": strength, "layer": layer, "counts": (counts := counts and not use_rep)}
     options = EmbeddingOptions.of(given | {"genes": n_genes if counts and n_genes != "auto" else None})
     if corrected and 4 * adata.n_obs * adata.n_vars > MAX_WHOLE_BYTES:
         raise InputError("The corrected layer is dense, and too large for these cells and genes. Take fewer genes.")
@@ -126,7 +129,7 @@ def embed(
     run.key, run.use_rep, run._names = key_added, use_rep, adata.obs_names
     settings = {"method": method, "batch_key": batch_key, "replicates_key": replicates_key, "protect": protect}
     settings |= {"layer": layer, "use_rep": use_rep, "mask_var": mask_var if isinstance(mask_var, str) else None}
-    settings |= {name: run.summary["config"][name] for name in ("counts", "match", "batches")}
+    settings |= {name: run.summary["config"][name] for name in ("counts", "match", "batches", "strength")}
     _write(run, settings | {"depth": preprocess.depth_, "random_state": random_state}, values)
     return run
 
@@ -160,14 +163,14 @@ def _mask(var: pd.DataFrame, mask_var: Any, n_genes: Any) -> np.ndarray | None:
 
 def _corrected(run: TableRun, table: Table) -> np.ndarray:
     if run.summary["batches"] is None:
-        raise InputError("corrected=True needs matched batches: give batch_key, without replicates or batches='means'.")
+        raise InputError("corrected=True needs matched batches: give batch_key, and not batches='means'.")
     every_gene = copying.copy(run.preprocess)
     every_gene.kept_ = np.arange(len(run.features))
     X, start = np.empty((len(table), len(run.features)), np.float32), 0
     for raw in table.read():
         X[start : (start := start + raw.shape[0])] = dense(every_gene.transform_chunk(raw))
     if run._effects:
-        run._effects.subtract(X, _embedding(run))
+        run._effects.subtract(X, run.preprocess.kept_)
     return X
 
 
@@ -183,10 +186,8 @@ def _write(run: TableRun, settings: dict[str, Any], corrected: np.ndarray | None
         **{name: getattr(model, f"{name}_") for name in ("eigenvalues", "alignment", "shrinkage")},
         **{name: run.summary[name] for name in ("status", "verdict", "reasons")},
     }
-    if (check := run.summary["batches"]) and check["steps"]:
-        adata.uns[key]["check"] = (
-            pd.DataFrame(check["steps"]).set_index("step").assign(chosen=lambda steps: steps.index == check["chosen"])
-        )
+    if (check := run.summary["batches"]) and check["mixing"]:
+        adata.uns[key]["check"] = pd.DataFrame(check["mixing"]).T
     # What an earlier call wrote under this key must not pass for this one's.
     adata.varm.pop(key, None)
     if f"{key}_batch_effect" in adata.var:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from twoviews.core.errors import InputError
-from twoviews.core.findings import GOOD, Check
+from twoviews.core.findings import CAUTION, GOOD, Check
 from twoviews.core.folder import RunFolder
 from twoviews.core.options import Listed, flag, keywords
 from twoviews.core.progress import note, progress
@@ -20,18 +20,22 @@ from twoviews.dataset.sheet import files_are_batches, ids_across_files, sample_n
 from twoviews.diagnosis import Diagnosis
 from twoviews.diagnosis.confounding import confounding
 from twoviews.jobs.embedded import embedded_frames
-from twoviews.jobs.fitting import Fitted, augmentations, fit_embedding, matches
+from twoviews.jobs.fitting import Fitted, augmentations, matches
 from twoviews.jobs.matched import batches_to_match, fit_matched
 from twoviews.jobs.options import BackboneOptions, EmbeddingOptions, FitOptions
-from twoviews.jobs.placing import keeping_reference, stored
+from twoviews.jobs.placing import covariates_of, keeping_reference, stored
 from twoviews.jobs.prepared import Prepared, prepare
-from twoviews.jobs.scoring import Sample, compare, score_rows
+from twoviews.jobs.scoring import Sample, compare, label_loss, score_rows
 from twoviews.jobs.table_run import TableRun, indexed_as
+from twoviews.jobs.weighed import fit_weighed
+from twoviews.linear.measure import LARGEST_SIDE
 from twoviews.tables.several import FILE, parts_of
 from twoviews.tables.writers import write_frames
 
 if TYPE_CHECKING:
     from twoviews.jobs.frozen import FrozenRun
+
+COMPONENTS = 8  # by default
 
 
 def fit(
@@ -49,8 +53,8 @@ def fit(
     ignore: Listed = (),
     exclude: Listed | None = None,
     features: Listed | None = None,
-    k: int | None = None,
-    components: int | None = None,
+    k: int | str | None = None,
+    components: int | str | None = None,
     method: str = "auto",
     diagnose: bool | None = None,
     match: int | None = None,
@@ -76,6 +80,7 @@ def fit(
     counts: bool = False,
     genes: int | None = None,
     batches: str | None = None,
+    strength: float | None = None,
     scheduler: str | None = None,
     backbone: str | None = None,
     pretrained: bool = False,
@@ -128,6 +133,8 @@ def diagnose_table(data: Any, use_label: bool = False, **given: Any) -> Diagnosi
     options = EmbeddingOptions.of(given | {"diagnose": True})
     if use_label and options.label is None:
         raise InputError("--use-label needs --label, which names the column.")
+    if options.all_features:
+        raise InputError("With -k all there is only one method, and nothing to diagnose. Give a number, or use `fit`.")
     prepared = prepare(data, options)
     y = prepared.labels.to_numpy(object, na_value=None) if use_label and prepared.labels is not None else None
     diagnosis = _fitted(prepared, options, y).diagnosis
@@ -151,7 +158,8 @@ def fit_table(prepared: Prepared, options: EmbeddingOptions, folder: RunFolder |
     with progress("Sampling"):
         sample = Sample(len(table), len(preprocess.kept_), nuisance.get("replicates"))
     run.offsets, run.cells = fitted.offsets, table.format in CELLS
-    frames = embedded_frames(run, table, stored(run, table.others), sample=sample)
+    placement = replace(stored(run, table.others), held_out=fitted.held_out)
+    frames = embedded_frames(run, table, placement, sample=sample)
     if (run.cells or fitted.check) and fitted.method != "spectral":
         frames = keeping_reference(run, table.others, fitted.sides, frames)
     if folder:
@@ -160,10 +168,15 @@ def fit_table(prepared: Prepared, options: EmbeddingOptions, folder: RunFolder |
         run._frame = indexed_as(data, pd.concat(frames), table.layout, table.kept)
         run._effects, run._shares = fitted.effects, fitted.shares
 
+    if run.reference and prepared.labels is not None and (classes := run.reference.classes(prepared.labels)):
+        run.reference.labels_[str(options.label)] = classes
+
     repeat, scores = options.repeat("fit", data), compare(run, sample, prepared.labels, nuisance)
+    if loss := label_loss(scores, str(options.label), sample.n_items, fitted.findings.status):
+        fitted.findings.checks.insert(0, loss)
     several = isinstance(data, list | tuple) and all(isinstance(part, str | Path) for part in data)
     chosen = {"data": data if several else table.path, "fill": preprocess.fill}
-    chosen |= {"components": len(model.eigenvalues_), "match": matches(options, nuisance)}
+    chosen |= {"components": len(model.eigenvalues_), "match": 0 if fitted.check else matches(options, nuisance)}
     chosen |= {"batches": "matched" if fitted.check else "means" if "batch" in nuisance else None}
     about = {"rows": len(table), "features": table.features, "other_columns": list(table.others.columns)}
     summary = {
@@ -175,14 +188,19 @@ def fit_table(prepared: Prepared, options: EmbeddingOptions, folder: RunFolder |
         **fitted.findings.summary(),
         "scores": scores,
         "batches": fitted.check,
+        "weights": fitted.weights,
+        "screen": fitted.screen,
         "diagnosis": fitted.diagnosis and fitted.diagnosis.to_dict(),
     }
     colours = {options.label: prepared.labels, ",".join(options.batch_key): nuisance.get("batch")}
+    if fitted.check and len(options.batch_key) > 1:
+        colours = {options.label: prepared.labels, **covariates_of(table.others, options.batch_key)}
     run.summary = describe_run("table", summary)
     run._page = partial(
         _page,
         title=prepared.dataset.name,
-        **{name: getattr(fitted, name) for name in ("findings", "model", "baseline", "diagnosis", "check")},
+        **{name: getattr(fitted, name) for name in ("findings", "model", "baseline", "diagnosis", "check", "screen")},
+        cells=run.cells,
         embedding=sample.embedding,
         rows=sample.rows(),
         samples=sample_names(table.others.iloc[sample.positions], [options.order, *options.batch_key]),
@@ -199,22 +217,48 @@ def fit_table(prepared: Prepared, options: EmbeddingOptions, folder: RunFolder |
 
 def _fitted(prepared: Prepared, options: EmbeddingOptions, y: Any = None) -> Fitted:
     rank = prepared.rank()
-    k = options.components or min(8, len(prepared.table) if options.method == "spectral" else rank)
+    k = options.components or min(COMPONENTS, len(prepared.table) if options.method == "spectral" else rank)
     with prepared.stream("Fitting", options.scheduler) as stream:
         settled = replace(options, components=k, diagnose=options.diagnose is not False)
         if batches := batches_to_match(prepared, settled):
             fitted = fit_matched(stream, prepared, batches, settled, y)
         else:
-            fitted = fit_embedding(stream, prepared.nuisance, settled, rank, y)
-    labels, batch = None if options.label in options.protect else prepared.labels, prepared.nuisance.get("batch")
-    if labels is not None and batch is not None and (caution := confounding(labels, batch, str(options.label))):
-        told_apart = fitted.check and any(each["label"] for each in fitted.check["lone"])  # by the matching
-        fitted.findings.add(replace(caution, status=GOOD, more="") if told_apart else caution)
+            compares = options.diagnose and not options.all_features  # which the fit of a screen does not
+            sheet = None if compares else prepared.table.others
+            fitted = fit_weighed(stream, prepared.nuisance, settled, rank, y, sheet)
+    fitted.findings.add(_confounded(fitted, prepared, options))
+    if options.components is None and fitted.screen is None:
+        fitted.findings.add(_too_few(fitted, len(prepared.preprocess.kept_)))
     if diagnosis := fitted.diagnosis:
         findings = fitted.findings
         diagnosis.status, diagnosis.verdict = findings.status, findings.verdict
         diagnosis.reasons = [*findings.reasons, *(check.text for check in findings.rest)]
     return fitted
+
+
+def _confounded(fitted: Fitted, prepared: Prepared, options: EmbeddingOptions) -> Check | None:
+    """None unless the label goes with batches whose whole difference may have been taken out."""
+    if prepared.labels is None or options.label in options.protect or "batch" not in prepared.nuisance:
+        return None
+    if (fitted.check and not fitted.check["corrected"]) or (fitted.weights and not fitted.weights.get("batch")):
+        return None
+    caution = confounding(prepared.labels, prepared.nuisance["batch"], str(options.label))
+    if caution and fitted.check:
+        told_apart = fitted.check["anchored"] or any(each["label"] for each in fitted.check["lone"])
+        return replace(caution, status=GOOD, more="") if told_apart else caution
+    return caution
+
+
+def _too_few(fitted: Fitted, n_features: int) -> Check | None:
+    """Suggest every feature where the default number of coordinates holds under half of what replicates share."""
+    diagnosis = fitted.diagnosis
+    if fitted.check or diagnosis is None or not (diagnosis.candidates and diagnosis.k_range):
+        return None
+    kept = float(diagnosis.candidates[diagnosis.method].kept.mean())
+    if kept >= 0.5 or diagnosis.k_range[0] <= COMPONENTS or n_features > LARGEST_SIDE:
+        return None
+    sentence = f"{COMPONENTS} coordinates hold only {kept:.0%} of the repeatable signal, so try -k all or a larger -k."
+    return Check("coordinates", CAUTION, sentence, figure=kept)
 
 
 def _page(**content: Any) -> str:

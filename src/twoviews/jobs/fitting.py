@@ -3,14 +3,17 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from twoviews.core.errors import InputError
 from twoviews.core.findings import Findings
 from twoviews.core.options import amount
 from twoviews.diagnosis import Diagnosis, diagnose
 from twoviews.integration.genes import Effects
-from twoviews.integration.offsets import Offsets
+from twoviews.integration.offsets import ByBatch
 from twoviews.jobs.options import NEIGHBOURS, ModelOptions
 from twoviews.linear import Gaussian, JointEmbedding, Mask, Reconstruction, Thinning
+from twoviews.linear.embedders import LEVEL, Embedder
 
 _AUGMENTATIONS = {"mask": Mask, "gaussian": Gaussian, "thin": Thinning, "thinning": Thinning}
 
@@ -23,11 +26,15 @@ class Fitted:
     diagnosis: Diagnosis | None = None
     # Where batches were matched:
     pca: Any = None
-    offsets: Offsets | None = None
+    offsets: ByBatch | None = None
     check: dict[str, Any] | None = None
     shares: Any = None  # of each feature's variance that is batch effect
     effects: Effects | None = None
     sides: Any = None  # of each row, if some batches could not be matched with the others
+    # Where replicates weighed the sources, and for a screen:
+    weights: dict[str, float] | None = None
+    screen: dict[str, Any] | None = None
+    held_out: tuple[np.ndarray, np.ndarray] | None = None  # the positions of some rows, and their coordinates
 
     @property
     def baseline(self) -> Any:
@@ -46,7 +53,7 @@ def fit_embedding(
     is the joint embedding, or PCA if nothing is known of the nuisance. `rank` bounds the k of a linear method, and
     `known` is a Γ that was measured elsewhere.
     """
-    k, method = options.components or 0, options.method
+    k, method = options.k, options.method
     settings: dict[str, Any] = {"augment": augmentations(options) or None, "random_state": options.seed}
     settings |= {"alignment": options.alignment, "shrinkage": options.shrinkage, "match": matches(options, nuisance)}
     settings |= {} if known is None else {"nuisance": known}
@@ -69,6 +76,13 @@ def fit_embedding(
     method = "joint-embedding" if method == "auto" else method
     model = (Reconstruction if method == "reconstruction" else JointEmbedding)(k, **settings).fit(X, **nuisance)
     return Fitted(model, method, Findings.of(f"This is {method.replace('-', ' ')}; the methods were not compared."))
+
+
+def set_limits(model: Embedder, rows: np.ndarray) -> None:
+    """Make the limits of `unusual` quantiles of these rows."""
+    model.covariance_ = np.atleast_2d(np.cov(((rows - model.mean_) @ model.components_.T).T))
+    model.t2_limit_, residual = (float(np.quantile(each, LEVEL)) for each in model.unusual(rows))
+    model.residual_limit_ = max(residual, model.residual_limit_)
 
 
 def matches(options: ModelOptions, nuisance: dict[str, Any]) -> int:

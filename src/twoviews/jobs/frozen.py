@@ -26,9 +26,10 @@ from twoviews.design import Design
 from twoviews.evaluate.scores import within_share
 from twoviews.images import ImageSet
 from twoviews.images.readers import ImageSource
-from twoviews.jobs.fitting import Fitted, fit_embedding
+from twoviews.jobs.fitting import Fitted
 from twoviews.jobs.image_run import PROJECTION, ImageRun, describe_images_run, embedding_frame
 from twoviews.jobs.options import BackboneOptions, FitOptions, ModelOptions
+from twoviews.jobs.weighed import fit_weighed
 from twoviews.linear import JointEmbedding
 from twoviews.report.deep import deep_report
 from twoviews.tables import write_table
@@ -100,7 +101,7 @@ def _fit(data: ImageSource, options: FitOptions) -> FrozenRun:
     copies = copies_for(images, design, options.inject, options.preset, options.seed)
     width = encoder.features(images, np.arange(1)).shape[1]
     every_feature = _keeps_every_feature(options)
-    if (k := options.components or dimensions(width, len(images))) > width:
+    if (k := options.k or dimensions(width, len(images))) > width:
         raise InputError(f"{options.backbone} has {width} features, so -k must be from 1 to {width}, not {k}.")
     nuisance = nuisance_of(described, 1 + len(copies), options.inject)
     if every_feature and not nuisance:
@@ -117,7 +118,7 @@ def _fit(data: ImageSource, options: FitOptions) -> FrozenRun:
         shrinkage = SHRINKAGE if options.shrinkage == "auto" else float(options.shrinkage)
         fitted = Fitted(Hardening(shrinkage).fit(views, design, "batch" in nuisance), "joint-embedding", Findings())
     else:
-        fitted = fit_embedding(features, nuisance, replace(options, components=k, match=options.match or 0))
+        fitted = fit_weighed(features, nuisance, replace(options, components=k, match=options.match or 0))
     model = baseline if fitted.method == "pca" else fitted.model
     embedding = model.transform(plain)
     scores = {name: _shares(each.transform(features), nuisance) for name, each in [("model", model), ("pca", baseline)]}
@@ -175,7 +176,7 @@ def _injection(design: Design, options: FitOptions) -> str | None:
 def _keeps_every_feature(options: FitOptions) -> bool:
     """That is the default with the batches' looks. A classifier in a new batch draws on many weak directions."""
     by_default = options.components is None and options.inject == "batches" and _is_plain_joint_embedding(options)
-    return by_default
+    return options.all_features or by_default
 
 
 def _result(fitted: Fitted, options: FitOptions, width: int, k: int) -> Check:

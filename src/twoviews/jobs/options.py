@@ -1,10 +1,11 @@
 """The options of `fit` and `embed`. Nothing heavy is imported here."""
 
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 
 from twoviews.core.errors import InputError, near_misses
-from twoviews.core.options import Names, Options, amount, flag, option
+from twoviews.core.options import Names, Options, amount, option
 from twoviews.dataset.options import ExcludeOptions, FileOptions, ReadOptions
 
 METHODS = ("auto", "joint-embedding", "reconstruction", "pca", "spectral")
@@ -67,12 +68,16 @@ class ModelOptions(Options):
         "auto", f"{', '.join(METHODS)}. The default, auto, takes the best on held-out samples.", "NAME"
     )
     diagnose: bool | None = option(None, "Compare the methods on held-out samples. On for tables, off for images.")
-    components: int | None = option(
-        None, "The number of coordinates: 8 by default, 64 for images.", "N", "-k", "--components", least=1
+    components: int | str | None = option(
+        None,
+        "The number of coordinates: 8 by default, 64 for images. For a screen, `all` keeps every feature, whitened.",
+        "N",
+        "-k",
+        "--components",
     )
     match: int | None = option(
         None,
-        f"How many similar rows of other batches stand in for replicates: {NEIGHBOURS}, or 0 if there are real ones.",
+        f"With --batches means: how many similar rows of other batches stand in for replicates, {NEIGHBOURS} if none.",
         "N",
         least=0,
     )
@@ -95,6 +100,23 @@ class ModelOptions(Options):
             if (text := getattr(self, name)) != "auto":
                 usage = f"--{name} is auto or a number of at least 0, not {text!r}."
                 object.__setattr__(self, name, amount(text, usage))
+        if isinstance(self.components, str):
+            word = self.components.strip().lower()
+            object.__setattr__(self, "components", int(word) if word.isdecimal() else word)
+        k = self.components
+        if not (k in (None, "all") or (isinstance(k, Integral) and not isinstance(k, bool) and int(k) >= 1)):
+            raise InputError(f"-k must be at least 1 and whole, or all, not {k!r}.")
+        if self.all_features and (self.augment or self.match or self.method not in METHODS[:2]):
+            raise InputError("-k all is a joint embedding, and takes no --augment, --match or other --method.")
+
+    @property
+    def all_features(self) -> bool:
+        return self.components == "all"
+
+    @property
+    def k(self) -> int:
+        """The number of coordinates, or 0 if none is given."""
+        return 0 if self.all_features else int(self.components or 0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,6 +157,9 @@ class EmbeddingOptions(TableOptions, ModelOptions):
         "With --batch-key: `matched` aligns the populations that batches share; `means` removes all that differs.",
         "HOW",
     )
+    strength: float | None = option(
+        None, "How far to match batches: 0 not at all, 1 as far as the evidence goes, and 3 much further.", "X"
+    )
     scheduler: str | None = option(None, "A Dask scheduler whose workers share the fit.", "ADDRESS")
 
     def __post_init__(self) -> None:
@@ -147,14 +172,28 @@ class EmbeddingOptions(TableOptions, ModelOptions):
             raise InputError(f"--batches is matched or means, not {self.batches!r}.")
         if self.batches and not self.batch_key:
             raise InputError("--batches says how to treat the batches, so it needs --batch-key.")
-        if self.batches == "matched" and (other := self.why_not_matched()):
-            raise InputError(f"--batches matched does not go with {other}. Leave one of them out.")
+        if self.strength is not None:
+            usage = f"--strength is a number from 0 to 100, such as 0.5 or 3, not {self.strength!r}."
+            object.__setattr__(self, "strength", amount(self.strength, usage, most=100))
+            if not self.batch_key or self.batches == "means":
+                raise InputError("--strength says how far to match batches, so it needs --batch-key, and not means.")
+        if self.asks_to_match and (other := self.why_not_matched()):
+            asking = "--batches matched" if self.batches else "--strength"
+            raise InputError(f"{asking} does not go with {other}. Leave one of them out.")
+
+    @property
+    def asks_to_match(self) -> bool:
+        return self.batches == "matched" or self.strength is not None
 
     def why_not_matched(self) -> str | None:
-        """The option, if any, under which the batch means are the nuisance: true replicates say more than matches."""
-        for name in self.given().keys() & {"replicates", "replicates_pattern", "order", "qc"}:
-            return flag(name)
-        return "--match 0" if self.match == 0 else f"--method {self.method}" if self.method in METHODS[3:] else None
+        """The option, if any, under which the batches' means are the nuisance."""
+        if self.order:
+            return "--order"
+        if self.all_features:
+            return "-k all"
+        if self.match == 0:
+            return "--match 0"
+        return f"--method {self.method}" if self.method in METHODS[3:] else None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from twoviews.core.errors import warn
+from twoviews.core.findings import CAUTION, HARM, Check, Status
 from twoviews.core.progress import progress
 from twoviews.evaluate.probe import probe_scores
 from twoviews.evaluate.scores import within_share
@@ -13,6 +14,7 @@ from twoviews.linear.stream import stack
 from twoviews.tables._source import Chunk
 
 MOST_SCORED = 5000  # rows
+SLIGHT, GRAVE = 0.015, 0.1  # losses of accuracy or of R²
 
 
 class Sample:
@@ -26,6 +28,7 @@ class Sample:
             if len(items) * most >= 100 * n_rows:
                 turn = np.where(codes < 0, turn, rng.random(len(items))[codes])
         self.positions = np.sort(np.argpartition(turn, min(most, n_rows - 1))[:most])
+        self.n_items = len(self.positions) if replicates is None else max(replicates.iloc[self.positions].nunique(), 1)
         self.parts: list[Chunk] = []
         self.embedding: Any = None
 
@@ -61,6 +64,31 @@ def compare(run: Any, sample: Sample, labels: Any, nuisance: dict[str, Any]) -> 
             found["share between batches"] = 1 - within_share(Z, batches)
         scores[name] = {score: value for score, value in found.items() if np.isfinite(value)}
     return scores
+
+
+def label_loss(scores: dict[str, Any], label: str, n_items: int, status: Status) -> Check | None:
+    """The check that leads the verdict if the probes do worse than on PCA, by more than a standard error.
+
+    `status` is that of the other checks, below which it must not rank.
+    """
+    names = [name for name in scores["model"] if name in scores.get("pca", ()) and not name.startswith("share")]
+    if not names:
+        return None
+    ours, plain = (np.array([scores[which][name] for name in names]) for which in ("model", "pca"))
+    share = np.clip(plain.mean(), 0.05, 0.95)
+    if (plain - ours).mean() <= max(SLIGHT, np.sqrt(share * (1 - share) / n_items)) or plain.max() <= 0:
+        return None
+    worst = np.argmax(plain - ours)
+    loss = float(plain[worst] - ours[worst])
+    return Check(
+        "label",
+        HARM if loss >= GRAVE or status == HARM else CAUTION,
+        f"This embedding tells {label} less well than PCA: {names[worst]} falls from {plain[worst]:.2f} to "
+        f"{ours[worst]:.2f}.",
+        f"Either some of {label} went with the nuisance, or PCA reads it from the nuisance. If its effect must stay, "
+        "name it with --protect.",
+        loss,
+    )
 
 
 def score_rows(scores: dict[str, Any], method: str) -> list[list[Any]]:

@@ -1,5 +1,6 @@
 """The run of `fit` on a table or on cells."""
 
+import copy
 from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from twoviews.core import storage
-from twoviews.core.errors import InputError
+from twoviews.core.errors import InputError, listing, near_misses, warn
 from twoviews.core.files import write_text
-from twoviews.core.options import flag
+from twoviews.core.options import Listed
 from twoviews.core.summary import EMBEDDING, MODEL, REPORT
 from twoviews.dataset.files import is_data
 from twoviews.dataset.options import FileOptions, NuisanceOptions
@@ -19,11 +20,11 @@ from twoviews.dataset.plan import Plan
 from twoviews.dataset.reading import open_new
 from twoviews.dataset.sheet import labels_of, replicate_columns
 from twoviews.integration.genes import Effects
-from twoviews.integration.offsets import Offsets
-from twoviews.integration.reference import Reference
+from twoviews.integration.offsets import ByBatch, Moves
+from twoviews.integration.reference import Classes, Reference
 from twoviews.jobs.embedded import embedded_frames, value_names, with_clashing
 from twoviews.jobs.options import EmbedOptions
-from twoviews.jobs.placing import Placement, planned, representation, stored
+from twoviews.jobs.placing import Placement, namesakes, planned, representation, stored
 from twoviews.jobs.run import Run
 from twoviews.jobs.scoring import Sample, compare
 from twoviews.tables import Layout, Table, group_ids, read_table, write_table
@@ -54,13 +55,14 @@ class TableRun(Run):
     model: Any
     baseline: Any = None  # PCA of the same preprocessed rows
     summary: dict[str, Any] = field(default_factory=dict)
-    offsets: Offsets | None = None  # of the fitted batches
+    offsets: ByBatch | None = None  # of the fitted batches
     reference: Reference | None = None  # what new batches are mapped on to
     cells: bool = False  # whether it was fitted on an AnnData or a Cell Ranger matrix
     key: str = "twoviews"  # the name of its entries in an AnnData
     use_rep: str | None = None  # the entry of `obsm` that holds its features
     adata: Any = field(default=None, init=False, compare=False)  # what `cells.embed` wrote to
     _names: Any = field(default=None, init=False, compare=False)  # of its cells at that time
+    _kept_labels: tuple[str, ...] = field(default=(), init=False, compare=False)  # while it is being saved
     # What a run that was fitted without a folder holds in its place.
     _frame: pd.DataFrame | None = field(default=None, init=False, compare=False)
     _effects: Effects | None = field(default=None, init=False, compare=False)
@@ -92,10 +94,19 @@ class TableRun(Run):
         if not is_data(X):
             return self.model.transform(self.preprocess.transform(X))
         table = self._open(X, FileOptions())
-        placement, start, parts = stored(self, table.others), 0, []
+        placement, start = stored(self, table.others), 0
+        parts, coordinates = [], []
         for raw in table.read():
-            parts.append(placement.final(self, self.preprocess.transform(raw), start))
+            rows = self.preprocess.transform(raw)
+            parts.append(placement.final(self, rows, start))
             start += raw.shape[0]
+            if isinstance(self.offsets, Moves) and placement.covariates is not None:
+                coordinates.append(self.offsets.coordinates(rows).astype(np.float32))
+        if coordinates and (others := namesakes(self.offsets, placement.covariates, np.vstack(coordinates))):
+            warn(
+                f"These batches have the names of fitted ones but other effects: {listing(others)}. They get the old "
+                "offsets here. `embed` and `map` correct them as new batches."
+            )
         return np.vstack(parts)
 
     def map(self, query: Any, batch_key: Any = None, label: str | None = None) -> Any:
@@ -116,20 +127,58 @@ class TableRun(Run):
             query.obs[name] = column.values
         return query
 
-    def embed(self, X: Any, /, **given: Any) -> pd.DataFrame:
+    def embed(  # type: ignore[override]
+        self,
+        X: Any,
+        /,
+        *,
+        corrected: bool = False,
+        flag_unusual: bool = False,
+        batch_key: Listed = (),
+        label: str | None = None,
+        metadata: str | Path | pd.DataFrame | None = None,
+        transpose: bool | None = None,
+        samples: Listed = (),
+        long: Listed = (),
+        quantity: str | None = None,
+        missing: Listed = (),
+        sheet: str | None = None,
+        layer: str | None = None,
+        header_row: int | None = None,
+        decimal: str | None = None,
+        encoding: str | None = None,
+        device: str = "auto",
+    ) -> pd.DataFrame:
         """The frame that `twoviews embed` writes, with that command's options."""
-        options = EmbedOptions.of(given)
+        options = EmbedOptions.of(_keywords(locals()))
         table = self._open(X, options)
         frames = embedded_frames(
             self, table, self._placement(table, options), corrected=options.corrected, flag=options.flag_unusual
         )
         return indexed_as(X, pd.concat(frames), table.layout)
 
-    def evaluate(self, X: Any, /, label: str | None = None, replicates: Any = None, **given: Any) -> dict[str, Any]:
+    def evaluate(  # type: ignore[override]
+        self,
+        X: Any,
+        /,
+        label: str | None = None,
+        replicates: Listed | None = None,
+        *,
+        metadata: str | Path | pd.DataFrame | None = None,
+        transpose: bool | None = None,
+        samples: Listed = (),
+        long: Listed = (),
+        quantity: str | None = None,
+        missing: Listed = (),
+        sheet: str | None = None,
+        layer: str | None = None,
+        header_row: int | None = None,
+        decimal: str | None = None,
+        encoding: str | None = None,
+    ) -> dict[str, Any]:
         """Scores of the run and of its PCA on new rows. The label and the replicates default to the run's."""
-        for name in given.keys() & {"corruption", "probe_on", "limit", "device"}:
-            raise InputError(f"{flag(name)} is for images, and this run embeds a table.")
-        config, table = self.summary.get("config", {}), self._open(X, FileOptions.of(given))
+        table = self._open(X, FileOptions.of(_keywords(locals(), "label", "replicates")))
+        config = self.summary.get("config", {})
         design = {name: config.get(name) for name in ("replicates", "replicates_pattern")}
         options = NuisanceOptions.of({"replicates": replicates} if replicates else design)
         label, nuisance = label or config.get("label"), {}
@@ -145,6 +194,19 @@ class TableRun(Run):
         deque(embedded_frames(self, table, planned(self, table), sample=sample), maxlen=0)
         return {"rows": len(sample.positions), "label": label, "scores": compare(self, sample, labels, nuisance)}
 
+    def save(self, path: str | Path, overwrite: bool = False, labels: Listed = ()) -> None:
+        """Write the whole run as a folder, or its model alone if `path` ends in .safetensors. `load` opens either.
+
+        A folder can `map` any column of its embedding.csv. A model holds only the fit's label, and these `labels`.
+        """
+        if labels and self.reference is None:
+            raise InputError("This run keeps no reference to map on to, so it has no use for labels.")
+        self._kept_labels = tuple(labels.split(",") if isinstance(labels, str) else labels)
+        try:
+            super().save(path, overwrite)
+        finally:
+            self._kept_labels = ()
+
     @classmethod
     def restored(cls, objects: dict[str, Any], extra: dict[str, Any]) -> Self:
         """From the contents of model.safetensors."""
@@ -156,8 +218,10 @@ class TableRun(Run):
         return not (self.summary and path.is_dir()) and (path.suffix[1:].isalpha() or not self.summary)
 
     def _save_model(self, path: Path) -> None:
-        self._relabel()
-        objects = {name: getattr(self, name) for name in ("preprocess", "model", "baseline", "offsets", "reference")}
+        objects = {name: getattr(self, name) for name in ("preprocess", "model", "baseline", "offsets")}
+        objects["reference"] = reference = copy.copy(self.reference)
+        if reference is not None:
+            reference.labels_ = reference.labels_ | {name: self._classes(name) for name in self._kept_labels}
         extra = {"plan": self.plan.stored()}
         storage.save(path, objects, extra | {name: getattr(self, name) for name in _OF_CELLS})
 
@@ -167,7 +231,7 @@ class TableRun(Run):
         self._save_model(folder / MODEL)
         write_text(folder / REPORT, self.report())
         if self._frame is not None:
-            write_table(self._frame, folder / EMBEDDING)
+            write_table(self._annotated(self._frame), folder / EMBEDDING)
 
     def _open(self, data: Any, options: FileOptions) -> Table:
         data, genes = representation(data, self.use_rep) if self.use_rep else data, self.cells and not self.use_rep
@@ -180,23 +244,49 @@ class TableRun(Run):
         return table
 
     def _placement(self, table: Table, options: EmbedOptions, anew: bool = False) -> Placement:
-        self._relabel()
         label, fitted = options.label, self.summary.get("config", {}).get("label")
         if anew and label is None and self.reference and fitted in self.reference.labels_:
             label = fitted
         return planned(self, table, options.batch_key, label, anew)
 
-    def _relabel(self) -> None:
-        """Cells are usually annotated after they are embedded, and some are dropped."""
-        if self.adata is not None and self.reference is not None:
-            if (obs := self.adata.obs).index.equals(self._names):
-                self.reference.label(obs)
-            elif obs.index.is_unique:
-                self.reference.label(obs.reindex(self._names))
+    def _classes(self, label: str) -> Classes:
+        """A column of the fitted rows: from the model if it keeps it, or else from the cells or the embedding."""
+        assert self.reference is not None
+        if label in self.reference.labels_:
+            return self.reference.labels_[label]
+        if self._frame is None and self.folder is None:
+            raise InputError(
+                f"This model holds no column of classes {label!r}. Use the run's folder, or save the model with "
+                f"labels={label!r}. {near_misses(label, self.reference.labels_)}"
+            )
+        columns = self._annotated(self.embedding).drop(columns=value_names(self, False))
+        classes = self.reference.classes(columns[label]) if label in columns else None
+        if classes is None:
+            others = [name for name in columns if name != label]
+            raise InputError(f"The fitted rows have no column of classes {label!r}. {near_misses(label, others)}")
+        return classes
+
+    def _annotated(self, embedding: pd.DataFrame) -> pd.DataFrame:
+        """With the cells' `obs` as it now is. Cells are usually annotated after the fit, and some dropped."""
+        if self.adata is None:
+            return embedding
+        obs, values = self.adata.obs.rename(columns=str), value_names(self, False)
+        if not obs.index.equals(self._names):
+            if not obs.index.is_unique:
+                return embedding
+            obs = obs.reindex(self._names)
+        obs = obs.drop(columns=values, errors="ignore").set_axis(embedding.index)
+        earlier = embedding.drop(columns=[*values, *obs.columns], errors="ignore")
+        return pd.concat([earlier, obs, embedding[values]], axis=1)
 
     def _about(self) -> str:
         method = self.summary.get("method", type(self.model).__name__)
         return f"{method}, {len(self.features):,} features to {len(self.model.eigenvalues_)}"
+
+
+def _keywords(arguments: dict[str, Any], *without: str) -> dict[str, Any]:
+    """A method's options, from the `locals()` of its first line."""
+    return {name: value for name, value in arguments.items() if name not in ("self", "X", *without)}
 
 
 def indexed_as(data: Any, frame: pd.DataFrame, layout: Layout, kept: np.ndarray | None = None) -> pd.DataFrame:

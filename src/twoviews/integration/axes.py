@@ -1,0 +1,93 @@
+"""A sample of the rows that favours no batch, on its leading principal axes. Everything is learned from that."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
+
+from twoviews.integration.batches import Batches
+from twoviews.linear.stream import Stream, check_finite, dense
+
+SAMPLE_VALUES = 2**25
+FEWEST_ROWS, MOST_ROWS = 1000, 20_000
+ROWS_A_GROUP = 30  # are taken however many the groups are
+EXACT = 1000  # rows or features, up to which the axes are found exactly
+
+
+@dataclass(frozen=True)
+class Axes:
+    """The sampled rows stand in an order that depends on their values, and not on their places in the table."""
+
+    positions: np.ndarray  # in the table
+    centred: np.ndarray  # rows × features
+    mean: np.ndarray
+    directions: np.ndarray  # axes × features, orthonormal
+    coordinates: np.ndarray  # rows × axes
+    variances: np.ndarray  # of each feature
+
+    @classmethod
+    def of(cls, stream: Stream, batches: Batches, count: int, seed: int) -> Self:
+        """At most `count` axes. Those along which the rows do not vary are left out."""
+        positions = _sample(stream, batches)
+        X = _take(stream, positions)
+        check_finite(X, positions)
+        mean = X.mean(axis=0, dtype=np.float64).astype(X.dtype)
+        X -= mean
+        directions = _principal(X, count, seed)
+        variances = np.einsum("ij,ij->j", X, X, dtype=np.float64) / len(X)
+        return cls(positions, X, mean, directions.astype(float), (X @ directions.T).astype(float), variances)
+
+
+def fingerprints(rows: Any) -> np.ndarray:
+    """A number for each row, by which rows can be sorted whatever their order: a fixed weighted sum of its values."""
+    weights = np.random.default_rng(0).normal(size=rows.shape[1])
+    if sparse.issparse(rows):
+        return np.nan_to_num(rows @ weights)
+    return np.nan_to_num(np.asarray(rows, float), nan=0, posinf=0, neginf=0) @ weights
+
+
+def evenly(rows: np.ndarray, most: int) -> np.ndarray:
+    """At most so many of these, at equal intervals."""
+    return rows if len(rows) <= most else rows[(2 * np.arange(most) + 1) * len(rows) // (2 * most)]
+
+
+def _sample(stream: Stream, batches: Batches) -> np.ndarray:
+    """Positions of all rows of the small groups, and equally many of each large one."""
+    budget = int(np.clip(SAMPLE_VALUES // stream.n_features, FEWEST_ROWS, MOST_ROWS))
+    sizes = np.sort(batches.sizes)
+    left = budget - np.r_[0, sizes[:-1].cumsum()]
+    most = max(np.max(left // np.arange(len(sizes), 0, -1)), ROWS_A_GROUP)
+
+    keys = np.concatenate([fingerprints(raw) for _, raw in stream.chunks()])
+    chosen = np.concatenate([evenly(own[np.argsort(keys[own])], most) for own in batches.members])
+    return chosen[np.argsort(keys[chosen], kind="stable")]
+
+
+def _take(stream: Stream, positions: np.ndarray) -> np.ndarray:
+    X = None
+    for place, raw in stream.chunks():
+        wanted = np.flatnonzero((positions >= place.start) & (positions < place.stop))
+        if len(wanted):
+            raw = raw if sparse.issparse(raw) else np.asarray(raw)
+            rows = dense(stream.prepare(raw[positions[wanted] - place.start]))
+            if X is None:
+                X = np.empty((len(positions), stream.n_features), rows.dtype)
+            X[wanted] = rows
+    assert X is not None
+    return X
+
+
+def _principal(X: np.ndarray, count: int, seed: int) -> np.ndarray:
+    count = min(count, *X.shape)
+    if X.shape[1] <= min(len(X), EXACT):
+        exact = X.astype(float)
+        squares, vectors = np.linalg.eigh(exact.T @ exact)
+        lengths, directions = np.sqrt(np.maximum(squares[::-1], 0)), vectors.T[::-1].astype(X.dtype)
+    elif len(X) <= EXACT:
+        _, lengths, directions = np.linalg.svd(X, full_matrices=False)
+    else:
+        _, lengths, directions = randomized_svd(X, count, n_iter=3, random_state=seed)
+    rounding = max(30 * np.finfo(X.dtype).eps, 1e-7)
+    return directions[:count][lengths[:count] > rounding * lengths[0]]

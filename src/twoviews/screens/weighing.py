@@ -1,0 +1,117 @@
+"""How much each source of nuisance counts, as held-out replicates choose it.
+
+The search starts from the replicates alone, with a little of the controls. It changes one setting at a time, and keeps
+a change only if it raises the mean average precision by more than its standard error over items. So a source that does
+not help is dropped. One that the replicates do not span cannot be judged by them, and counts in full.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+from sklearn.utils.extmath import randomized_svd
+
+from twoviews.screens.experiment import CONTROLS, PLATES, REPLICATES, Experiment
+from twoviews.screens.precision import average_precision
+from twoviews.screens.whitening import whitened
+
+FOLDS = 3
+WEIGHTS, SHARES = (0.0, 0.3, 1.0, 3.0), (0.0, 0.5, 1.0)
+SHRINKAGES = (0.5, 0.02, 1e-3, 1e-5)
+AXES, FEATURES = 200, 600  # on which a few coordinates are tried, and on which all features are
+
+
+@dataclass(frozen=True)
+class Weights:
+    sources: tuple[tuple[str, float], ...] | None  # None stands for the sources as an estimator adds them up
+    levelling: float = 0.0  # the share of each plate's controls that comes off first
+    shrinkage: float = SHRINKAGES[0]
+
+    def gamma(self, levelled: Experiment, rows: np.ndarray, without: str = "") -> np.ndarray:
+        """The weighted sum, from the rows of this mask."""
+        total = np.zeros((levelled.X.shape[1],) * 2)
+        for source, weight in self.sources or ():
+            if weight and source != without:
+                total += weight * levelled.gamma(source, rows)
+        return total
+
+    def changed(self, source: str, weight: float) -> "Weights":
+        return replace(self, sources=tuple((dict(self.sources or ()) | {source: weight}).items()))
+
+
+AS_GIVEN = Weights(None)
+
+
+def weigh(experiment: Experiment, k: int | None, seed: int, can_level: bool = False) -> Weights:
+    """The weights for k coordinates, or with None for all features. For k, `AS_GIVEN` unless others do better."""
+    best = Weights(tuple((source, 1.0) for source in experiment.sources))
+    if can_level and PLATES in experiment.sources:
+        best = replace(best, levelling=0.5)  # a few controls measure their plate with error
+    if not experiment.can_judge:
+        return best if k is None else AS_GIVEN
+    trial = Trial(experiment, k, seed)
+    judged = [source for source in experiment.sources if source != REPLICATES and experiment.is_spanned(source)]
+    for source in judged:
+        best = best.changed(source, WEIGHTS[1] if source == CONTROLS else 0.0)
+    if PLATES in judged:
+        best = replace(best, levelling=0.0)
+
+    best = trial.best(best, (replace(best, shrinkage=value) for value in SHRINKAGES))
+    if can_level and PLATES in judged:
+        best = trial.best(best, (replace(best, levelling=share) for share in SHARES))
+    for source in judged:
+        best = trial.best(best, (best.changed(source, weight) for weight in WEIGHTS))
+    if k is None:
+        return best
+    plain = max((replace(AS_GIVEN, shrinkage=value) for value in SHRINKAGES), key=lambda each: trial(each).mean())
+    return best if trial.best(plain, [best]) is best else AS_GIVEN
+
+
+class Trial:
+    """Each item's average precision, in an embedding that was fitted on the other folds."""
+
+    def __init__(self, experiment: Experiment, k: int | None, seed: int) -> None:
+        X = experiment.X - experiment.X.mean(axis=0)
+        self.unit = float(X.var(axis=0).mean())
+        if k is None:
+            X = X[:, np.unique(np.linspace(0, X.shape[1] - 1, FEATURES).astype(int))]
+        elif min(X.shape) > max(AXES, 2 * k):
+            X = X @ randomized_svd(X, max(AXES, 2 * k), n_iter=2, random_state=seed)[2].T
+        elif X.shape[1] > len(X):
+            X = X @ np.linalg.svd(X, full_matrices=False)[2].T
+        self.k, self.fold = k, experiment.folds(FOLDS, seed)
+        self._levelled = cache(experiment.on(X).levelled)
+        self._matrix = cache(self._measure)
+        self._scores: dict[Weights, pd.Series] = {}
+
+    def __call__(self, weights: Weights) -> pd.Series:
+        if weights not in self._scores:
+            self._scores[weights] = pd.concat([self._on_fold(weights, fold) for fold in range(FOLDS)])
+        return self._scores[weights]
+
+    def best(self, current: Weights, candidates: Iterable[Weights]) -> Weights:
+        """The best candidate if it clearly beats `current`, and otherwise that."""
+        leader = max(candidates, key=lambda candidate: self(candidate).mean())
+        gain = self(leader) - self(current)
+        return leader if gain.mean() > gain.sem() else current
+
+    def _on_fold(self, weights: Weights, fold: int) -> pd.Series:
+        experiment = self._levelled(weights.levelling)
+        sources = (("as given", 1.0),) if weights.sources is None else weights.sources
+        gamma = np.sum([weight * self._matrix(source, weights.levelling, fold) for source, weight in sources], axis=0)
+        C = self._matrix("total", weights.levelling, fold)
+        if self.k is None:
+            Z = whitened(experiment.X, gamma, C, weights.shrinkage)
+        else:
+            sigma = gamma + weights.shrinkage * self.unit * np.eye(len(C))
+            Z = experiment.X @ linalg.eigh(C, sigma, subset_by_index=[max(len(C) - self.k, 0), len(C) - 1])[1]
+        return average_precision(Z, experiment, self.fold == fold)
+
+    def _measure(self, source: str, levelling: float, fold: int) -> np.ndarray:
+        experiment, training = self._levelled(levelling), self.fold != fold
+        if source == "total":
+            return np.atleast_2d(np.cov(experiment.X[training].T))
+        return experiment.gamma_as_given(training) if source == "as given" else experiment.gamma(source, training)

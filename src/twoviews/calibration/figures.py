@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax
 
+ENOUGH = 20  # items, for an error that can be trusted
+
 
 def figures(y: np.ndarray, predicted: np.ndarray, classes: bool) -> dict[str, Any]:
     """Of the rows that have a reference value. RPD is the references' standard deviation over the RMSEP."""
@@ -32,8 +34,10 @@ def is_informative(y: np.ndarray, predicted: np.ndarray, unit: np.ndarray) -> bo
         return False
     known = ~np.isnan(y[:, 0])
     y, squares, unit = y[known], ((predicted - y)[known] ** 2).sum(axis=1), unit[known]
-    by_chance = np.clip(5 / len(np.unique(unit)), 0.05, 0.5)
-    but_the_worst = np.arange(len(y)) != squares.argmax()  # one wild row does not make a model useless
+    n_units = len(np.unique(unit))
+    by_chance = np.clip(5 / n_units, 0.05, 0.5)
+    # Among many rows, one wild one does not make a model useless.
+    but_the_worst = (np.arange(len(y)) != squares.argmax()) | (n_units < ENOUGH)
     return any(
         squares[rows].sum() < (1 - by_chance) * np.sum((y[rows] - y[rows].mean(axis=0)) ** 2)
         for rows in (slice(None), but_the_worst)

@@ -15,6 +15,7 @@ from twoviews.linear.distances import squared_distances, squares
 CONSTANT = 100.0  # the intercept's prior variance: so large that the intercept is all but free
 SQUARED_WIDTH = 4.0  # of the Matérn term: twice the mean squared distance between rows
 _JITTER = 1e-9  # lets a kernel between nearly equal landmarks be factorised
+_AT_ONCE = 1000  # rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,17 +96,21 @@ class Space:
 
         n_rows, n_features = self.points.shape
         if kernel.curvature or (smooth and n_features > len(landmarks)):
-            to_landmarks = kernel.between(self.points, self.landmarks)
+            between_landmarks = kernel.between(self.landmarks, self.landmarks)
             if all_landmarks:
-                self.gram = to_landmarks
+                self.gram = between_landmarks
             else:
-                factor = np.linalg.cholesky(to_landmarks[landmarks] + _JITTER * np.eye(len(landmarks)))
+                factor = np.linalg.cholesky(between_landmarks + _JITTER * np.eye(len(landmarks)))
                 self._root = linalg.lapack.dtrtri(factor, lower=1)[0].T
-                self.features = to_landmarks @ self._root
+                self.features = np.empty((n_rows, len(landmarks)))
+                for start in range(0, n_rows, _AT_ONCE):
+                    rows = slice(start, start + _AT_ONCE)
+                    self.features[rows] = kernel.between(self.points[rows], self.landmarks) @ self._root
         elif n_features >= n_rows:
             self.gram = kernel.between(self.points, self.points)
         else:
             self.features = self._linear_terms
+            self.points = self.features[:, :-1]  # one copy is enough
 
     @cached_property
     def _linear_terms(self) -> np.ndarray:

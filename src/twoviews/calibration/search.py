@@ -151,5 +151,6 @@ def search(rows: Rows, candidates: Sequence[Candidate], targets: Sequence[np.nda
                     each.add(space, candidate)
                     if number == 0 and candidate.averaged:
                         each.add_pls(space)
+                del space  # before the next is made, as each is as large as the table
             advance(1)
     return searches

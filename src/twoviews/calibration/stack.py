@@ -140,7 +140,9 @@ class Fit:
         """
         scores = self._scores(asked)
         predicted = np.tensordot(scores, self._solutions, axes=1) + self.stack.y_mean
-        leverage = leverages(scores, self.space.diagonal[asked], self._path.eigenvalues, RIDGES)
+        diagonal, eigenvalues = self.space.diagonal[asked], self._path.eigenvalues
+        steps = [slice(start, start + _BLOCK) for start in range(0, len(asked), _BLOCK)]
+        leverage = np.vstack([leverages(scores[rows], diagonal[rows], eigenvalues, RIDGES) for rows in steps])
         residuals = self.stack.z[:, None, :] - np.tensordot(self._observed, self._solutions, axes=1)
         for observations, places in self.stack.blocks(asked):
             observed = self._observed[observations]

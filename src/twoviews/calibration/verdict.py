@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from twoviews.calibration.figures import ENOUGH
 from twoviews.calibration.update import NONE
 from twoviews.core.errors import listing
 from twoviews.core.findings import CAUTION, GOOD, HARM, Check, Findings, Status
 
 SUSPECTS = "Suspect rows and reference values"  # the title of that section of the report
-ENOUGH = 20  # items, for an error that can be trusted
 _FIGURES = {
     "items": "items",
     "rows": "rows",
@@ -59,6 +59,11 @@ def update_findings(targets: dict[str, Any]) -> Findings:
         )
         findings.add(Check("update", GOOD, sentence, more, done["rmsep"]))
     for name, done in targets.items():
+        if done["items"] < ENOUGH:
+            sentence = (
+                f"So few samples give only a rough error of {name}. The calibration's was {short(done['expected'])}."
+            )
+            findings.add(Check("few samples", GOOD, sentence, figure=done["items"]))
         if done["rmsep"] > 2 * done["expected"]:
             sentence = (
                 f"Bias and slope cannot mend {name}: its RMSEP stays at {short(done['rmsep'])}, where the calibration "
@@ -76,7 +81,7 @@ def validation_findings(targets: dict[str, Any], n_rows: int, n_unusual: int) ->
         key, words = _main_figure(target)
         tests = target.get("iso_12099", {})
         failed = [test for test in ("bias", "slope", "sep") if not tests.get(f"{test}_passes", True)]
-        measured = f"{words} of {_cell(key, target[key])} on {target['rows']:,} rows"
+        measured = f"{words} of {_cell(key, target[key])} on {target['rows']:,} row{'s' * (target['rows'] > 1)}"
         if not failed:
             passed = ", and passes the tests of ISO 12099" if tests else ""
             findings.add(Check("validation", GOOD, f"{name} has {measured}{passed}.", figure=target[key]))

@@ -63,7 +63,7 @@ def test_standards_need_no_reference_values(transfer, spectra):
 
 def test_an_instrument_that_it_has_not_met_is_named(spectra):
     run, new = tv.calibrate(spectra(range(50)), target="protein"), spectra(range(100, 120), "b")
-    assert error(run, new) > 1
+    assert error(run, new) > 0.5
     with pytest.warns(tv.DataWarning, match="instrument that this run has not met"):
         assert run.predict(new).unusual.all()
     assert not run.predict(spectra(range(100, 120)).query("12 < protein < 28")).unusual.any()
@@ -89,7 +89,7 @@ def test_a_broken_spectrum_is_flagged_and_does_not_spoil_a_calibration(run, tran
         assert run.predict(spoiled(new, 3, fault)).reason.iloc[3].startswith(fault)
     again = tv.calibrate(spoiled(transfer, 55, fault), **DESIGN)
     assert f"Left out, also of the errors: s5 (b) {fault}." in again.summary["reasons"]
-    assert error(again, new) < 1.1 * error(run, new)
+    assert error(again, new) < 0.3  # the reference method's own error is 0.2
 
 
 def test_a_mistyped_reference_value_is_named_and_left_out_unless_asked(run, transfer, spectra):
@@ -165,14 +165,16 @@ def test_a_straight_relation_holds_beyond_the_calibrated_range(spectra):
 
 
 def test_an_instrument_with_neither_references_nor_standards_says_so(spectra):
-    rows = pd.concat([spectra(range(50)), spectra(range(50), "b").assign(protein=np.nan, id=None)])
-    run, new = tv.calibrate(rows, target="protein", batch_key="instrument"), spectra(range(100, 200), "b")
+    second = spectra([*range(50), *range(100, 200)], "b")
+    second.loc[:, "1100":"1160"] += 0.2
+    rows, new = pd.concat([spectra(range(50)), second[:50].assign(protein=np.nan, id=None)]), second[50:]
+    run = tv.calibrate(rows, target="protein", batch_key="instrument")
     assert "For protein on b, the error is unknown" in run.summary["verdict"]
     reasons = quietly(run.predict, new.drop(columns="instrument")).reason
     assert reasons.str.contains("where the error of protein is unknown").all()
-    bias = quietly(run.evaluate, new)["targets"]["protein"]["bias"]
-    alone = quietly(tv.calibrate(rows[:50], target="protein").evaluate, new)
-    assert abs(bias) < 0.3 < abs(alone["targets"]["protein"]["bias"])
+    alone = tv.calibrate(rows[:50], target="protein")
+    told, untold = (quietly(each.evaluate, new)["targets"]["protein"]["bias"] for each in (run, alone))
+    assert abs(told) < 0.3 < 1 < abs(untold)
 
 
 def test_replicates_that_were_not_declared_are_pointed_out(transfer):

@@ -64,7 +64,7 @@ class Outcome:
         pooled = self.errors.loss(self.held_out.scores[:, None])[0]
         uncertainty = self.uncertainty
         if self.new_batch:
-            uncertainty = uncertainty.with_new_batch(*self.new_batch, max(np.count_nonzero(self.errors.items), 2))
+            uncertainty = uncertainty.with_new_batch(*self.new_batch, max(int(np.sum(self.errors.items > 0)), 2))
         return Predictor(
             name=target.name,
             classes=target.classes,

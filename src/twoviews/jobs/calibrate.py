@@ -95,7 +95,7 @@ def calibrate(
     >>> run = tv.calibrate(tv.simulate.spectra(40), target="protein", replicates="sample", batch_key="instrument")
     >>> run.predict(tv.simulate.spectra(1, seed=2)).loc[:, "protein":"unusual"].round(1)
        protein  protein_predicted  protein_low  protein_high  unusual
-    0     12.7               13.2         12.7          13.6    False
+    0     12.7               13.2         12.8          13.6    False
     1     12.7               12.9         12.3          13.5    False
     """
     given = keywords(locals())

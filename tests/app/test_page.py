@@ -1,6 +1,5 @@
 """The app as its user meets it, in Chromium."""
 
-import base64
 import json
 import shlex
 import zipfile
@@ -50,13 +49,13 @@ def picture(page, panel):
 
 
 def drawn_text(page, panel):
-    return base64.b64decode(picture(page, panel).get_attribute("src").partition(",")[2]).decode()
+    return picture(page, panel).evaluate("async image => (await fetch(image.src)).text()")
 
 
 def redrawn(page, panel, action):
     earlier = picture(page, panel).get_attribute("src")
     action()
-    page.wait_for_function("([id, src]) => document.querySelector(`#${id} img`).src != src", arg=[panel, earlier])
+    expect(picture(page, panel)).not_to_have_attribute("src", earlier)
     return drawn_text(page, panel)
 
 

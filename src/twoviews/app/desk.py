@@ -18,7 +18,7 @@ from twoviews.app.jobs import JOBS, Setting
 from twoviews.app.problem import Problem
 from twoviews.app.reading import read
 from twoviews.app.request import Request
-from twoviews.app.result import PLOTS, PLOTS_OF, Result
+from twoviews.app.result import PLOTS, Result
 from twoviews.app.running import Running
 from twoviews.app.workspace import Workspace
 from twoviews.core.errors import InputError
@@ -69,7 +69,7 @@ class Desk:
             )
         if setting.metavar == "RUN":
             return [("", "None"), *self.runs_of(self.draft.job)]
-        if re.fullmatch(r"[a-z]+(\|[a-z]+)+", setting.metavar):
+        if re.fullmatch(r"[a-z-]+(\|[a-z-]+)+", setting.metavar):
             values = setting.metavar.split("|")
         elif reading and setting.is_role:
             features = [] if reading.dataset.plan.spectrum else reading.dataset.features[:_MOST_OFFERED]
@@ -87,6 +87,11 @@ class Desk:
     @property
     def is_busy(self) -> bool:
         return self.running is not None and not self.running.ended
+
+    @property
+    def is_exploring(self) -> bool:
+        result = self.result
+        return self.screen == RESULT and result is not None and result.tab == "explore" and bool(result.exploration)
 
     def close(self) -> None:
         self.on_cancel("", None)
@@ -236,7 +241,7 @@ class Desk:
         result = self.result
         if result and result.exploration and result.exploration.has(what, name):
             result.picked[what] = name
-            for plot in PLOTS_OF[what]:
+            for plot in sorted(PLOTS, key=lambda plot: plot != what):  # the one that the user waits for comes first
                 self._begin(plot, self._drawing(result, plot))
 
     def on_edit(self, key: str, value: Any) -> None:

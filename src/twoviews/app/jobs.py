@@ -33,7 +33,13 @@ _LABELS = {
     "ignore": "Not used",
     "label": "Known class or value",
     "like": "Earlier run",
+    "long": "Columns of a long table",
+    "max_d_ratio": "Largest D-ratio",
+    "max_missing": "Largest share missing",
+    "max_rsd": "Largest RSD in QCs",
     "metadata": "Sample sheet",
+    "min_blank_ratio": "Least ratio to blanks",
+    "missing": "Marks of missing cells",
     "order": "Run order",
     "pairs": "Paired subject",
     "protect": "Biology to keep",
@@ -114,8 +120,9 @@ class Job:
         """The options that its function takes."""
         parameters = inspect.signature(self.function).parameters
         takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-        taken = [each for each in fields(self.options) if takes_all or each.name in parameters]
-        return {each.name: Setting(each) for each in reversed(taken) if each.name not in _NOT_OFFERED}
+        declared = {each.name: each for each in fields(self.options) if takes_all or each.name in parameters}
+        own_first = [name for group in self.options.__mro__ for name in inspect.get_annotations(group)]
+        return {name: Setting(declared[name]) for name in own_first if name in declared and name not in _NOT_OFFERED}
 
 
 _RUN = ("batch_key", "order", "qc")

@@ -18,7 +18,9 @@ from twoviews.app.jobs import FLAG, JOBS, label_of
 from twoviews.app.problem import Problem
 from twoviews.report.page import STATUS_WORDS
 
-PANELS = ["files", "doubts", "job", "table", "settings", "start", "running", "result", "overview", "feature", "sample"]
+PANELS = ["files", "doubts", "job", "table", "settings", "start", "running", "result"]
+# Each has one panel for its controls and one for its plot, so that a new plot does not close an open menu.
+VIEWS = ["overview", "feature", "sample"]
 _STATIC = Path(__file__).parent / "static"
 
 
@@ -62,7 +64,7 @@ def page_of(desk: Desk) -> App:
             return ui.HTML(shown())
 
     def server(input: Inputs, output: Outputs, session: Session) -> None:
-        for name in ["history", *PANELS]:
+        for name in ["history", *PANELS, *(f"{view}_{part}" for view in VIEWS for part in ("controls", "plot"))]:
             add_panel(name, output)
 
         @reactive.effect
@@ -83,7 +85,8 @@ def _layout() -> ui.Tag:
         ui.tags.script(src="static/app.js", defer=""),
     )
     notice = ui.tags.p(id="notice", role="status", data_most_bytes=MOST_BYTES, data_too_large=TOO_LARGE)
-    main = ui.tags.main(notice, *map(ui.output_ui, PANELS))
+    views = [ui.tags.section(ui.output_ui(f"{view}_controls"), ui.output_ui(f"{view}_plot"), id=view) for view in VIEWS]
+    main = ui.tags.main(notice, *map(ui.output_ui, PANELS), *views)
     return ui.tags.html(head, ui.tags.body(main, ui.output_ui("history", container=ui.tags.nav)), lang="en")
 
 

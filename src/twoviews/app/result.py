@@ -1,6 +1,8 @@
 """A finished run that is open in the page, and what the user has picked in it."""
 
 import json
+import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -15,30 +17,28 @@ from twoviews.core.summary import METHODS, read_summary
 from twoviews.jobs.explore import Exploration, first_rows_of
 from twoviews.jobs.load import load
 from twoviews.report.hover import each_point
-from twoviews.report.svg import data_address
+from twoviews.report.svg import svg_of
 
-# The plots that each pick changes.
-PLOTS_OF = {
-    "colour": ["overview", "feature"],
-    "contrast": ["overview"],
-    "feature": ["feature", "overview"],
-    "sample": ["sample", "feature", "overview"],
-}
 PLOTS = ["feature", "overview", "sample"]
 _TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".h5ad", ".npy")
 
 
 @dataclass(frozen=True)
 class Plot:
-    address: str
+    picks: tuple[str, ...]  # that it shows
+    svg: str
     width: int  # in pixels
+    height: int
     points: str  # JSON: the place and the name of each that can be clicked
+    stamp: int = field(default_factory=time.monotonic_ns)  # so that each drawing has an address of its own
 
     @classmethod
-    def of(cls, figure: Figure) -> Self:
-        address = data_address(figure)
+    def of(cls, figure: Figure, picks: tuple[str, ...]) -> Self:
+        svg = svg_of(figure)
         points = [[round(point.left, 2), round(point.top, 2), point.name] for point in each_point(figure)]
-        return cls(address, round(100 * figure.get_figwidth()), json.dumps(points))
+        return cls(
+            picks, svg, round(100 * figure.get_figwidth()), round(100 * figure.get_figheight()), json.dumps(points)
+        )
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Result:
     predicted: dict[str, list[str]] = field(default_factory=dict)  # the first rows of a prediction
     exploration: Exploration | None = None
     problem: Problem | None = None
-    picked: dict[str, str] = field(default_factory=dict)  # by the keys of PLOTS_OF
+    picked: dict[str, str] = field(default_factory=dict)  # a colour, a contrast, a feature and a sample
     plots: dict[str, Plot] = field(default_factory=dict)
 
     @classmethod
@@ -96,15 +96,16 @@ class Result:
         self.exploration = exploration
 
     def draw(self, plot: str) -> None:
+        """Unless it already shows what is picked."""
         if (exploration := self.exploration) is None:
             return
-        colour, contrast, feature, sample = (self.picked[name] for name in ("colour", "contrast", "feature", "sample"))
-        if plot == "feature":
-            figure = exploration.plot_feature(feature, colour, sample)
-        elif plot == "sample":
-            figure = exploration.plot_sample(sample)
-        elif contrast:
-            figure = exploration.plot_volcano(contrast, feature)
-        else:
-            figure = exploration.plot_map(colour, sample)
-        self.plots = self.plots | {plot: Plot.of(figure)}
+        overview = (exploration.plot_volcano, ["contrast", "feature"]) if exploration.contrasts else None
+        ways: dict[str, tuple[Callable[..., Figure], list[str]]] = {
+            "feature": (exploration.plot_feature, ["feature", "colour", "sample"]),
+            "overview": overview or (exploration.plot_map, ["colour", "sample"]),
+            "sample": (exploration.plot_sample, ["sample"]),
+        }
+        figure_of, needed = ways[plot]
+        picks = tuple(self.picked[name] for name in needed)
+        if plot not in self.plots or self.plots[plot].picks != picks:
+            self.plots = self.plots | {plot: Plot.of(figure_of(*picks), picks)}

@@ -94,7 +94,13 @@ def _routes(desk: Desk, token: str) -> ASGIApp:
                 packed.write(path, f"{run}/{name}")
         return FileResponse(archive, filename=f"{run}.zip", background=BackgroundTask(os.unlink, archive))
 
+    def plot(request: Request) -> Response:
+        if desk.result is None or (drawn := desk.result.plots.get(request.path_params["plot"])) is None:
+            raise HTTPException(404, "There is no such plot.")
+        return Response(drawn.svg, headers={"Content-Security-Policy": _SANDBOX}, media_type="image/svg+xml")
+
     routes = [
+        Route("/plots/{plot}.svg", plot),
         Route("/upload", upload, methods=["POST"]),
         Route("/runs/{run}.zip", whole_run),
         Route("/runs/{run}/{file:path}", one_file),

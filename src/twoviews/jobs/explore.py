@@ -20,6 +20,7 @@ from twoviews.jobs.run import Run
 from twoviews.jobs.table_run import TableRun
 from twoviews.linear.stream import dense
 from twoviews.report import explore as figures
+from twoviews.report.correct_figures import run_axis
 from twoviews.tables import rows_where
 from twoviews.tables._source import Chunk
 from twoviews.tables.axis import axis_of
@@ -136,15 +137,8 @@ class Exploration:
 
     def plot_feature(self, name: str, colour: str = "", sample: str = "") -> Figure:
         """Along the run. In a comparison it is also shown by the column."""
-        order, order_name = self.dataset.design.order, self.dataset.options.order
-        places = np.arange(1, len(self.samples) + 1)
-        if order is None:
-            run = pd.Series(places, name="row")
-        elif len(np.unique(order)) > 0.6 * len(order):
-            run = pd.Series(order, name=order_name)
-        else:  # it starts anew in each batch
-            laid_end_to_end = np.lexsort((order, self.dataset.design.finest))
-            run = pd.Series(np.argsort(laid_end_to_end) + 1, name=f"rows, by batch and {order_name}")
+        places, label = run_axis(self.dataset.design, self.dataset.options.order)
+        run = pd.Series(places, name=label)
         values, points = self.feature(name), self._points(colour, sample)
         return figures.feature_figure(name, values, run, points, self._in_logs, by_colour=self._results is not None)
 

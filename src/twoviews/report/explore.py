@@ -49,20 +49,24 @@ class Points:
 def feature_figure(
     name: str, values: pd.DataFrame, run: pd.Series, points: Points, in_logs: bool, by_colour: bool = False
 ) -> Figure:
-    """A panel for each column of `values` along the `run`. With `by_colour`, one more has the last by the colours."""
+    """A panel for each column of `values` along the `run`. With `by_colour`, one more has the last by the colours.
+
+    The name of `run` is the label of its axis.
+    """
     values = np.log2(values.where(values > 0)) if in_logs else values
     panels = [(stage, run, column) for stage, column in values.items()]
     classes: list[str] = []
     if by_colour and points.colour is not None:
         places, classes = _across(points)
-        panels.insert(0, (f"by {literal(places.name)}", places, values.iloc[:, -1]))
+        name_of_column = literal(places.name)
+        panels.insert(0, (f"by {name_of_column}", places.rename(name_of_column), values.iloc[:, -1]))
 
     figure = panel(_WIDE, 2.9)
     axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
     for ax, (stage, x, y) in zip(axes, panels, strict=True):
         points.draw(ax, x, y, with_key=ax is axes[-1])
         ax.set_title(f"{literal(name, 36)}, {stage}", fontsize=10)
-        ax.set_xlabel(literal(x.name, 40))
+        ax.set_xlabel(str(x.name))
     if classes:
         _mark_classes(axes[0], classes, places, values.iloc[:, -1])
     axes[0].set_ylabel("log2 intensity" if in_logs else "value")

@@ -12,6 +12,7 @@ from twoviews.calibration.targets import Target
 from twoviews.calibration.verdict import short
 from twoviews.report.hover import name_points
 from twoviews.report.page import panel
+from twoviews.report.scatter import class_legend, scatter_classes
 from twoviews.report.style import GREY, PALETTE, literal
 from twoviews.tables.axis import axis_of
 
@@ -28,14 +29,12 @@ def agreement(outcome: Outcome, names: np.ndarray, batches: list[str], as_errors
     known, batch = np.flatnonzero(outcome.target.known), outcome.rows.batch
     measured = outcome.target.y[:, 0]
     shown = outcome.held_out.scores[:, 0] - measured * as_errors
-    present = pd.Series(batch[known]).value_counts().index  # the largest first, so that it hides none
-    for b in present:
-        rows = known[batch[known] == b][: MOST_POINTS // len(present) + 1]
-        colour = PALETTE[b] if len(batches) <= len(PALETTE) else PALETTE[0]
-        ax.scatter(measured[rows], shown[rows], s=14, color=colour, linewidths=0, alpha=0.8)
-        name_points(ax, measured[rows], shown[rows], names[rows])
-    if 1 < len(batches) <= len(PALETTE) and not as_errors:
-        ax.legend(ax.collections, [literal(batches[b]) for b in present], fontsize=8, frameon=False, handletextpad=0)
+    of_batches = pd.Series(known).groupby(batch[known])
+    rows = of_batches.head(MOST_POINTS // of_batches.ngroups + 1).to_numpy()  # so that a small batch is seen too
+    entries = scatter_classes(ax, measured[rows], shown[rows], np.take(batches, batch[rows]), size=14)
+    name_points(ax, measured[rows], shown[rows], names[rows])
+    if len(entries) > 1 and not as_errors:
+        class_legend(ax, entries)
     first = measured[known[0]]
     ax.axline((first, 0 if as_errors else first), slope=0 if as_errors else 1, color=GREY, linewidth=1, zorder=0)
     ax.set(xlabel=f"measured {name}", ylabel="predicted − measured" if as_errors else f"predicted {name}")

@@ -10,6 +10,7 @@ from twoviews.comparison.statistics import RATE
 from twoviews.comparison.view import View
 from twoviews.report.hover import name_points
 from twoviews.report.page import panel
+from twoviews.report.scatter import hold_outliers_at_edge
 from twoviews.report.style import GREY, PALETTE, literal
 
 _LEGEND = {"fontsize": 8, "frameon": False, "handletextpad": 0.3}
@@ -64,6 +65,7 @@ def top_feature(view: View, place: int) -> Figure:
     left.set_title(f"{literal(row['feature'], 32)}, q = {row['q']:.2g}", fontsize=10)
     left.set_ylabel("log2 intensity" if view.raw else "value")
     right.set_title("as measured", fontsize=10)
+    hold_outliers_at_edge(left, right, which="y")
     return figure
 
 

@@ -28,6 +28,7 @@ def test_a_column_has_one_role_and_a_suggestion_can_be_taken_back(draft):
 def test_a_column_that_was_left_alone_becomes_a_feature_and_no_other_does(draft, tmp_path):
     assert list(draft.left_alone()) == ["weight"]
     draft.give_role("weight", "feature")
+    draft.choose("order", None)
     features = read(tmp_path, draft.tables, draft.options, "correct").dataset.features
     assert features == [*draft.plain.dataset.features, "weight"]
 
@@ -45,3 +46,8 @@ def test_a_stored_request_opens():
     request = Request.load(Path(__file__).parents[1] / "formats" / "app-request-1" / "correct-1.json")
     assert request.repeat()[0].startswith("twoviews correct data/assay.csv --")
     assert Draft.of(request).options["qc"] == "kind=qc"
+
+
+def test_a_map_of_intensities_is_offered_their_logarithms(draft):
+    assert suggested_options(draft.plain.dataset, "fit")["preprocess"] == "log2"
+    assert "preprocess" not in suggested_options(tv.read(tv.simulate.spectra(), label="protein"), "fit")

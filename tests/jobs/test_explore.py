@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 from sklearn.decomposition import PCA
-from sklearn.preprocessing import scale
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import twoviews as tv
 from twoviews.jobs.explore import Exploration
@@ -27,7 +28,8 @@ def test_a_feature_has_the_values_of_the_input_and_of_the_output(corrected):
 
 def test_the_map_is_the_pca_of_the_scaled_logarithms(corrected):
     assay, _, exploration = corrected
-    expected = PCA(2).fit_transform(scale(np.log(assay.loc[:, "m01":])))
+    logs = np.log(assay.loc[:, "m01":])
+    expected = make_pipeline(StandardScaler(), PCA(2)).fit(logs[assay["kind"] != "qc"]).transform(logs)
     for ours, theirs in zip(exploration.maps["before"].to_numpy().T, expected.T, strict=True):
         assert abs(np.corrcoef(ours, theirs)[0, 1]) > 0.999
 

@@ -22,6 +22,7 @@ class Draft:
     job: str | None = None  # until the user or the columns choose one
     chosen: dict[str, Any] = field(default_factory=dict)  # None takes a suggestion back
     suggested: dict[str, Any] = field(default_factory=dict)
+    brought_back: set[str] = field(default_factory=set)  # columns that are features, though the plan doubted it
     calibration: str | None = None
     all_settings: bool = False  # whether they are shown
     is_being_read: bool = False
@@ -58,6 +59,7 @@ class Draft:
         taken = self._roles(chosen)
         suggested = {name: value for name, value in self.suggested.items() if str(value) not in taken}
         options = {name: value for name, value in (suggested | chosen).items() if name in self.settings}
+        options = self._with_those_brought_back(options)
         options["metadata"] = next((path for path, use in self.files.items() if use == SHEET), None)
         return {name: value for name, value in options.items() if value is not None}
 
@@ -139,22 +141,28 @@ class Draft:
         """The columns that may not be measurements and have no role yet, with the reason for each."""
         doubted = self.reading.dataset.plan.left_alone if self.reading and self.job != "predict" else {}
         named = self._roles(self.options)
-        return {column: reason for column, reason in doubted.items() if column not in named}
+        return {column: why for column, why in doubted.items() if column not in {*named, *self.brought_back}}
 
     def give_role(self, column: str, role: str) -> None:
         """`role` is an option that names columns, FEATURE, or anything else to leave it to the plan."""
-        assert self.plain is not None and self.reading is not None
+        assert self.plain is not None
         self._free(column)
         if role == FEATURE and column not in self.plain.dataset.features:
-            others = [name for name in self.reading.dataset.sheet if name not in (column, FILE)]
-            named = self._roles(self.options)
-            self.chosen["features"] = _ALL_COLUMNS
-            self.chosen[IGNORE] = [name for name in others if named.get(name, IGNORE) == IGNORE] or None
+            self.brought_back.add(column)
         elif role in self.settings:
             several = self.settings[role].metavar != "COL"
             self.chosen[role] = [*_as_list(self.options.get(role)), column] if several else column
 
+    def _with_those_brought_back(self, options: dict[str, Any]) -> dict[str, Any]:
+        """The features are then all columns, less those that the plan took for none and that have no role."""
+        if not (self.brought_back and self.plain and "features" in self.settings):
+            return options
+        not_ignored = {*self._roles(options), *self.brought_back, FILE}
+        others = [column for column in self.plain.dataset.sheet if column not in not_ignored]
+        return options | {"features": _ALL_COLUMNS, IGNORE: [*_as_list(options.get(IGNORE)), *others] or None}
+
     def _free(self, column: str) -> None:
+        self.brought_back.discard(column)
         if role := self._roles(self.options).get(column):
             self.chosen[role] = [name for name in _as_list(self.options[role]) if name != column] or None
 

@@ -9,13 +9,16 @@ import pandas as pd
 
 from twoviews.core.errors import InputError
 from twoviews.core.progress import quietly
+from twoviews.dataset.choice import ROWS_JUDGED
 from twoviews.dataset.files import CELLS
 from twoviews.dataset.names import words
 from twoviews.dataset.options import InspectOptions
 from twoviews.dataset.reading import Dataset
 from twoviews.dataset.sheet import files_are_batches
 from twoviews.design.kinds import Kind, kind_of
+from twoviews.linear.stream import dense
 from twoviews.tables import read_table
+from twoviews.tables.scale import wants_logarithm
 from twoviews.tables.several import FILE
 
 # These four match a name's `words`.
@@ -58,6 +61,9 @@ def suggested_options(dataset: Dataset, job: str) -> dict[str, Any]:
         found = {"counts": plan.scale == "counts", "batch_key": batch, "label": group}
     elif job == "fit":
         found = {"replicates": item, "batch_key": batch, "label": None if group == item else group}
+        rows = next(dataset.table.read())[:ROWS_JUDGED]
+        if plan.scale == "raw" and not plan.spectrum and wants_logarithm(dense(rows), plan.features, None):
+            found["preprocess"] = "log2"
     elif job == "calibrate":
         found = {"target": _reference_value(sheet, item), "replicates": item, "batch_key": batch}
     elif job in ("correct", "compare"):
@@ -93,8 +99,9 @@ def suggested_command(dataset: Dataset) -> str:
     """For a table that was read from files."""
     job = suggested_job(dataset)
     options = suggested_options(dataset, job) | dataset.options.given()
-    counts = ["--counts"] if options.pop("counts", None) else []
-    return InspectOptions.of(options).command(job, dataset.source, *counts, "--out", "run")
+    of_fit = ["--counts"] if options.pop("counts", None) else []
+    of_fit += ["--preprocess", options.pop("preprocess")] if "preprocess" in options else []
+    return InspectOptions.of(options).command(job, dataset.source, *of_fit, "--out", "run")
 
 
 def _count_numeric(path: Path) -> int | None:
@@ -108,8 +115,8 @@ def _first(sheet: pd.DataFrame, name: re.Pattern[str], fits: Any) -> str | None:
 
 
 def _condition(sheet: pd.DataFrame, word: re.Pattern[str]) -> str | None:
-    """COLUMN=VALUE for the first such word that some rows have."""
-    for name, column in sheet.items():
+    """COLUMN=VALUE for the first such word that some rows have. A column of kinds goes before one of names."""
+    for name, column in sorted(sheet.items(), key=lambda pair: pair[1].nunique() > _MOST_KINDS):
         counts = column.value_counts().iloc[:50]
         for value, count in counts.items():
             if word.fullmatch(str(value)) and 1 < count < len(column):

@@ -26,6 +26,7 @@ from twoviews.tables._source import Chunk
 from twoviews.tables.axis import axis_of
 
 MOST_VALUES = 200_000_000  # of a dense table, which is held in memory
+_MOST_MAPPED = 10_000_000  # values. Of a larger table, evenly spaced features make the map
 _MOST_DRAWN = 5_000  # samples
 _FEWEST_OTHERS, _MOST_OTHERS = 10, 200  # samples behind the one that is picked
 
@@ -160,6 +161,8 @@ class Exploration:
         if self.dataset.plan.spectrum:
             axis = axis_of(self.features)
             return figures.spectrum_figure(name, np.arange(len(own)) + 1 if axis is None else axis, own, others, label)
+        if self.dataset.plan.scale == "counts":  # whose zeros are values
+            return figures.profile_figure(name, own + 1, others + 1, label, in_logs=True)
         return figures.profile_figure(name, own, others, label, self._in_logs)
 
     @property
@@ -194,17 +197,22 @@ class Exploration:
         return figures.Points(np.array(self.samples, object), column, self.dataset.design.qc, drawn, picked)
 
     def _components(self, X: Chunk) -> pd.DataFrame:
-        """Each feature has the same weight, unless they are a spectrum. A missing value counts as the mean."""
-        values = pd.DataFrame(dense(X[:, :: 1 + X.shape[0] * X.shape[1] // 10_000_000]))
+        """Of the study rows, so that failed QCs and blanks do not turn the axes.
+
+        Each feature has the same weight, unless they are a spectrum. A missing value counts as the mean.
+        """
+        study = self.dataset.design.study
+        values = pd.DataFrame(dense(X[:, :: 1 + X.shape[0] * X.shape[1] // _MOST_MAPPED]))
         if self._in_logs:
             values = np.log(values.where(values > 0))
-        values = values - values.mean()
+        values = values - values[study].mean()
         if not self.dataset.plan.spectrum:
-            values = values / values.std()
-        Z = np.pad(np.nan_to_num(values.to_numpy(float)), [(0, 0), (0, 1)])  # so that there are two components
-        left, singular, _ = randomized_svd(Z, 2, random_state=0)
-        shares = singular**2 / max(np.sum(Z**2), np.finfo(float).tiny)
-        return pd.DataFrame(left * singular, columns=[f"PC{i + 1}, {share:.0%}" for i, share in enumerate(shares)])
+            values = values / values[study].std()
+        Z = np.nan_to_num(values.to_numpy(float), posinf=0, neginf=0)
+        Z = np.pad(Z, [(0, 0), (0, 1)])  # so that there are two components
+        _, singular, loadings = randomized_svd(Z[study], 2, random_state=0)
+        shares = singular**2 / max(np.sum(Z[study] ** 2), np.finfo(float).tiny)
+        return pd.DataFrame(Z @ loadings.T, columns=[f"PC{i + 1}, {share:.0%}" for i, share in enumerate(shares)])
 
 
 def first_rows_of(path: Path, n_rows: int = 200) -> dict[str, list[str]]:

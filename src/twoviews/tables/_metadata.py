@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from twoviews.core.errors import InputError, listing, warn
+from twoviews.core.errors import InputError, Question, listing, warn
 from twoviews.core.progress import note
 from twoviews.design.coding import as_text, joined
 from twoviews.design.kinds import numbers_of
@@ -73,7 +73,11 @@ def join(
     keys = _choose(others, sheet, telling, numbering)
     ids, sheet_ids = _ids(keys, others, sheet)
     if not ids.isin(sheet_ids.dropna()).any() and _names_the_features(sheet, features):
-        raise InputError("The sample sheet's ids are the table's column names. Add --transpose.")
+        raise Question(
+            "The sample sheet's ids are the table's column names. Add --transpose.",
+            "Does each column hold a sample?",
+            {"Yes": {"transpose": True}},
+        )
     if keys[0].by_stems:
         note(f"The sample sheet is matched by its column {keys[0].sheet!r}, without folders and file extensions.")
     if (keys[0] in numbering or _is_row_number(keys[0].sheet)) and _counts_up(sheet[keys[0].sheet]):

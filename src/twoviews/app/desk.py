@@ -5,7 +5,6 @@ thread or a process, and calls `on_change` when there is something new to show.
 """
 
 import asyncio
-import re
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -14,7 +13,7 @@ from typing import Any, TypeVar
 
 from twoviews import simulate
 from twoviews.app.draft import SHEET, TABLE, UNUSED, Draft
-from twoviews.app.jobs import JOBS, Setting
+from twoviews.app.jobs import JOBS
 from twoviews.app.problem import Problem
 from twoviews.app.reading import read
 from twoviews.app.request import Request
@@ -31,7 +30,6 @@ EXAMPLES: dict[str, tuple[Callable[[], Any], str]] = {
     "spectra.csv": (simulate.spectra, "calibrate"),
     "new_spectra.csv": (partial(simulate.spectra, 10, seed=1), "predict"),
 }
-_MOST_OFFERED = 1000  # features, in the menu of a setting that names a column
 Value = TypeVar("Value")
 
 
@@ -57,32 +55,6 @@ class Desk:
     def runs_of(self, job: str | None) -> list[tuple[str, str]]:
         """The path and the name of each, the newest first."""
         return [(entry.path, f"{entry.name}: {entry.about}") for entry in self.entries if entry.job == job]
-
-    def choices_of(self, setting: Setting) -> list[tuple[str, str]] | None:
-        """The values that a setting can take, with their names in the page. None if it takes any text."""
-        reading, current = self.draft.reading, self.draft.text_of(setting.name)
-        if setting.kind is bool:
-            return (
-                [("", "Automatic"), ("yes", "Yes"), ("no", "No")]
-                if setting.is_optional
-                else [("", "No"), ("yes", "Yes")]
-            )
-        if setting.metavar == "RUN":
-            return [("", "None"), *self.runs_of(self.draft.job)]
-        if re.fullmatch(r"[a-z-]+(\|[a-z-]+)+", setting.metavar):
-            values = setting.metavar.split("|")
-        elif reading and setting.is_role:
-            features = [] if reading.dataset.plan.spectrum else reading.dataset.features[:_MOST_OFFERED]
-            values = [*reading.first_rows, *features]
-        elif reading and setting.metavar == "COL=VALUE" and setting.name != "exclude":
-            values = reading.conditions
-        elif reading and setting.name == "reference":
-            group = f"{self.draft.text_of('group')}="
-            values = [each.removeprefix(group) for each in reading.conditions if each.startswith(group)]
-        else:
-            return None
-        unset = "None" if setting.metavar.startswith("COL") else "Automatic"
-        return [("", unset), *((value, value) for value in dict.fromkeys([*values, current]) if value)]
 
     @property
     def is_busy(self) -> bool:

@@ -12,6 +12,7 @@ import jinja2
 from markupsafe import Markup, escape
 from shiny import App, Inputs, Outputs, Session, reactive, render, ui
 
+from twoviews.app.choices import choices_of
 from twoviews.app.desk import Desk
 from twoviews.app.guard import MOST_BYTES, TOO_LARGE
 from twoviews.app.jobs import FLAG, JOBS, label_of
@@ -27,7 +28,7 @@ _STATIC = Path(__file__).parent / "static"
 def page_of(desk: Desk) -> App:
     templates = jinja2.Environment(loader=jinja2.PackageLoader("twoviews.app"), autoescape=True, trim_blocks=True)
     templates.filters["plainly"] = _plainly
-    templates.globals |= {"jobs": JOBS, "label_of": label_of, "status_words": STATUS_WORDS}
+    templates.globals |= {"jobs": JOBS, "label_of": label_of, "choices_of": choices_of, "status_words": STATUS_WORDS}
     changes, refreshing = reactive.value(object()), set()
 
     async def refresh() -> None:

@@ -38,6 +38,8 @@ def evident_replicates(X: np.ndarray, targets: list[Target], spectra: bool) -> n
 
     ids = np.arange(len(X))
     for members in pd.Series(value).groupby(value).indices.values():
+        if len(members) == 1:
+            continue
         component = connected_components(squared_distances(Z[members], Z[members]) <= near)[1]
         first_members = np.unique(component, return_index=True)[1]
         ids[known[members]] = known[members][first_members[component]]

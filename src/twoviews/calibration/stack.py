@@ -10,7 +10,7 @@ noise's. It is small among the calibration's rows, and grows without bound away 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -52,6 +52,9 @@ class Stack:
     z: np.ndarray  # observations × columns: the targets less their mean, and 0 for contrasts
     y_mean: np.ndarray
     row_item: np.ndarray  # the item of each row of the table
+    # Every space asks for the same weights and the same blocks.
+    _weighted: dict[Strength, Any] = field(default_factory=dict)
+    _blocks: dict[bytes, list[tuple[np.ndarray, np.ndarray]]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, rows: Rows, y: np.ndarray, taught: np.ndarray) -> Self:
@@ -79,6 +82,18 @@ class Stack:
         return cls(Q, kind, item, z, y_mean, rows.item)
 
     def fit(self, space: Space, strength: Strength) -> "Fit":
+        if strength not in self._weighted:
+            self._weighted[strength] = self._weigh(strength)
+        return Fit(self, space, self._weighted[strength])
+
+    def blocks(self, asked: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Items of one shape at a time: their observations, and their places in `asked`, each with a row an item."""
+        key = asked.tobytes()
+        if key not in self._blocks:
+            self._blocks[key] = list(self._find_blocks(asked))
+        return self._blocks[key]
+
+    def _weigh(self, strength: Strength) -> Any:
         n_items, n_contrasts, _, n_viewed, _ = np.maximum(np.bincount(self.kind, minlength=5), 1)
         weights = np.empty(5)
         weights[MEAN] = 1
@@ -88,10 +103,9 @@ class Stack:
         weights[SCALED] = strength.gain * np.sqrt(n_items / n_viewed)
         Q = self.Q.copy()
         Q.data *= np.repeat(weights[self.kind], np.diff(Q.indptr))
-        return Fit(self, space, Q)
+        return Q
 
-    def blocks(self, asked: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Items of one shape at a time: their observations, and their places in `asked`, each with a row an item."""
+    def _find_blocks(self, asked: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         n_items = self.row_item.max() + 1
         observed = np.flatnonzero(self.item >= 0)
         by_item = observed[np.argsort(self.item[observed], kind="stable")]

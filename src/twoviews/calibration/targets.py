@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from twoviews.core.errors import InputError, listing, warn
+from twoviews.core.errors import InputError, Question, listing, warn
 from twoviews.core.progress import note
 from twoviews.design.kinds import Kind, kind_of
 
@@ -97,8 +97,10 @@ def _names_classes(name: str, numbers: pd.Series) -> bool:
     if np.ptp(levels) >= 2 * len(levels):
         warn(f"{name} is taken for a quantity, though it has only the values {values}. For classes, add --classes.")
         return False
-    raise InputError(
-        f"{name} has only the values {values}. If they name classes, add --classes, and else --no-classes."
+    raise Question(
+        f"{name} has only the values {values}. If they name classes, add --classes, and else --no-classes.",
+        f"Do the numbers in {name} name classes?",
+        {"Yes": {"classes": True}, "No, they measure something": {"classes": False}},
     )
 
 

@@ -72,3 +72,12 @@ def test_an_embedding(wheat):
     for words in ("2 coordinates by linear reconstruction", "α of 3 (fixed)", "Missing values (1)", "'protein' served"):
         assert words in paragraph_of(run)
     assert not re.search("Unwanted|unit variance", paragraph_of(tv.fit(wheat, label="protein", standardize=False)))
+
+
+def test_an_embedding_of_matched_batches_or_of_every_feature(assay, wheat):
+    matched = tv.fit(assay, batch_key="batch", ignore="order", preprocess="log2", strength=3, diagnose=False)
+    assert "mixture model" in paragraph_of(matched) and "strength of 3" in paragraph_of(matched)
+    left = tv.fit(assay, batch_key="batch", ignore="order", preprocess="log2", strength=0, diagnose=False)
+    assert "No correction" in paragraph_of(left) and "Unwanted" not in paragraph_of(left)
+    whitened = tv.fit(wheat, replicates="sample", batch_key="instrument", label="protein", k="all")
+    assert "47 coordinates" in paragraph_of(whitened) and "had weights of" in paragraph_of(whitened)

@@ -249,6 +249,7 @@ def test_scaled_cells_are_refused_by_a_run_on_counts():
 # One reading for every job
 
 
+@pytest.mark.filterwarnings("ignore:The values look like raw intensities")
 def test_a_job_takes_a_dataset_with_its_options(assay):
     data = tv.read(assay, **RUN, label="group")
     for job, options in ((tv.fit, {"k": 2, "diagnose": False}), (tv.correct, {"check": False})):

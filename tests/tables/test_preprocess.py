@@ -19,6 +19,7 @@ rng = np.random.default_rng(0)
 COUNTS = rng.poisson(rng.gamma(1, 2, (1, 40)) * rng.uniform(0.5, 2, (90, 1))).astype(float)
 
 
+@pytest.mark.filterwarnings("ignore:Skipping check check_array_api_input")
 def test_it_is_a_scikit_learn_estimator():
     check_estimator(tv.Preprocess())
 

@@ -73,7 +73,7 @@ def cautions(results: pd.DataFrame, cells: Sequence[Cell]) -> list[str]:
     found = []
     if failed := int((results["status"] == "failed").sum()):
         found.append(f"Cells that failed: {failed:,}. The error column of results.csv says why.")
-    if len(collapsed := results["cell"][results["collapsed"].fillna(False)]):
+    if len(collapsed := results["cell"][results["collapsed"].eq(True)]):
         found.append(f"These collapsed, and still count in the means: {listing(collapsed, 4)}.")
     if results["sized_for_gpu"].nunique() > 1:
         found.append("Some cells were sized for a GPU and some for a CPU. With the fast preset they do not compare.")

@@ -20,6 +20,6 @@ nav:
   - Start: index.md
   - Tables: [app.md, reading.md, fit.md, correct.md, compare.md, calibrate.md, cells.md]
   - Images: [training.md, frozen.md, advice.md, sweeps.md]
-  - Reference: [options.md, preprocessing.md, formats.md, limits.md, python.md, api.md]
+  - Reference: [options.md, preprocessing.md, formats.md, limits.md, python.md, api.md, methods.md, files.md]
   - The two papers: [papers.md, theory.md, experiments.md, spectral.md]
   - The project: [benchmarks.md, contributing.md, changelog.md]

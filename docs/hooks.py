@@ -21,6 +21,7 @@ from twoviews.deep.methods import NAMES, find_method
 
 ROOT = Path(__file__).parent.parent
 LISTED = re.compile(r"^- `(twoviews[\w.]*)`$", re.MULTILINE)
+TOPIC = re.compile(r"\[([^]]+)\]\(\.\./(src/[\w/]+\.py)\)")
 ARGUMENT = re.compile(r"^([a-z_*]\w*(?:, \w+)*) ?: ", re.MULTILINE)
 
 
@@ -46,6 +47,9 @@ def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
     if page.file.src_uri == "api.md":
         pages = {name: page_of(title) for title, names in groups(markdown).items() for name in names}
         return LISTED.sub(lambda found: index_line(found[1], pages[found[1]]), markdown)
+    if page.file.src_uri in ("methods.md", "files.md"):
+        title = markdown.partition("\n")[0]
+        return "\n\n".join([title, *(topic(*each) for each in TOPIC.findall(markdown))])
     if page.file.src_uri == "options.md":
         commands = typer.main.get_command(app).commands
         opening, heading, settings = markdown.partition("\n## ")
@@ -53,6 +57,12 @@ def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
             [opening, *(options(*each) for each in commands.items()), heading + settings, method_options()]
         )
     return markdown
+
+
+def topic(title: str, path: str) -> str:
+    """A section of a reference page: the docstring of the module at that path."""
+    docstring = ast.get_docstring(ast.parse((ROOT / path).read_text("utf-8")))
+    return f"## {title}\n\n{prose(docstring)}"
 
 
 def groups(index: str) -> dict[str, list[str]]:

@@ -130,6 +130,7 @@ def test_the_site_builds_without_a_warning(tmp_path):
     build(load_config(str(ROOT / "mkdocs.yml"), strict=True, site_dir=str(tmp_path)))
     assert "--replicates-pattern REGEX" in (tmp_path / "options.html").read_text("utf-8")
     assert "JointEmbedding.partial_fit" in (tmp_path / "api/estimators.html").read_text("utf-8")
+    assert "Join a sample sheet" in (tmp_path / "files.html").read_text("utf-8")
 
 
 def test_the_index_has_every_exported_and_every_released_name():

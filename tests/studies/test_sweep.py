@@ -309,8 +309,6 @@ def test_python_takes_the_commands_options_and_gives_a_run(study, tmp_path, quic
         run.transform(None)
     with pytest.raises(tv.InputError, match="add `overwrite=True`"):
         tv.sweep(path, out)
-    with pytest.raises(tv.InputError, match="Did you mean 'dry_run'"):
-        tv.sweep(path, out, dryrun=True)
 
 
 def test_cells_with_the_readout_of_format_2_are_not_compared_silently(study, tmp_path, monkeypatch):

@@ -86,6 +86,14 @@ def test_effects_come_back_whole_where_a_t_test_within_batches_is_fooled(simulat
     assert ((results["low"] < truth) & (truth < results["high"])).mean() > 0.93
 
 
+def test_replicates_that_bridge_the_batches_do_not_pass_off_a_cohort_as_an_effect(simulate, run_of):
+    """Each batch begins a cohort, which is a little unlike the others, and every sample is run again at random."""
+    first = samples(("aaaaaaaaab" * 2 + "bbbbbbbbba" * 2) * 3).assign(subject=np.arange(120) // 20)
+    sheet = run_of(pd.concat([first, shuffled(first)]), 12)
+    results = compare(simulate(sheet, 500, batch=2, subject=0.2), replicates="sample", **BATCH).results
+    assert (results["p"] < 0.05).mean() < 0.07
+
+
 def test_one_faulty_injection_hides_no_effect(simulate, run_of):
     table = simulate(run_of(samples("ab" * 40), 2), 100, batch=2)
     features = table.filter(regex=r"^m\d").columns

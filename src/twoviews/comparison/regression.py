@@ -100,6 +100,8 @@ def fit_regression(X: np.ndarray, design: Design, hypothesis: Hypothesis, advanc
     if hypothesis.subjects is not None:
         subject = codes(hypothesis.subjects[layout.first_row[first_unit]])
         tested = _within_subjects(tested, sample, subject)
+    elif layout.bridge.any():
+        tested = _with_cohorts(tested, len(first_unit))
     if design.order is not None:
         tested = _with_more_drift(tested)
     if np.bincount(layout.segment, layout.qc).max() == 1:
@@ -148,6 +150,26 @@ def _with_more_drift(model: Model) -> Model:
     return replace(model, variances=replace(model.variances, drift=drift))
 
 
+def _with_cohorts(model: Model, n_samples: int) -> Model:
+    """Items that were first measured in one batch may be a cohort, and they take that with them into other batches.
+
+    It may set them apart by as much as chance moves a batch's mean, and not be seen.
+    """
+    layout, crossed = model.layout, model.crossed
+    bridges = np.flatnonzero(layout.bridge)
+    time = layout.first_row if model.design.order is None else model.design.order[layout.first_row]
+    bridges = bridges[np.argsort(time[bridges], kind="stable")]
+    _, first, item = np.unique(layout.item[bridges], return_index=True, return_inverse=True)
+    cohort = np.full(len(layout.item), -1)
+    cohort[bridges] = codes(layout.segment[bridges[first]])[item]
+
+    unseen = len(np.unique(layout.segment)) / n_samples
+    variances = np.tile(np.maximum(model.variances.sample_batch, unseen), (cohort.max() + 1, 1))
+    novelty = np.r_[crossed.novelty, np.zeros(len(variances))]
+    effects = _beside(crossed.effects, cohort, variances)
+    return replace(model, crossed=replace(crossed, effects=effects, novelty=novelty))
+
+
 def _with_lone_qcs(model: Model, n_contrasts: int) -> Model:
     """With one QC in a batch, only the batches that the contrasts leave to spare show how noisy a QC is.
 
@@ -163,11 +185,13 @@ def _within_subjects(model: Model, sample: np.ndarray, subject: np.ndarray) -> M
     variances = Variances(*(each / within for each in vars(model.variances).values()))
     variances = replace(variances, noise=np.full(len(within), _TECHNICAL_SHARE))
 
-    batches = model.crossed.effects
-    subjects = indicators(np.append(subject, -1)[sample])
-    effects = RandomEffects(
-        sparse.hstack([batches.members, subjects], format="csr"),
-        np.vstack([batches.variances / within, np.full((subjects.shape[1], len(within)), _FREE)]),
-    )
+    batches = replace(model.crossed.effects, variances=model.crossed.effects.variances / within)
+    effects = _beside(batches, np.append(subject, -1)[sample], np.full((subject.max() + 1, len(within)), _FREE))
     layout = replace(model.layout, item=repeated(sample))
     return replace(model, layout=layout, variances=variances, crossed=replace(model.crossed, effects=effects))
+
+
+def _beside(effects: RandomEffects, level: np.ndarray, variances: np.ndarray) -> RandomEffects:
+    """With one more term. `level` is each unit's, or −1, and `variances` is levels × features."""
+    members = sparse.hstack([effects.members, indicators(level)], format="csr")
+    return RandomEffects(members, np.vstack([effects.variances, variances]))

@@ -23,6 +23,8 @@ from twoviews.linear.problem import JOINT, PCA, RECONSTRUCTION, Problem
 from twoviews.linear.stream import Stream, centred_product
 from twoviews.linear.threads import one_pool
 
+LEADING = 8  # components, which choose the method where more cannot tell it from PCA
+
 
 @dataclass(repr=False)
 class Diagnosis:
@@ -134,7 +136,14 @@ def diagnose(
     problem.check_rank(n_components)
 
     trial = Trial(problem, n_components, alignment, shrinkage)
-    advice = trial.judge(Evidence.of(problem, design))
+    evidence = Evidence.of(problem, design)
+    advice = trial.judge(evidence)
+    if advice.method == PCA and evidence.repeats and n_components > LEADING:
+        # Components beyond the signal are noise under every method, and make them all score alike.
+        leading = Trial(problem, LEADING, alignment, shrinkage)
+        if (by_leading := leading.judge(evidence)).method != PCA:
+            advice = by_leading
+            trial.strengths = leading.strengths
     fitted = cache(lambda name: asked._solved_as(name, problem, *trial.strengths[name]))
     if y is not None:
         scores, metric, items = _probe({name: fitted(name) for name in NAMES}, y, problem, stream, design)

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
+from twoviews.core.hashing import mix
 from twoviews.integration.batches import Batches
-from twoviews.linear.stream import Stream, check_finite, dense
+from twoviews.linear.stream import Stream, check_finite, dense, stack
 
 SAMPLE_VALUES = 2**25
 FEWEST_ROWS, MOST_ROWS = 1000, 20_000
@@ -30,8 +32,7 @@ class Axes:
     @classmethod
     def of(cls, stream: Stream, batches: Batches, count: int, seed: int) -> Self:
         """At most `count` axes. Those along which the rows do not vary are left out."""
-        positions = _sample(stream, batches)
-        X = _take(stream, positions)
+        positions, X = _sample(stream, batches)
         check_finite(X, positions)
         mean = X.mean(axis=0, dtype=np.float64).astype(X.dtype)
         X -= mean
@@ -53,30 +54,33 @@ def evenly(rows: np.ndarray, most: int) -> np.ndarray:
     return rows if len(rows) <= most else rows[(2 * np.arange(most) + 1) * len(rows) // (2 * most)]
 
 
-def _sample(stream: Stream, batches: Batches) -> np.ndarray:
-    """Positions of all rows of the small groups, and equally many of each large one."""
+def _sample(stream: Stream, batches: Batches) -> tuple[np.ndarray, np.ndarray]:
+    """The positions and values of all rows of the small groups, and of about equally many of each large one.
+
+    A row's own values draw its lot, so one pass is enough.
+    """
     budget = int(np.clip(SAMPLE_VALUES // stream.n_features, FEWEST_ROWS, MOST_ROWS))
     sizes = np.sort(batches.sizes)
     left = budget - np.r_[0, sizes[:-1].cumsum()]
     most = max(np.max(left // np.arange(len(sizes), 0, -1)), ROWS_A_GROUP)
+    chance = most / batches.sizes
 
-    keys = np.concatenate([fingerprints(raw) for _, raw in stream.chunks()])
-    chosen = np.concatenate([evenly(own[np.argsort(keys[own])], most) for own in batches.members])
-    return chosen[np.argsort(keys[chosen], kind="stable")]
-
-
-def _take(stream: Stream, positions: np.ndarray) -> np.ndarray:
-    X = None
+    positions, keys, parts = [], [], []
     for place, raw in stream.chunks():
-        wanted = np.flatnonzero((positions >= place.start) & (positions < place.stop))
-        if len(wanted):
-            raw = raw if sparse.issparse(raw) else np.asarray(raw)
-            rows = dense(stream.prepare(raw[positions[wanted] - place.start]))
-            if X is None:
-                X = np.empty((len(positions), stream.n_features), rows.dtype)
-            X[wanted] = rows
-    assert X is not None
-    return X
+        raw = raw if sparse.issparse(raw) else np.asarray(raw)
+        own_keys, group = fingerprints(raw), batches.group[place]
+        lots = mix(own_keys.astype(np.float32).view(np.uint32).astype(np.uint64)) / 2**64
+        # Equal rows share their lot, so they draw by position: a group of them must not be lost, or be taken whole.
+        repeated = pd.Series(own_keys).duplicated(keep=False).to_numpy()
+        lots[repeated] = mix(np.arange(place.start, place.stop, dtype=np.uint64)[repeated]) / 2**64
+        drawn = lots < chance[group]
+        if drawn.any():
+            positions.append(place.start + np.flatnonzero(drawn))
+            keys.append(own_keys[drawn])
+            parts.append(stream.prepare(raw[drawn]))
+    chosen = np.concatenate(positions)
+    order = np.lexsort([batches.group[chosen], np.concatenate(keys)])
+    return chosen[order], dense(stack(parts)[order])
 
 
 def _principal(X: np.ndarray, count: int, seed: int) -> np.ndarray:
@@ -88,6 +92,6 @@ def _principal(X: np.ndarray, count: int, seed: int) -> np.ndarray:
     elif len(X) <= EXACT:
         _, lengths, directions = np.linalg.svd(X, full_matrices=False)
     else:
-        _, lengths, directions = randomized_svd(X, count, n_iter=3, random_state=seed)
+        _, lengths, directions = randomized_svd(X, count, n_iter=2, random_state=seed)
     rounding = max(30 * np.finfo(X.dtype).eps, 1e-7)
     return directions[:count][lengths[:count] > rounding * lengths[0]]

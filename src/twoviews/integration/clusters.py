@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import special
 
-from twoviews.linear.distances import squared_distances
+from twoviews.linear.distances import squares
 
 ROWS_A_CLUSTER, MOST_CLUSTERS = 30, 40
 SHARPNESS = 9.0  # a cluster's weight falls by e to this power over a typical row's squared distance from its centre
@@ -34,4 +33,12 @@ class Clusters:
 
     def weights(self, Z: np.ndarray, log_prior: np.ndarray | float = 0.0) -> np.ndarray:
         """Rows × clusters, each row summing to 1."""
-        return special.softmax(log_prior - squared_distances(Z, self.centres) / self.width, axis=1)
+        origin = self.centres.mean(axis=0)
+        centres = self.centres - origin
+        weights = (Z - origin) @ (2 * centres.T / self.width)  # minus the squared distance, but for the row's own term
+        weights -= squares(centres) / self.width
+        weights += log_prior
+        weights -= weights.max(axis=1, keepdims=True)
+        np.exp(weights, out=weights)
+        weights /= weights.sum(axis=1, keepdims=True)
+        return weights

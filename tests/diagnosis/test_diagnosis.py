@@ -190,3 +190,13 @@ def test_labels_decide_only_when_given_and_it_says_so(paired):
 def test_bad_settings_are_named(paired, settings):
     with pytest.raises(tv.InputError, match=next(iter(settings))):
         tv.diagnose(paired()[0], **settings)
+
+
+def test_components_beyond_the_signal_do_not_make_it_pca():
+    rng, item = np.random.default_rng(0), np.arange(300) // 3
+    signal = 2 * rng.normal(size=(100, 3)) @ np.linalg.qr(rng.normal(size=(80, 3)))[0].T
+    X = signal[item] + rng.normal(size=(300, 80)) + 3 * rng.normal(size=(300, 6)) @ rng.normal(size=(6, 80))
+    model = tv.diagnose(X, n_components=40, replicates=item).estimator
+    assert model.components_.shape == (40, 80)
+    Z = model.transform(X)[:, :3]
+    assert np.linalg.lstsq(Z, signal[item] - signal.mean(axis=0))[1].sum() < 0.5 * ((signal[item]) ** 2).sum()

@@ -20,7 +20,8 @@ threshold. There are too few replicates to tell if another method could score 0.
 fewer than 30, or 5 k, items or repeats. If every score is below 0.02, no method finds much signal, unless on held-out
 replicates one's (1 − nuisance share) × (1 − blur) is 0.2 above PCA's: then the signal is faint, and that product
 decides. An augmentation alone allows no comparison, and joint embedding is fitted. Without replicates or matching, α is
-raised to twice the threshold if that is more.
+raised to twice the threshold if that is more. Where replicates find PCA enough at a k above 8, the first 8 components
+are judged too, and choose the method if they can.
 
 One set of folds serves the search for α and λ, the curves and the comparison, which slightly favours the two tuned
 methods over PCA. There are three folds from 1,000 features up, or if they hold out 5,000 repeats. Above a few hundred

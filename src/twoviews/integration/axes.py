@@ -1,7 +1,7 @@
 """A sample of the rows that favours no batch, on its leading principal axes. Everything is learned from that."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from twoviews.core.hashing import mix
 from twoviews.integration.batches import Batches
-from twoviews.linear.stream import Stream, check_finite, dense, stack
+from twoviews.linear.stream import Stream, check_finite, dense, fingerprints, stack
 
 SAMPLE_VALUES = 2**25
 FEWEST_ROWS, MOST_ROWS = 1000, 20_000
@@ -39,19 +39,6 @@ class Axes:
         directions = _principal(X, count, seed)
         variances = np.einsum("ij,ij->j", X, X, dtype=np.float64) / len(X)
         return cls(positions, X, mean, directions.astype(float), (X @ directions.T).astype(float), variances)
-
-
-def fingerprints(rows: Any) -> np.ndarray:
-    """A number for each row, by which rows can be sorted whatever their order: a fixed weighted sum of its values."""
-    weights = np.random.default_rng(0).normal(size=rows.shape[1])
-    if sparse.issparse(rows):
-        return np.nan_to_num(rows @ weights)
-    return np.nan_to_num(np.asarray(rows, float), nan=0, posinf=0, neginf=0) @ weights
-
-
-def evenly(rows: np.ndarray, most: int) -> np.ndarray:
-    """At most so many of these, at equal intervals."""
-    return rows if len(rows) <= most else rows[(2 * np.arange(most) + 1) * len(rows) // (2 * most)]
 
 
 def _sample(stream: Stream, batches: Batches) -> tuple[np.ndarray, np.ndarray]:

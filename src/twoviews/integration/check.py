@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
-from twoviews.integration.axes import evenly
 from twoviews.integration.batches import Batches
 from twoviews.integration.clusters import SHARPNESS, Clusters
 from twoviews.linear.distances import squared_distances
+from twoviews.linear.stream import evenly
 
 PROBES, MOST_ROWS = 800, 5000  # rows whose neighbours are looked at, and rows among which those are sought
 NEIGHBOURS = 15

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from twoviews.integration.axes import Axes, evenly
+from twoviews.integration.axes import Axes
 from twoviews.integration.batches import Batches
 from twoviews.integration.integrate import Integration
 from twoviews.integration.offsets import Moves
+from twoviews.linear.stream import evenly
 
 BLOCK = 2**23  # values corrected at a time
 SCORED = 2000  # rows, on which the features' shares are measured

@@ -10,13 +10,13 @@ from sklearn.metrics import pairwise_distances_argmin
 from sklearn.neighbors import NearestNeighbors
 
 from twoviews.core.storage import Storable
-from twoviews.integration.axes import evenly, fingerprints
 from twoviews.integration.batches import Batches
 from twoviews.integration.clusters import Clusters
 from twoviews.integration.comparable import comparable
 from twoviews.integration.evidence import NEGLIGIBLE, Evidence
 from twoviews.integration.matching import match, moves_of
 from twoviews.linear.distances import squared_distances, squares
+from twoviews.linear.stream import evenly, fingerprints
 
 NEIGHBOURS = 15
 MOST_ROWS = 20_000  # of the reference

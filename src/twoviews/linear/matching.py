@@ -1,4 +1,8 @@
-"""Replicates where the experiment had none: mutual nearest neighbours across batches (after Haghverdi et al. 2018)."""
+"""Replicates where the experiment had none: mutual nearest neighbours across batches (after Haghverdi et al. 2018).
+
+This is the estimators' `match`, and that of `--batches means`. It takes all batches to hold the same things.
+`twoviews.integration` does not, and pairs no neighbours.
+"""
 
 import numpy as np
 import pandas as pd
@@ -10,7 +14,7 @@ from twoviews.linear import solve
 from twoviews.linear.keys import RowKeys
 from twoviews.linear.nuisance.known import Matches
 from twoviews.linear.problem import JOINT, Problem
-from twoviews.linear.stream import Stream, centred_product
+from twoviews.linear.stream import Stream, centred_product, evenly, fingerprints
 
 ROUNDS = 3  # each finds its matches in the embedding that the last one's gave
 PARTNERS = 8  # each batch is matched with at most twice as many others
@@ -18,8 +22,9 @@ PARTNERS = 8  # each batch is matched with at most twice as many others
 
 def matched(problem: Problem, stream: Stream, design: RowKeys, k: int, neighbours: int, seed: int) -> Problem:
     """Add to Γ half the mean outer product of the differences between matches, found among a sample of the rows."""
-    chosen = design.sample(int(np.clip(2**24 // stream.n_features, 4000, 20_000)), seed)
-    rows, batch = stream.prepare(stream.take(chosen)), pd.factorize(design.batch[chosen])[0]
+    chosen = _sample(stream, design, seed)
+    rows = stream.prepare(stream.take(chosen))
+    batch = np.unique(design.batch[chosen], return_inverse=True)[1]  # by their keys, whatever the order of the rows
     if batch.max() == 0:
         return problem
     k, result = solve.rank(problem.views, max(k, 10)), problem
@@ -36,6 +41,15 @@ def matched(problem: Problem, stream: Stream, design: RowKeys, k: int, neighbour
             "lacks. Taking out the difference between batches also moves that kind towards the others."
         )
     return result
+
+
+def _sample(stream: Stream, design: RowKeys, seed: int) -> np.ndarray:
+    """Ascending positions of as many rows as can be matched. They are drawn by item, or else by their values."""
+    most = int(np.clip(2**24 // stream.n_features, 4000, 20_000))
+    if stream.n_rows <= most or design.item is not None:
+        return design.sample(most, seed)
+    keys = np.concatenate([fingerprints(raw) for _, raw in stream.chunks()])
+    return np.sort(evenly(np.argsort(keys), most))
 
 
 def lone_share(Z: np.ndarray, batch: np.ndarray, seed: int) -> float:

@@ -126,6 +126,19 @@ def centred_product(rows: Any, mean: np.ndarray, W: np.ndarray) -> np.ndarray:
     return rows @ W.T - W @ mean if sparse.issparse(rows) else (rows - mean) @ W.T
 
 
+def fingerprints(rows: Any) -> np.ndarray:
+    """A number for each row, by which rows can be sorted whatever their order: a fixed weighted sum of its values."""
+    weights = np.random.default_rng(0).normal(size=rows.shape[1])
+    if sparse.issparse(rows):
+        return np.nan_to_num(rows @ weights)
+    return np.nan_to_num(np.asarray(rows, float), nan=0, posinf=0, neginf=0) @ weights
+
+
+def evenly(rows: np.ndarray, most: int) -> np.ndarray:
+    """At most so many of these, at equal intervals."""
+    return rows if len(rows) <= most else rows[(2 * np.arange(most) + 1) * len(rows) // (2 * most)]
+
+
 def stack(parts: list[Any]) -> Any:
     if len(parts) == 1:
         return parts[0]

@@ -12,6 +12,7 @@ from twoviews.design.folds import item_keys, shuffled, turns
 from twoviews.linear.keys import RowKeys
 from twoviews.linear.nuisance import describe
 from twoviews.linear.nuisance.source import SOURCES, about_means
+from twoviews.linear.stream import fingerprints
 
 REPLICATES, CONTROLS, PLATES = "replicates", "controls", "plates"
 FEWEST_ITEMS = 20  # with replicates, for those to judge anything
@@ -31,7 +32,7 @@ class Experiment:
     def of(cls, X: np.ndarray, given: dict[str, Any], control: np.ndarray) -> Self:
         item = item_keys(given.get("replicates"), len(X))
         alone = control | ~pd.Series(item).duplicated(keep=False).to_numpy()
-        rank = np.argsort(np.argsort(X @ np.random.default_rng(0).normal(size=X.shape[1])))  # whatever the rows' order
+        rank = np.argsort(np.argsort(fingerprints(X)))  # whatever the rows' order
         return cls(X, given, control, np.where(alone, shuffled(rank.astype(np.uint64), 2**41), item))
 
     def on(self, X: np.ndarray) -> Self:

@@ -1,13 +1,14 @@
 """Training runs on CIFAR-10 that are scored once and kept, so that a benchmark can be stopped and started again."""
 
 import json
-import os
 from pathlib import Path
+
+from protocols import data_path
 
 from twoviews.deep import evaluate, train
 from twoviews.deep.training.presets import resolve
 
-CIFAR = Path(os.environ["TWOVIEWS_DATA"]) / "cifar-10-batches-bin"
+CIFAR = data_path("cifar-10-batches-bin")
 
 # The recipe of lightly's SimCLR example, as our settings.
 _VIEWS = {"crop_scale": (0.08, 1.0), "brightness": 0.8, "contrast": 0.8, "saturation": 0.8, "hue": 0.2}

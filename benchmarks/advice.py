@@ -23,7 +23,6 @@ Mean regrets of the fixed rules that docs/benchmarks.md leaves out, on the first
 import argparse
 import hashlib
 import json
-import os
 import sys
 import time
 from pathlib import Path
@@ -32,6 +31,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import torch
+from protocols import data_path
 
 from twoviews.advice import halving, scores, verdict
 from twoviews.advice.candidates import ENCODERS, KINDS, Candidate, candidates_for, frozen_for, usual_choice
@@ -61,7 +61,7 @@ ADVICE, QUICK = "the advice", "--quick"
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
 parser.add_argument("folder", type=Path)
-parser.add_argument("--data", type=Path, default=Path(os.environ.get("TWOVIEWS_DATA", "")))
+parser.add_argument("--data", type=Path, default=data_path())
 parser.add_argument("--datasets", nargs="+", choices=DATASETS, default=list(DATASETS))
 parser.add_argument("--train", type=int, default=1000, help="images, or three fifths of a smaller set")
 parser.add_argument("--test", type=int, default=1000, help="other images")

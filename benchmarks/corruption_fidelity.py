@@ -8,14 +8,13 @@ to the package's. The package's elastic transform is another algorithm, so the t
 They match within 0.1 grey levels, or 2% in strength if random, except for frost and the elastic transform.
 """
 
-import os
 import sys
 import warnings
-from pathlib import Path
 from unittest import mock
 
 import imagecorruptions
 import numpy as np
+from protocols import data_path
 
 from twoviews.images import CORRUPTIONS, corrupt, read_images
 
@@ -50,7 +49,7 @@ def compare(images, name, severity):
 if __name__ == "__main__":
     warnings.simplefilter("ignore", RuntimeWarning)  # the package divides by zero when no drop of water falls
     np.random.seed(0)
-    photos = read_images(Path(os.environ["TWOVIEWS_DATA"], "flower_photos"), size=224, crop=True)
+    photos = read_images(data_path("flower_photos"), size=224, crop=True)
     pixels = photos.batch(slice(None)).permute(0, 2, 3, 1).contiguous().numpy()
     for corruption in sys.argv[1:] or [name for name in CORRUPTIONS if name != "elastic_transform"]:
         kind = "levels" if corruption in DETERMINISTIC else "ratio"

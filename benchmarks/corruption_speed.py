@@ -8,13 +8,13 @@ import os
 import statistics
 import time
 from functools import partial
-from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import cv2
 import imagecorruptions
 import torch
+from protocols import data_path
 
 from twoviews.images import CORRUPTIONS, corrupt, read_images
 
@@ -31,7 +31,7 @@ def one_by_one(images, name, severity):
 
 def compare(size, names, resolution):
     count, peer_count = (200, 16) if size < 100 else (32, 3)
-    photos = Path(os.environ["TWOVIEWS_DATA"], "flower_photos")
+    photos = data_path("flower_photos")
     batch = read_images(photos, size=size, limit=count).batch(slice(None))
     arrays = batch[:peer_count].permute(0, 2, 3, 1).contiguous().numpy()
     print(f"\n{size} px, batches of {count}   ours (µs)  peer (µs)   ratio  worst severity")

@@ -1,15 +1,14 @@
 """Each published preset takes two optimiser steps with its real backbone and heads, at a batch size that fits."""
 
-import os
 import time
-from pathlib import Path
 
 import torch
+from protocols import data_path
 
 from twoviews.deep.training.presets import resolve
 from twoviews.deep.training.session import prepare
 
-DATA = Path(os.environ["TWOVIEWS_DATA"])
+DATA = data_path()
 CASES = {
     "paper-cifar10": ("cifar-10-batches-bin", 8, ("simclr", "byol", "vicreg", "supervised")),
     "spectral-cifar10": ("cifar-10-batches-bin", 8, ("spectral",)),

@@ -9,6 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from protocols import data_path
+
 STREAM = """
 import sys
 from twoviews.images import corrupt, read_images
@@ -31,7 +33,7 @@ def peak_megabytes(program, folder):
 
 
 if __name__ == "__main__":
-    photos = sorted(Path(os.environ["TWOVIEWS_DATA"], "flower_photos").resolve().glob("*/*.jpg"))
+    photos = sorted(data_path("flower_photos").resolve().glob("*/*.jpg"))
     for count in (200, 8000):
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch, "photos")

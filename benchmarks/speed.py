@@ -3,13 +3,12 @@
 Each time is the best of several, taken in turns. Run it on an idle machine.
 """
 
-import os
 import time
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 from cca_zoo.linear import CCA
+from protocols import data_path
 from sklearn.decomposition import PCA, IncrementalPCA
 
 import twoviews as tv
@@ -35,7 +34,7 @@ def pca(X):
 
 
 if __name__ == "__main__":
-    images = read_idx(Path(os.environ["TWOVIEWS_DATA"], "fashion_mnist", "train-images-idx3-ubyte.gz"))
+    images = read_idx(data_path("fashion_mnist/train-images-idx3-ubyte.gz"))
     X, rng = images.reshape(len(images), -1) / 255, np.random.default_rng(0)
     masked = tv.JointEmbedding(K, augment=tv.Mask(0.2), **FIXED)
     for rows in (X, X.astype(np.float32)):

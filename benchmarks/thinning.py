@@ -4,10 +4,8 @@ Median depth, log1p, the 1,000 genes of highest variance and k = 10 for every me
 embedding and the probes see only the training cells.
 """
 
-import os
-from pathlib import Path
-
 import numpy as np
+from protocols import data_path
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold
@@ -20,7 +18,7 @@ from twoviews.tables import read_table
 
 
 def main():
-    table = read_table(Path(os.environ["TWOVIEWS_DATA"], "singlecell/pbmc_facs_zheng2017.h5ad"))
+    table = read_table(data_path("singlecell/pbmc_facs_zheng2017.h5ad"))
     counts, y = table.matrix(), table.others["cell_type"].to_numpy()
     scores = {}
     for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(counts, y):

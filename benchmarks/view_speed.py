@@ -2,13 +2,13 @@
 
 import os
 import time
-from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = "1"
 
 import torch
 from lightly.transforms import SimCLRTransform
 from PIL import Image
+from protocols import data_path
 
 from twoviews.images import augment, preset_views, read_images
 from twoviews.images.views import IMAGENET_MEAN, IMAGENET_STD
@@ -33,6 +33,6 @@ def compare(source, size, count):
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    data = Path(os.environ["TWOVIEWS_DATA"])
+    data = data_path()
     compare(data / "cifar-10-batches-bin", 32, 512)
     compare(data / "flower_photos", 224, 64)

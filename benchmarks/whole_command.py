@@ -12,6 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from protocols import data_path
+
 PEER = """
 import sys
 import matplotlib.pyplot as plt
@@ -42,7 +44,7 @@ def write(name, path):
     import pandas as pd
 
     if name.startswith("tablets"):
-        table = pd.read_csv(Path(os.environ["TWOVIEWS_DATA"], "tabular", "nir_tablet.csv.gz"))
+        table = pd.read_csv(data_path("tabular/nir_tablet.csv.gz"))
     else:
         rng, (n, d) = np.random.default_rng(0), ROWS[name][1:3]
         item = np.arange(n) // 3

@@ -8,6 +8,6 @@ import os
 from pathlib import Path
 
 
-def data_path(name):
-    """The path of a dataset, such as "lab/amide.csv.gz"."""
+def data_path(name=""):
+    """The path of a dataset, such as "lab/amide.csv.gz". Without a name, that of their folder."""
     return Path(os.environ.get("TWOVIEWS_DATA") or Path(__file__).parents[1] / "data", name)

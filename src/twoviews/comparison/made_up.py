@@ -12,7 +12,6 @@ from twoviews.comparison.statistics import RATE, q_values
 from twoviews.correction.arrays import within
 from twoviews.design.coding import codes
 
-ROUNDS = 20
 TOO_MANY = 0.07  # p-values under 0.05
 _FEWEST_ROUNDS = 8
 _DRAWS = 100
@@ -50,7 +49,7 @@ class MadeUp:
         return float(reached / expected)
 
 
-def try_made_up_groups(regression: Regression, test: Callable[[Regression], np.ndarray]) -> MadeUp | None:
+def try_made_up_groups(regression: Regression, test: Callable[[Regression], np.ndarray], rounds: int) -> MadeUp | None:
     """`test` gives each feature's p-value. None if there are too few samples to make up other groups.
 
     The real groups stay in the model as covariates, so that their effects do not count against the test.
@@ -71,7 +70,7 @@ def try_made_up_groups(regression: Regression, test: Callable[[Regression], np.n
         drawn = (real[source] for source in islice(sources, _DRAWS))
         distinct = {made_up.tobytes(): made_up for made_up in drawn}.values()
         new = (each for each in distinct if all(_is_new(each, columns, level) for level in free_levels))
-        usable = list(islice(new, ROUNDS))
+        usable = list(islice(new, rounds))
         if len(usable) >= _FEWEST_ROUNDS:
             p = np.array([test(regression.testing(made_up)) for made_up in usable])
             return MadeUp(p, unbalanced) if np.isfinite(p).any() else None

@@ -6,7 +6,7 @@ import numpy as np
 
 from twoviews.comparison.effects import Effects, effects_of
 from twoviews.comparison.hypothesis import Hypothesis
-from twoviews.comparison.made_up import ROUNDS, MadeUp, try_made_up_groups
+from twoviews.comparison.made_up import MadeUp, try_made_up_groups
 from twoviews.comparison.regression import Regression, fit_regression
 from twoviews.comparison.statistics import Tests, moderated_tests
 from twoviews.core.progress import progress
@@ -14,6 +14,7 @@ from twoviews.correction.arrays import middle, spaced
 from twoviews.correction.model import Model
 from twoviews.design import Design
 
+_ROUNDS = 20  # of made-up groups
 _CHECKED_CELLS = 200_000
 _FEWEST_CHECKED, _MOST_CHECKED = 200, 2_000  # features
 
@@ -37,7 +38,10 @@ def compare_values(X: np.ndarray, design: Design, hypothesis: Hypothesis, check:
         tests = moderated_tests(effects, varies)
 
     tested = np.flatnonzero(np.isfinite(tests.overall))
-    some = tested[spaced(len(tested), int(np.clip(_CHECKED_CELLS // len(X), _FEWEST_CHECKED, _MOST_CHECKED)))]
+    rounds, most = _ROUNDS, int(np.clip(_CHECKED_CELLS // len(X), _FEWEST_CHECKED, _MOST_CHECKED))
+    if regression.has_random_effects:  # which are solved by iteration, at several times the cost
+        rounds, most = rounds // 2, most // 2
+    some = tested[spaced(len(tested), most)]
     if not len(some):
         return Comparison(tests, model, regression, np.nan, None)
     part, X = regression.of_features(some), X[:, some]
@@ -45,9 +49,9 @@ def compare_values(X: np.ndarray, design: Design, hypothesis: Hypothesis, check:
 
     made_up = None
     if check:
-        with progress("Testing made-up groups", ROUNDS) as advance:
+        with progress("Testing made-up groups", rounds) as advance:
             made_up = try_made_up_groups(
-                part, lambda other: moderated_tests(effects_of(X, other, advance), varies[some]).overall
+                part, lambda other: moderated_tests(effects_of(X, other, advance), varies[some]).overall, rounds
             )
     inflation = 1.0
     if made_up and design.order is not None:  # the order of a file may mean nothing

@@ -62,6 +62,10 @@ class Regression:
     def has_nuisance(self) -> bool:
         return bool(self.model.terms) or self.model.design.order is not None
 
+    @property
+    def has_random_effects(self) -> bool:
+        return bool(self.model.layout.item.max() >= 0 or self.model.crossed.effects.variances.size)
+
     def testing(self, columns: np.ndarray) -> Self:
         """The same regression, in which these further columns are the tested ones. They have a row for each sample."""
         layout = self.model.layout

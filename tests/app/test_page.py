@@ -142,6 +142,7 @@ def test_two_instruments_are_calibrated_without_a_suspect_and_predict(page, file
     assert {*pd.read_csv(downloaded / "held_out.csv")["sample"]} == {f"S0-{i:03}" for i in range(1, 25) if i != 6}
 
 
+@pytest.mark.filterwarnings("ignore:.* marked as unusual")
 def test_a_calibration_from_the_shell_is_listed_and_predicts(app, page, files, same_as_the_command):
     wheat = tv.simulate.spectra(14)
     tv.calibrate(wheat, app.folder / "runs" / "by hand", target="protein", replicates="sample", preprocess="snv")
@@ -152,7 +153,11 @@ def test_a_calibration_from_the_shell_is_listed_and_predicts(app, page, files, s
     upload(page, files / "new.csv")
     run(page, "predict")
     expect(page.get_by_role("columnheader", name="protein_predicted")).to_be_visible()
-    same_as_the_command("predicted.csv")
+    downloaded, _ = same_as_the_command("predicted.csv")
+    button(page, "Repeat").click()
+    exec(page.locator("pre").nth(1).inner_text(), names := {})
+    predicted = pd.read_csv(downloaded / "predicted.csv")["protein_predicted"]
+    assert names["predicted"]["protein_predicted"].tolist() == pytest.approx(predicted.tolist(), rel=1e-5)
 
 
 def test_an_example_is_mapped_by_keyboard_alone_and_opens_after_a_restart(app, page, same_as_the_command, start_app):

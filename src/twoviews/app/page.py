@@ -92,10 +92,12 @@ def _layout() -> ui.Tag:
 
 
 def _plainly(message: str) -> Markup:
-    """A job's message, with the page's names for its options in place of the command line's flags."""
+    """A job's message, with the page's names for its options in place of flags. A whole command stays as it is."""
 
     def named(found: re.Match[str]) -> str:
         name = found[1].replace("-", "_")
         return f"<i>{label_of(name[3:])}: no</i>" if name.startswith("no_") else f"<i>{label_of(name)}</i>"
 
-    return Markup(FLAG.sub(named, str(escape(message))))
+    parts = re.split(r"`([^`]*)`", str(escape(message)))  # text and commands in turn
+    shown = [f"<code>{part}</code>" if place % 2 else FLAG.sub(named, part) for place, part in enumerate(parts)]
+    return Markup("".join(shown))

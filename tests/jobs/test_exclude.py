@@ -20,6 +20,7 @@ def test_a_fit_is_that_of_a_table_without_the_excluded_rows(wheat):
         tv.fit(wheat, exclude="instrument=A,B", **options)
 
 
+@pytest.mark.filterwarnings("ignore:.* marked as unusual")
 def test_so_is_a_calibration(wheat):
     options = {"target": "protein", "replicates": "sample", "preprocess": "snv"}
     run = tv.calibrate(wheat, exclude="sample=" + ",".join(LEFT_OUT), **options)

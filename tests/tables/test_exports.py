@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from twoviews import InputError
-from twoviews.tables import Columns, Layout, layout_of_output, read_table, write_like
+from twoviews.tables import Columns, Layout, read_table, write_like
+from twoviews.tables.layouts import layout_of_output
 
 pytestmark = pytest.mark.filterwarnings("error::twoviews.DataWarning")
 

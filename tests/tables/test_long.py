@@ -6,7 +6,8 @@ import pytest
 
 import twoviews as tv
 from twoviews import DataWarning, InputError
-from twoviews.tables import Columns, Layout, _rows, layout_of_output, read_table, restored, write_like
+from twoviews.tables import Columns, Layout, _rows, read_table, restored, write_like
+from twoviews.tables.layouts import layout_of_output
 
 pytestmark = pytest.mark.filterwarnings("error::twoviews.DataWarning")
 

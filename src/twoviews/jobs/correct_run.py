@@ -27,7 +27,8 @@ from twoviews.jobs.correct_normalize import request_of
 from twoviews.jobs.correct_options import CorrectOptions
 from twoviews.jobs.correct_reading import lasting_options, later_design, places_in, read_later
 from twoviews.jobs.run import Run
-from twoviews.tables import Layout, Table, layout_of_output, read_table, restored, write_like, write_table
+from twoviews.tables import Layout, Table, read_table, restored, write_like, write_table
+from twoviews.tables.layouts import layout_of_output
 
 FEATURES = "features.csv"
 FILTERED = "filtered.csv"

@@ -3,7 +3,7 @@
 from twoviews.tables._source import Layout
 from twoviews.tables.columns import Columns
 from twoviews.tables.groups import group_ids, rows_where
-from twoviews.tables.layouts import layout_of_output, restored, write_like
+from twoviews.tables.layouts import restored, write_like
 from twoviews.tables.readers import Table, is_table, read_sheet, read_table
 from twoviews.tables.several import open_tables
 from twoviews.tables.writers import write_table
@@ -14,7 +14,6 @@ __all__ = [
     "Table",
     "group_ids",
     "is_table",
-    "layout_of_output",
     "open_tables",
     "read_sheet",
     "read_table",

@@ -2,24 +2,19 @@
 
 import warnings
 
-import pandas as pd
 from protocols import screens
 from protocols.screens import CONTROLS, PLATES, REPLICATES
 
 
 def pycytominer(table, fitted):
-    """Its usual pipeline: robust scores within each plate, selection of features, and sphering on the controls."""
+    """Z-scores, selection of features, and sphering on the controls. Six controls are too few to scale a plate by."""
     from pycytominer import feature_select, normalize
 
     features = list(screens.features(table))
     columns = {"features": features, "meta_features": [name for name in table if name not in features]}
     controls = "Metadata_type == 'negcon'"
-    plates = [
-        normalize(plate, **columns, samples=controls, method="mad_robustize").set_axis(plate.index)
-        for _, plate in table.groupby("Metadata_Plate")
-    ]
-    scaled = pd.concat(plates).loc[table.index]
-    operations = ["variance_threshold", "correlation_threshold", "drop_na_columns", "drop_outliers"]
+    scaled = normalize(table, **columns, method="standardize").set_axis(table.index)
+    operations = ["variance_threshold", "correlation_threshold", "drop_na_columns"]
     kept = list(screens.features(feature_select(scaled[fitted], features=features, operation=operations)))
     sphered = normalize(scaled, kept, meta_features=columns["meta_features"], samples=controls, method="spherize")
     return screens.features(sphered).to_numpy()

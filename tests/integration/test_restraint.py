@@ -197,3 +197,9 @@ def test_hepatoblasts_keep_their_pseudotime(data):
     cells = anndata.read_h5ad(data / "singlecell/hepatoblast_days.h5ad")
     scores = tv.fit(cells, batch_key="batch", label="pseudotime", k=20, standardize=False).summary["scores"]
     assert scores["model"]["linear R²"] > scores["pca"]["linear R²"] - 0.05
+
+
+def test_stem_cells_in_three_media_meet_across_a_very_large_effect(data):
+    cells = anndata.read_h5ad(data / "singlecell/mesc_media.h5ad")
+    Z = embedded(cells, 10, batch_key="batch", counts=True, batches="matched")[1]
+    assert between(Z, cells.obs["batch"]) < 0.03 < 0.3 < between(Z, cells.obs["label"])

@@ -127,7 +127,7 @@ class TableRun(Run):
             query.obs[name] = column.values
         return query
 
-    def embed(  # type: ignore[override]
+    def embed(
         self,
         X: Any,
         /,
@@ -157,7 +157,7 @@ class TableRun(Run):
         )
         return indexed_as(X, pd.concat(frames), table.layout)
 
-    def evaluate(  # type: ignore[override]
+    def evaluate(
         self,
         X: Any,
         /,

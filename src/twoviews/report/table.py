@@ -93,7 +93,7 @@ def _maps(
             label: PCA(min(2, Z.shape[1]), random_state=0).fit_transform(Z) for label, Z in embeddings.items()
         }
         axis, where = "principal component ", "on the first two principal components of the whitened features"
-    names, sections = [samples[row] for row in shown] if len(samples) else [], []
+    names, sections = [samples[row] for row in shown.tolist()] if len(samples) else [], []
     for name, values in (colours or {"": None}).items():
         colour = None if values is None else np.asarray(values)[shown]
         figures = [

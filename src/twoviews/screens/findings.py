@@ -78,7 +78,7 @@ def _precision(scores: dict[str, float], k: int) -> Check:
     )
     worse = ours < plain - max(WORTH, 2 * scores["error"])
     if scores["all"] > ours + WORTH:
-        sentence = f"{k} coordinates hold too little of the repeatable signal, so use -k all."
+        sentence = f"With k = {k}, the coordinates hold too little of the repeatable signal, so use -k all."
         more = f"{evidence} With every feature it is {scores['all']:.2f}."
         return Check("precision", CAUTION, sentence, more, ours, SECTION)
     if worse:

@@ -97,7 +97,7 @@ def faults(train, test):
         after, before = (run.evaluate(test)["targets"]["y"]["rmsep"] for run in (again, clean))
         yield {
             "fault": name,
-            "flagged": (clean.predict(spoiled(test, slice(0, None, 4), fault)).distance[::4] > 1).mean(),
+            "flagged": clean.predict(spoiled(test, slice(0, None, 4), fault)).reason[::4].str.match("has|is un").mean(),
             "named": len(train) in [each["row"] for each in again.summary["suspects"]],
             "RMSEP/clean": after / before,
         }

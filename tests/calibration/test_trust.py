@@ -63,6 +63,20 @@ def test_rounding_flags_nothing_more(skewed):
     assert run.predict(new.round(3)).unusual.sum() <= run.predict(new).unusual.sum()
 
 
+def test_a_narrow_fault_is_named_even_where_the_samples_differ_much():
+    rng = np.random.default_rng(0)
+    scatter = CubicSpline(NM[::2], rng.normal(size=(70, 31)), axis=1)(NM)
+    smooth = pd.DataFrame(scatter).T.rolling(7, center=True, min_periods=1).mean().T.to_numpy()
+    amount = rng.uniform(1, 3, 70)
+    rows = (mixtures(amount) + 0.3 * smooth).assign(y=amount)
+    run, new = tv.calibrate(rows[:60], target="y"), rows[60:].copy()
+    new.iloc[0, 30] += 0.5
+    new.iloc[1, 5:11] = new.iloc[1, 7]
+    reasons = run.predict(new).reason.tolist()
+    assert [each.split(";")[0] for each in reasons[:2]] == ["has a spike", "has dead or missing values"]
+    assert not any(each.startswith("has") for each in reasons[2:])
+
+
 def test_a_curved_relation_goes_on_beyond_its_range_and_is_flagged():
     amount = np.linspace(1, 4, 80)
     y = 10 * amount + np.sin(3 * amount)

@@ -1,7 +1,8 @@
 """How far a row lies from those of the calibration, whatever the target, and which batch it is most like.
 
 The rows are taken for probabilistic PCA about each batch's centre. The distance joins Hotelling's T² on the components
-and the residual Q off them, each in units of its usual size. A fault is only the name for what makes a row far.
+and the residual Q off them, each in units of its usual size. A spike or a dead stretch of a spectrum is too narrow to
+show there, so each has a measure of its own.
 """
 
 from dataclasses import dataclass, replace
@@ -21,7 +22,7 @@ DEAD = "has dead or missing values"
 LIMIT = 4.0  # robust standard deviations of the held-out rows' log distances, above their median
 LOWEST_LIMIT = 3.0  # times the median distance. Many features make the distances alike, but a new day's are larger
 _FOLDS, _SAMPLE, _COMPONENTS = 5, 200, 12
-_SPIKE_POINTS = 3
+_SHORTEST_DEAD = 6  # equal values in a row
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,9 @@ class Outliers:
     usual: np.ndarray  # the medians of T² and of Q
     limits: np.ndarray  # of the distance, for each batch
     most_missing: float  # cells of a row
-    longest_flat: float  # run of equal values in a spectrum
+    longest_run: float  # of equal values in a spectrum
+    bend_spreads: np.ndarray | None  # of a spectrum: the spread of its residual's second differences
+    bend_limit: float
 
     @classmethod
     def of(cls, rows: Rows, missing: np.ndarray, trusted: np.ndarray) -> tuple[Self, np.ndarray]:
@@ -69,20 +72,31 @@ class Outliers:
         sample = np.flatnonzero(trusted)[:_SAMPLE]  # the rows are in a random order
         k = min(_COMPONENTS, len(np.unique(rows.item[sample])) // 4, X.shape[1] // 2)
         fold = rows.item % _FOLDS
-        parts = np.empty((len(X), 2))
+        parts, residuals = np.empty((len(X), 2)), np.empty_like(centred)
         for held in np.unique(fold):
-            scores, residuals = Components.of(centred[sample[fold[sample] != held]], k).split(centred[fold == held])
-            parts[fold == held] = np.column_stack([squares(scores), squares(residuals)])
+            others = Components.of(centred[sample[fold[sample] != held]], k)
+            scores, residuals[fold == held] = others.split(centred[fold == held])
+            parts[fold == held, 0] = squares(scores)
+        parts[:, 1] = squares(residuals)
 
         least = [1.0, 1e-12 * squares(centred[sample]).mean() or 1.0]
         usual = np.maximum(np.median(parts[trusted], axis=0), least)
         distances = np.sqrt((parts / usual).mean(axis=1))
         limits = _limits(distances[trusted], rows.batch[trusted], rows.n_batches)
         most_missing = 2 * np.quantile(missing[trusted].sum(axis=1), 0.9) + X.shape[1] / 20
-        longest_flat = 2 * np.quantile(_longest_flat(X[sample]), 0.9) if rows.spectra else np.inf
+        distances /= limits[rows.batch]
+
+        longest_run, bend_spreads, bend_limit = np.inf, None, np.inf
+        if rows.spectra:
+            longest_run = max(2 * np.quantile(_dead_run(X[sample]), 0.9), _SHORTEST_DEAD - 1)
+            bend_spreads = _spread(np.diff(residuals[sample], 2, axis=1))
+            bend_spreads = np.maximum(bend_spreads, np.median(bend_spreads))
+            bends = _sharpest_bend(residuals, bend_spreads)
+            bend_limit = _limits(bends[trusted], rows.batch[trusted], rows.n_batches).max()
+            distances = np.maximum(distances, bends / bend_limit)
         components = Components.of(centred[sample], k)
-        fitted = cls(rows.spectra, scale, centres, components, usual, limits, most_missing, longest_flat)
-        return fitted, distances / limits[rows.batch]
+        narrow_faults = longest_run, bend_spreads, bend_limit
+        return cls(rows.spectra, scale, centres, components, usual, limits, most_missing, *narrow_faults), distances
 
     def nearest_batch(self, X: np.ndarray) -> np.ndarray:
         if len(self.centres) == 1:
@@ -93,7 +107,7 @@ class Outliers:
 
     def distances(self, X: np.ndarray, batch: np.ndarray) -> np.ndarray:
         """From the centre of each row's batch, in units of the limit."""
-        return np.sqrt(squares(self._whitened(X / self.scale - self.centres[batch]))) / self.limits[batch]
+        return np.maximum(self._broad(X, batch), self._spikes(X, batch))
 
     def faults(self, X: np.ndarray, missing: np.ndarray, batch: np.ndarray, distances: np.ndarray) -> np.ndarray:
         """For each row, what is wrong with it in words, or an empty text."""
@@ -101,17 +115,20 @@ class Outliers:
         far = np.flatnonzero(distances > 1)
         faults[far] = UNLIKE
         if self.spectra and len(far):
+            faults[far[self._spikes(X[far], batch[far]) > 1]] = SPIKE
             faults[far[self._is_rescaled(X[far], batch[far])]] = SCALE
-            faults[far[self._is_spiked(X[far], batch[far])]] = SPIKE
-            faults[far[_longest_flat(X[far]) > self.longest_flat]] = DEAD
+        if self.spectra:
+            faults[_dead_run(X) > self.longest_run] = DEAD
         faults[missing.sum(axis=1) > self.most_missing] = DEAD
         return faults
 
     def moved_to(self, X: np.ndarray) -> Self:
         """For the instrument that measured these rows: one batch about their centre, whose limit admits them."""
         moved = replace(self, centres=np.median(X / self.scale, axis=0)[None], limits=np.ones(1))
-        typical = np.median(moved.distances(X, np.zeros(len(X), int)))
-        return replace(moved, limits=np.array([self.limits.max() * max(1.0, typical)]))
+        typical = np.median(moved._broad(X, np.zeros(len(X), int)))
+        spikiness = LOWEST_LIMIT * float(np.median(moved._spikes(X, np.zeros(len(X), int))))
+        limits = np.array([self.limits.max() * max(1.0, typical)])
+        return replace(moved, limits=limits, bend_limit=self.bend_limit * max(1.0, spikiness))
 
     def residuals(self, X: np.ndarray, batch: np.ndarray) -> np.ndarray:
         """Off the components, in units that give a usual row of the batch a mean square of 1."""
@@ -127,6 +144,10 @@ class Outliers:
         parts: dict[str, Any] = {"components": Components(**stored["components"])}
         return cls(**stored | parts)
 
+    def _broad(self, X: np.ndarray, batch: np.ndarray) -> np.ndarray:
+        """T² and Q together, in units of the limit."""
+        return np.sqrt(squares(self._whitened(X / self.scale - self.centres[batch]))) / self.limits[batch]
+
     def _whitened(self, centred: np.ndarray) -> np.ndarray:
         """Coordinates in which the distance is the length."""
         scores, residuals = self.components.split(centred)
@@ -137,13 +158,14 @@ class Outliers:
         centres = self.centres[batch]
         gains = np.einsum("ij,ij->i", X, centres) / np.maximum(squares(centres), 1e-300)
         rescaled = X / np.where(gains == 0, 1, gains)[:, None]
-        return ((gains > 2) | (gains < 1 / 2)) & (self.distances(rescaled, batch) <= 1)
+        return ((gains > 2) | (gains < 1 / 2)) & (self._broad(rescaled, batch) <= 1)
 
-    def _is_spiked(self, X: np.ndarray, batch: np.ndarray) -> np.ndarray:
-        """Whether a few points hold most of the residual."""
-        squared = np.sort(self.components.split(X - self.centres[batch])[1] ** 2, axis=1)
-        n_points = min(_SPIKE_POINTS, 1 + X.shape[1] // 50)
-        return squared[:, -n_points:].sum(axis=1) > squared.sum(axis=1) / 2
+    def _spikes(self, X: np.ndarray, batch: np.ndarray) -> np.ndarray:
+        """In units of the limit."""
+        if self.bend_spreads is None:
+            return np.zeros(len(X))
+        residuals = self.components.split(X - self.centres[batch])[1]
+        return _sharpest_bend(residuals, self.bend_spreads) / self.bend_limit
 
 
 def differ_as_a_group(residuals: np.ndarray, far: np.ndarray) -> bool:
@@ -175,8 +197,15 @@ def _spread(centred: np.ndarray) -> np.ndarray:
     return np.where(spread > 0, spread, np.where(largest > 0, largest, 1e-12))
 
 
-def _longest_flat(X: np.ndarray) -> np.ndarray:
-    """The length of each row's longest run of equal values."""
+def _sharpest_bend(residuals: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    """Each row's largest second difference, beside what is usual there and in the rest of that row."""
+    bends = np.abs(np.diff(residuals, 2, axis=1)) / spreads
+    return bends.max(axis=1) / np.maximum(np.median(bends, axis=1) / 0.6745, 1)
+
+
+def _dead_run(X: np.ndarray) -> np.ndarray:
+    """The length of each row's longest run of equal values, or 0 if values repeat elsewhere too, as by rounding."""
+    changes = np.diff(X, axis=1) != 0
     positions = np.arange(1, X.shape[1])
-    run_starts = np.maximum.accumulate(np.where(np.diff(X, axis=1) != 0, positions, 0), axis=1)
-    return (positions - run_starts).max(axis=1) + 1
+    repeats = (positions - np.maximum.accumulate(np.where(changes, positions, 0), axis=1)).max(axis=1)
+    return np.where(repeats > 0.8 * (~changes).sum(axis=1), repeats + 1, 0)

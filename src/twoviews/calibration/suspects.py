@@ -19,7 +19,7 @@ from twoviews.calibration.targets import Target
 
 SURPRISING, GROSS = 4, 8  # an item's error, in robust standard deviations
 UNLIKELY = 0.02  # the probability of an item's given class that is as surprising
-BROKEN = 4  # times the limit of the distance, for a row whose fault has no name
+BROKEN = 4  # times the limit of the distance. A spike is no sample's own, so half of that is enough for one
 SPOILED = 0.75  # values spoil the others' predictions if the mean square error falls to this share without them
 SUPPORT = 0.25  # of the way from the other values' range to a value, which its prediction must go to support it
 
@@ -42,15 +42,17 @@ def screen_rows(
     samples = ~rows.keys.columns.get("background", np.zeros(len(rows), bool))
     outliers, distances = Outliers.of(rows, missing, samples)
     far = samples & (distances > 1)
-    # A fault shows only against components that it has not shaped.
-    unshaped = Outliers.of(rows, missing, samples & ~far)[0] if far.any() else outliers
+    unshaped = outliers
+    if far.any():  # a fault shows in full only against components that it has not shaped
+        unshaped, without_far = Outliers.of(rows, missing, samples & ~far)
+        distances = np.where(far, np.maximum(distances, without_far), distances)
     faults = unshaped.faults(rows.X, missing, rows.batch, distances)
     odd = samples & (faults != "")
 
     rare = np.any([_has_a_rare_value(target, odd) for target in targets], axis=0)
-    faulty = (faults != UNLIKE) | (distances > BROKEN)
-    broken = odd & faulty & (~rare | (faults == SCALE) | (faults == DEAD))
-    faults[odd & ~broken & (faults == SPIKE)] = UNLIKE  # with a rare value, it is more likely a narrow band
+    faults[rare & (faults == SPIKE)] = UNLIKE  # with a rare value, it is more likely a narrow band
+    grave = distances > np.where(faults == SPIKE, BROKEN / 2, BROKEN)
+    broken = odd & ((grave & ~rare) | (faults == SCALE) | (faults == DEAD))
     if keep or broken.sum() > max(1, samples.sum() / 10):
         broken[:] = False
     if broken.any():

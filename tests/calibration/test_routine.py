@@ -130,3 +130,20 @@ def test_classes_are_exported_and_logarithms_are_not(spectra):
     assert np.mean(high == (rows.grade[40:] == "high")) > 0.85
     with pytest.raises(tv.InputError, match="begins with log2"):
         tv.calibrate(rows[:20], target="protein", preprocess="log2").export()
+
+
+def test_validation_can_fail_for_classes_and_for_a_few_samples(run, spectra):
+    rows = spectra(range(60), step=20).assign(grade=lambda rows: np.where(rows.protein > 20, "high", "low"))
+    classes, new = tv.calibrate(rows[:30], target="grade"), rows[30:]
+    swapped = new.assign(grade=new.grade.map({"high": "low", "low": "high"}))
+    assert [classes.evaluate(each)["status"] for each in (new, swapped)] == ["good", "caution"]
+    few = spectra(range(200, 203))
+    assert [run.evaluate(each)["status"] for each in (few, few.assign(protein=few.protein + 5))] == ["good", "caution"]
+
+
+def test_an_update_fits_no_slope_to_a_narrow_span_and_keeps_no_interval_that_it_saw_fail(run, spectra):
+    rows = spectra(range(200, 400))
+    narrow = rows.query("19 < protein < 22")[:10].assign(protein=lambda rows: 1.5 * rows.protein)
+    assert run.update(narrow).summary["targets"]["protein"]["adjustment"] == "bias"
+    scattered = rows.assign(protein=rows.protein + np.random.default_rng(0).normal(0, 2, 200))
+    assert run.update(scattered[:12]).evaluate(scattered[12:])["targets"]["protein"]["coverage"] > 0.8

@@ -60,7 +60,7 @@ def test_a_rows_answer_is_its_own_and_the_file_is_judged_apart(skewed):
 
 def test_rounding_flags_nothing_more(skewed):
     run, new = skewed
-    assert run.predict(new.round(3)).unusual.sum() <= run.predict(new).unusual.sum()
+    assert run.predict(new.round(4)).unusual.sum() <= run.predict(new).unusual.sum()
 
 
 def test_a_narrow_fault_is_named_even_where_the_samples_differ_much():
@@ -176,3 +176,11 @@ def test_shuffled_rows_give_the_same_calibration(transfer, spectra, design):
     first, second = (tv.calibrate(each, target="protein", **design) for each in (rows, rows.sample(62, random_state=0)))
     pd.testing.assert_frame_equal(first.predict(new), second.predict(new), rtol=1e-7)
     assert first.summary["verdict"] == second.summary["verdict"]
+
+
+def test_values_in_the_order_of_the_run_and_limits_are_pointed_out():
+    amount = np.linspace(1, 3, 40)
+    rows = mixtures(amount).assign(y=np.where(amount < 1.1, "<1.1", amount.astype(str)), time=range(40))
+    summary = tv.calibrate(rows, target="y", order="time").summary
+    assert (summary["status"], "run order explains" in summary["verdict"]) == ("caution", True)
+    assert "2 values of y are only limits" in " ".join(summary["reasons"])

@@ -127,8 +127,12 @@ class Outliers:
         moved = replace(self, centres=np.median(X / self.scale, axis=0)[None], limits=np.ones(1))
         typical = np.median(moved._broad(X, np.zeros(len(X), int)))
         spikiness = LOWEST_LIMIT * float(np.median(moved._spikes(X, np.zeros(len(X), int))))
-        limits = np.array([self.limits.max() * max(1.0, typical)])
-        return replace(moved, limits=limits, bend_limit=self.bend_limit * max(1.0, spikiness))
+        return replace(
+            moved,
+            usual=self.usual * max(1.0, typical) ** 2,
+            limits=self.limits.max(keepdims=True),
+            bend_limit=self.bend_limit * max(1.0, spikiness),
+        )
 
     def residuals(self, X: np.ndarray, batch: np.ndarray) -> np.ndarray:
         """Off the components, in units that give a usual row of the batch a mean square of 1."""

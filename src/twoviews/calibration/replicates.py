@@ -10,6 +10,7 @@ from twoviews.linear.distances import squared_distances
 AGREEING = 0.3  # the share of rows with a repeated value whose nearest row has it too, beyond what chance gives
 NEAR = 0.25  # the share of all pairs of rows that are near enough to be replicates
 _MOST_REPLICATES = 50
+_FEWEST_REPEATED = 3  # values. One that many samples share is a zero or a limit
 _SAMPLE, _FEATURES = 300, 200  # rows and columns that are looked at
 
 
@@ -27,6 +28,8 @@ def evident_replicates(X: np.ndarray, targets: list[Target], spectra: bool) -> n
     value = values.groupby(list(values), dropna=False).ngroup().to_numpy()
     sizes = np.bincount(value)
     if not FEWEST_ITEMS <= len(sizes) <= 0.8 * len(value) or sizes.max() > _MOST_REPLICATES:
+        return None
+    if np.count_nonzero(sizes > 1) < _FEWEST_REPEATED:
         return None
 
     # Scatter can part the replicates of a spectrum, and leaves its slopes alike.

@@ -20,6 +20,8 @@ from twoviews.core.errors import InputError
 NONE, BIAS, SLOPE = "none", "bias", "bias and slope"
 FEWEST = 3  # samples
 FEWEST_FOR_SLOPE = 6
+SPAN_FOR_SLOPE = 1 / 3  # of the calibrated range. A slope from less would be carried too far
+UNMENDED = 2  # times the calibration's error, beyond which the intervals follow the new samples in any case
 CLEARLY = 4  # Akaike's criterion, n log(mean square), falls by this much: twice the price of a free parameter
 
 
@@ -33,12 +35,13 @@ class Adjustment:
     held_out: np.ndarray  # each row's new prediction, without its item
 
     @classmethod
-    def best(cls, predicted: np.ndarray, y: np.ndarray, item: np.ndarray) -> Self:
+    def best(cls, predicted: np.ndarray, y: np.ndarray, item: np.ndarray, calibrated_span: float) -> Self:
         """`item` holds codes from 0. Each item counts once, with the mean of its rows."""
         means = pd.DataFrame({"predicted": predicted, "y": y}).groupby(item).mean()
         old, given = means["predicted"].to_numpy(), means["y"].to_numpy()
         n = len(given)
-        kinds = [NONE, BIAS, SLOPE] if n >= FEWEST_FOR_SLOPE and len(np.unique(old)) > 2 else [NONE, BIAS]
+        spread_out = len(np.unique(old)) > 2 and min(np.ptp(old), np.ptp(given)) >= SPAN_FOR_SLOPE * calibrated_span
+        kinds = [NONE, BIAS, SLOPE] if n >= FEWEST_FOR_SLOPE and spread_out else [NONE, BIAS]
 
         chosen, least = cls(NONE, 0.0, 1.0, predicted), np.mean((old - given) ** 2)
         for kind in kinds[1:]:
@@ -73,7 +76,7 @@ def updated(model: Calibration, X: np.ndarray, references: dict[str, np.ndarray]
         y, codes = references[old.name][known], pd.factorize(item[known])[0]
         if (n_items := len(np.unique(codes))) < FEWEST:
             raise InputError(f"Only {n_items} samples have a value of {old.name}. An update needs at least {FEWEST}.")
-        adjustment = Adjustment.best(old.offset + old.slope * raw.scores[known, 0], y, codes)
+        adjustment = Adjustment.best(old.offset + old.slope * raw.scores[known, 0], y, codes, old.highest - old.lowest)
         predicted = np.maximum(adjustment.held_out, old.floor)
         held_out[old.name] = np.full(len(X), np.nan)
         held_out[old.name][known] = predicted
@@ -86,10 +89,10 @@ def updated(model: Calibration, X: np.ndarray, references: dict[str, np.ndarray]
             "offset": adjustment.offset,
             "slope": adjustment.slope,
         }
-        unchanged = adjustment.kind == NONE
+        unchanged = adjustment.kind == NONE and targets[old.name]["rmsep"] <= UNMENDED * old.errors.max()
         predictors.append(old if unchanged else _adjusted(old, adjustment, raw[known], X[known], y, codes))
 
-    if any(each["adjustment"] != NONE for each in targets.values()):
+    if any(new is not old for new, old in zip(predictors, model.predictors, strict=True)):
         # One batch takes the place of the old ones, whose rows the adjustment does not fit.
         predictors = [
             replace(each, uncertainty=each.uncertainty.for_one_batch(), errors=np.full(2, each.errors.max()))
@@ -117,14 +120,14 @@ def _adjusted(
     multiple = float(t_multiple(np.mean((errors / old.uncertainty.scale(estimates)) ** 2), int(item.max())))
     rmsep = max(float(np.sqrt(np.mean(errors**2))), old.errors.min())
 
-    own = Adjustment.best(old.linear.scores(X)[:, 0], y, item)
+    own = Adjustment.best(old.linear.scores(X)[:, 0], y, item, old.highest - old.lowest)
     linear = replace(
         old.linear,
         coefficients=own.slope * old.linear.coefficients,
         intercept=own.offset + own.slope * old.linear.intercept,
         held_out=figures(y[:, None], own.held_out[:, None], False),
     )
-    n_parameters = 1 if adjustment.kind == BIAS else 2
+    n_parameters = [NONE, BIAS, SLOPE].index(adjustment.kind)
     widening = max(adjustment.slope, 1) * np.sqrt(1 + n_parameters / (item.max() + 1))
     uncertainty = old.uncertainty.recalibrated(estimates, multiple, widening)
     return replace(new, uncertainty=uncertainty, linear=linear, errors=np.full(2, rmsep), items=int(item.max()) + 1)

@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import bdtr, chdtrc
 
 from twoviews.calibration.figures import ENOUGH
-from twoviews.calibration.update import NONE
+from twoviews.calibration.update import NONE, UNMENDED
 from twoviews.core.errors import listing
 from twoviews.core.findings import CAUTION, GOOD, HARM, Check, Findings, Status
 
@@ -23,6 +24,8 @@ _FIGURES = {
 }
 _RIVALS = {"pls": "by PLS", "linear": "as exported", "new_batch": "in a new batch", "before": "before the update"}
 _NAMED_SUSPECTS = 4
+_SURE = 0.01  # the chance of a false alarm
+_BEST_PROMISE = 0.95  # a calibration that made no mistake has not shown that it never will
 
 
 def calibration_findings(targets: dict[str, Any], suspects: list[dict[str, Any]], doubts: list[Check]) -> Findings:
@@ -64,12 +67,15 @@ def update_findings(targets: dict[str, Any]) -> Findings:
                 f"So few samples give only a rough error of {name}. The calibration's was {short(done['expected'])}."
             )
             findings.add(Check("few samples", GOOD, sentence, figure=done["items"]))
-        if done["rmsep"] > 2 * done["expected"]:
+        if done["rmsep"] > UNMENDED * done["expected"]:
             sentence = (
-                f"Bias and slope cannot mend {name}: its RMSEP stays at {short(done['rmsep'])}, where the calibration "
+                f"These samples cannot mend {name}: its RMSEP stays at {short(done['rmsep'])}, where the calibration "
                 f"had {short(done['expected'])}."
             )
-            more = "Measure the standards that the calibration's report lists, and calibrate again with them."
+            more = (
+                "Its intervals now have that width. Check the reference values, measure more samples, or calibrate "
+                "again with the standards that the calibration's report lists."
+            )
             findings.add(Check("error after the update", CAUTION, sentence, more, done["rmsep"]))
     return findings
 
@@ -82,7 +88,11 @@ def validation_findings(targets: dict[str, Any], n_rows: int, n_unusual: int) ->
         tests = target.get("iso_12099", {})
         failed = [test for test in ("bias", "slope", "sep") if not tests.get(f"{test}_passes", True)]
         measured = f"{words} of {_cell(key, target[key])} on {target['rows']:,} row{'s' * (target['rows'] > 1)}"
-        if not failed:
+        if not tests and _falls_short(target):
+            sentence = f"{name} has {measured}, where the calibration had {_cell(key, target['expected'])}."
+            more = "Check these samples and their reference values, or calibrate again with such samples."
+            findings.add(Check("validation", CAUTION, sentence, more, target[key]))
+        elif not failed:
             passed = ", and passes the tests of ISO 12099" if tests else ""
             findings.add(Check("validation", GOOD, f"{name} has {measured}{passed}.", figure=target[key]))
         else:
@@ -161,6 +171,14 @@ def _cell(key: str, value: float | None) -> str:
     if key in ("items", "rows"):
         return f"{value:,}"
     return f"{value:.3f}" if key == "r2" else f"{value:.1%}"
+
+
+def _falls_short(target: dict[str, Any]) -> bool:
+    """Whether new rows are predicted worse than the calibration promised, by more than chance allows."""
+    n, expected = target["rows"], target["expected"]
+    if not target["classes"]:
+        return bool(chdtrc(n, n * (target["rmsep"] / expected) ** 2) < _SURE) if expected else target["rmsep"] > 0
+    return bool(bdtr(round(n * target["accuracy"]), n, min(expected, _BEST_PROMISE)) < _SURE)
 
 
 def _useless(name: str, target: dict[str, Any]) -> Check:

@@ -26,7 +26,9 @@ from twoviews.dataset.sheet import labels_of
 from twoviews.jobs.calibrate_apply import filled
 from twoviews.jobs.calibrate_design import (
     confounded,
+    follows_the_run,
     item_names,
+    only_limits,
     rows_of,
     undeclared_groups,
     with_design,
@@ -128,7 +130,8 @@ def _calibrated(data: Any, given: CalibrateOptions) -> CalibrationRun:
     names = item_names(table, prepared.nuisance.get("replicates"), options)
     targets = _targets(table, options, rows.item, names)
     rows, found_replicates = with_evident_replicates(rows, targets, prepared)
-    doubts = [undeclared_groups(table.others, targets, rows), *confounded(targets, rows.batch), found_replicates]
+    doubts = [undeclared_groups(table.others, targets, rows), *confounded(targets, rows.batch)]
+    doubts += [*follows_the_run(targets, prepared.dataset.design), *only_limits(table, targets), found_replicates]
 
     tried = candidates(features, plan.spectrum, later_steps, options.standardize)
     fitted = fit_calibration(rows, missing, targets, tried, features, batches, options.keep_suspects)

@@ -53,7 +53,10 @@ def apply(model: Model, preprocess: Preprocess, batch_key: list[str], table: Tab
     frame = pd.concat(frames, ignore_index=True)
     applied = Applied(frame, [np.vstack(each) for each in zip(*scores, strict=True)], np.concatenate(batches), parts)
 
-    strange = _strange_parts(applied, np.vstack(residuals), sampled)
+    shared = np.vstack(residuals)
+    if isinstance(model, Calibration):
+        shared[named[sampled] >= 0] = 0  # the centre of a small batch is only rough, and the batch is no stranger
+    strange = _strange_parts(applied, shared, sampled)
     if isinstance(model, format1.Calibration):
         _flag_as_format_1_did(model, applied, strange)
     _warn(model, applied, strange)
@@ -111,7 +114,7 @@ def _warn(model: Model, applied: Applied, strange: list[str]) -> None:
         commonest = frame["reason"].iloc[flagged].mode().iloc[0]
         warn(
             f"{len(flagged):,} of {len(frame):,} rows are marked as unusual: data rows {listing(flagged + 1)}. "
-            f"The commonest reason: {commonest}."
+            f"The commonest reason is {commonest!r}."
         )
     if useless := [each.name for each in model.predictors if not each.informative]:
         warn(f"This run cannot predict {listing(useless)}: on held-out items it was no better than a constant.")

@@ -12,6 +12,7 @@ from twoviews.core.errors import warn
 from twoviews.core.findings import CAUTION, GOOD, Check
 from twoviews.core.progress import note
 from twoviews.dataset.sheet import files_are_batches, ids_across_files, replicate_columns, sample_names
+from twoviews.design import Design
 from twoviews.design.coding import as_text
 from twoviews.design.confounding import PARTLY, WHOLLY, share_explained
 from twoviews.design.folds import item_keys
@@ -23,7 +24,8 @@ from twoviews.tables import Table, group_ids
 from twoviews.tables.columns import find_column
 from twoviews.tables.several import FILE
 
-_FEWEST_GROUPS = 10  # a column with fewer values is more likely a grade of the target than a lot
+_FEWEST_GROUPS = 6  # a column with fewer values is more likely a grade of the target than a lot
+_MOSTLY = 0.7  # of a target, explained by the run order. Replicates in a row explain some of it
 
 
 def with_design(table: Table, options: CalibrateOptions, several: bool) -> CalibrateOptions:
@@ -100,6 +102,33 @@ def confounded(targets: list[Target], batch: np.ndarray) -> list[Check]:
                 "fail in a new batch."
             )
             checks.append(Check("confounding", CAUTION, sentence, "Measure like samples in each.", share))
+    return checks
+
+
+def follows_the_run(targets: list[Target], design: Design) -> list[Check]:
+    """A model can score well by reading the drift, if the samples were run in the order of their values."""
+    checks = []
+    for target in targets if design.order is not None else ():
+        values = pd.Series(target.y.argmax(axis=1).astype(str) if target.classes else target.y[:, 0])
+        share = design.confounding(target.name, values.where(target.known)).order or 0.0
+        if share >= _MOSTLY:
+            sentence = f"The run order explains {share:.0%} of {target.name}, so the model may rest on a drift."
+            checks.append(Check("confounding", CAUTION, sentence, "Measure the samples in a random order.", share))
+    return checks
+
+
+def only_limits(table: Table, targets: list[Target]) -> list[Check]:
+    """Reference values such as "<3", which count as missing."""
+    checks = []
+    for target in targets:
+        column = table.others[target.name]
+        written = column.astype("string").str.strip().fillna("").to_numpy(str)
+        lost = ~target.known & (np.char.startswith(written, "<") | np.char.startswith(written, ">"))
+        if lost.any():
+            sentence = (
+                f"{lost.sum():,} values of {target.name} are only limits, such as {written[lost][0]}, and are not used."
+            )
+            checks.append(Check("limits", GOOD, sentence, "The calibrated range ends before them.", int(lost.sum())))
     return checks
 
 

@@ -129,7 +129,7 @@ class CalibrationRun(Run):
             raise InputError(f"The validation report is one page. Give --out a name such as {Path(out).stem}.html.")
         with nullcontext() if out is None else claim_output(Path(out), self, inputs_of(X, options), overwrite):
             validation = self._validation(X, options, [label] if label else [])
-            targets = validation.figures()
+            targets = validation.figures(self.summary.get("targets", {}))
             n_rows, n_unusual = len(validation.table), int(validation.applied.frame["unusual"].sum())
             findings = validation_findings(targets, n_rows, n_unusual)
             if out is not None:
@@ -192,7 +192,7 @@ class CalibrationRun(Run):
         run.summary = describe_run("calibration", about | findings.summary() | {"targets": result.targets})
         held_out = pd.DataFrame(result.held_out, table.others.index[sound]).add_suffix("_predicted")
         run._frame = table.others.assign(**held_out, suspect=~sound)
-        run._page = partial(_page, before, findings, before.figures(), result.targets)
+        run._page = partial(_page, before, findings, before.figures({}), result.targets)
         return run
 
     def export(self, path: str | Path | None = None, *, overwrite: bool = False) -> pd.DataFrame:

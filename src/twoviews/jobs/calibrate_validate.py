@@ -26,8 +26,11 @@ class Validation:
     references: dict[str, Target]  # of the targets that the table has values of
     item: np.ndarray  # each row's key
 
-    def figures(self) -> dict[str, dict[str, Any]]:
-        """For each target: of all rows, of each batch or file, and for a quantity those of ISO 12099."""
+    def figures(self, calibrated: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        """For each target: of all rows, of each batch or file, and for a quantity those of ISO 12099.
+
+        `expected` is the RMSEP or the accuracy that the run promised. `calibrated` has the targets of its summary.
+        """
         results = {}
         for number, scores in enumerate(self.applied.scores):
             predictor = self.model.predictors[number]
@@ -39,8 +42,13 @@ class Validation:
                 **self._figures(target, scores, np.arange(len(scores))),
                 "batches": {name: self._figures(target, scores, rows) for name, rows in parts.items()},
             }
-            if not target.classes:
-                results[target.name]["iso_12099"] = self._tests(target, scores, predictor.errors, predictor.items)
+            if target.classes:  # a model alone has no summary, and promises its probabilities
+                promised = self.applied.frame[f"{target.name}_probability"][target.known].mean()
+                results[target.name]["expected"] = calibrated.get(target.name, {}).get("accuracy", promised)
+            else:
+                expected = float(np.sqrt(np.mean(predictor.errors[self.applied.batch[target.known]] ** 2)))
+                tests = self._tests(target, scores, expected, predictor.items)
+                results[target.name] |= {"expected": expected, "iso_12099": tests}
         return results
 
     def names(self) -> np.ndarray:
@@ -54,11 +62,10 @@ class Validation:
             result["coverage"] = np.mean((low <= target.y[rows, 0]) & (target.y[rows, 0] <= high))
         return result
 
-    def _tests(self, target: Target, scores: np.ndarray, errors: np.ndarray, n_calibrated: int) -> dict[str, Any]:
+    def _tests(self, target: Target, scores: np.ndarray, expected: float, n_calibrated: int) -> dict[str, Any]:
         """The tests need independent samples, so an item counts once, with the mean of its rows."""
         known = target.known
         means = pd.DataFrame(np.hstack([target.y, scores])[known]).groupby(self.item[known]).mean().to_numpy()
-        expected = float(np.sqrt(np.mean(errors[self.applied.batch[known]] ** 2)))
         return validate(means[:, 0], means[:, 1], expected, n_calibrated)
 
 

@@ -43,6 +43,7 @@ class Planted:
     features: int
     rounds: int
     recovered: float  # as a share of the size
+    recovered_error: float  # its standard error, by the differences between the rounds
     true_hits: float
     true_hits_uncorrected: float
     false_hits: float
@@ -145,6 +146,7 @@ def planted(
         features=count,
         rounds=rounds,
         recovered=recovered,
+        recovered_error=float(np.std(results, axis=0, ddof=1)[0] / np.sqrt(rounds)),
         true_hits=true_hits,
         true_hits_uncorrected=true_uncorrected,
         false_hits=false_hits,

@@ -156,6 +156,9 @@ def estimate(
     drift = qc_drift = sample_drift = np.zeros(features)
     if len(layout.timeline.active) > 1:
         drift, qc_drift, sample_drift = drift_variances(evidence.bins, qc_share, batch)
+    # A bridge follows the instrument's walk, so that walk holds what the bridges among the samples did.
+    bridged = sample_drift * layout.bridge.sum() / np.count_nonzero(~layout.qc)
+    drift, qc_drift, sample_drift = drift + bridged, qc_drift + bridged, sample_drift - bridged
     advance(1 / 2)
 
     qc_batch = sample_batch = cohorts = np.zeros(features)

@@ -26,7 +26,8 @@ DONE = "What was done"
 
 _WORSE, _BETTER = 1.05, 0.95  # ratios of the spreads
 _LEAST_RECOVERED = 0.9  # of an effect in random samples
-_MOST_SPREAD_HITS = 1.5  # false hits beyond those of chance
+_MOST_DOUBT = 0.1  # of that share, which is put down to the luck of the halves
+_MOST_SPREAD_HITS = 1.5  # times the false hits of chance, and one
 _HALF_LOST = 0.5  # of an effect that goes with the batches or the run
 _NAME_THE_GROUPS = "Name the groups that you will compare with --protect."
 
@@ -112,10 +113,10 @@ def _in_random_samples(test: Planted, raw: bool) -> Check:
         f"A t test found {test.true_hits:.1f} of its {test.features} features ({test.true_hits_uncorrected:.1f} "
         f"without the correction), with {test.false_hits:.1f} false hits."
     )
-    if test.recovered < _LEAST_RECOVERED:
+    if test.recovered + min(2 * test.recovered_error, _MOST_DOUBT) < _LEAST_RECOVERED:
         status, more = HARM, _NAME_THE_GROUPS
         sentence = f"The correction shrinks real differences: only {test.recovered:.0%} of a planted effect came back."
-    elif test.false_hits - test.false_hits_by_chance > _MOST_SPREAD_HITS:
+    elif test.false_hits > _MOST_SPREAD_HITS * (1 + test.false_hits_by_chance):
         status, more = HARM, _NAME_THE_GROUPS
         sentence = (
             f"The correction spreads real differences to other features: {test.false_hits:.1f} false hits, where "

@@ -50,12 +50,13 @@ class _Step:
 
 def _filter(timeline: Timeline, walks: Walks, weights: np.ndarray) -> Iterator[_Step]:
     """The filter's variances at each step. They do not depend on the values."""
+    elapsed = timeline.elapsed.astype(weights.dtype)
     covariance = walks.start[:, :, None]
     first = 0
     for active in timeline.active:
         bins = slice(first, first + active)
         first += active
-        predicted = covariance[:, :, :active] + walks.change[:, :, None] * timeline.elapsed[bins, None]
+        predicted = covariance[:, :, :active] + walks.change[:, :, None] * elapsed[bins, None]
         covariance = predicted
         observations = []
         for walk, weight in enumerate(weights[:, bins]):
@@ -71,9 +72,9 @@ def _filter(timeline: Timeline, walks: Walks, weights: np.ndarray) -> Iterator[_
 
 def deviance(timeline: Timeline, walks: Walks, weights: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each feature yᵀV⁻¹y and log |WV|, where y holds the bins' means, V is its covariance, and W the weights."""
-    state = np.zeros((len(weights), timeline.active[0], weights.shape[-1]))
-    squares = np.zeros(state.shape[1:])
-    log_determinant = np.zeros(state.shape[1:])
+    state = np.zeros((len(weights), timeline.active[0], weights.shape[-1]), weights.dtype)
+    squares = np.zeros_like(state[0])
+    log_determinant = np.zeros_like(state[0])
     for step in _filter(timeline, walks, weights):
         state = state[:, : step.active]
         for seen in step.observations:
@@ -82,11 +83,14 @@ def deviance(timeline: Timeline, walks: Walks, weights: np.ndarray, means: np.nd
             state += seen.covariance * scaled
             squares[: step.active] += innovation * scaled
             log_determinant[: step.active] += np.log(seen.widening)
-    return squares.sum(axis=0), log_determinant.sum(axis=0)
+    return squares.sum(axis=0, dtype=float), log_determinant.sum(axis=0, dtype=float)
 
 
 class Smoother:
-    """The posterior of the walks, given the weights of the observations: walks × bins × features."""
+    """The posterior of the walks, given the weights of the observations: walks × bins × features.
+
+    One column of weights and of priors may serve all features.
+    """
 
     def __init__(self, timeline: Timeline, walks: Walks, weights: np.ndarray) -> None:
         self.weights = weights
@@ -94,9 +98,10 @@ class Smoother:
         self.state_shape = (len(weights), timeline.active[0], weights.shape[-1])
 
     def means(self, sums: np.ndarray) -> np.ndarray:
-        """The walks' posterior means, from the weighted sums of the values. Both have the shape of the weights."""
+        """The walks' posterior means, from the weighted sums of the values. Both are walks × bins × features."""
         result = np.empty(sums.shape)
-        state = np.zeros(self.state_shape)
+        state = np.zeros((*self.state_shape[:2], sums.shape[-1]))
+        all_scores = np.zeros(state.shape)  # what the later observations say of each walk
         scaled_innovations = []
         for step in self.steps:
             state = state[:, : step.active]
@@ -106,7 +111,6 @@ class Smoother:
                 scaled_innovations.append((sums[seen.walk, step.bins] - expected) / seen.widening)
                 state += seen.covariance * scaled_innovations[-1]
 
-        all_scores = np.zeros(self.state_shape)  # what the later observations say of each walk
         for step in reversed(self.steps):
             scores = all_scores[:, : step.active]
             for seen in reversed(step.observations):

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -167,11 +166,12 @@ def _bins(
     for segment in range(row_segment.max() + 1):
         units, rows = unit_segment == segment, row_segment == segment
         times = np.unique(unit_time[units]) if units.any() else np.zeros(1)
-        stretches = np.array_split(times, min(len(times), round(_BINS * len(times) ** 0.5)))
-        borders = [(early[-1] + late[0]) / 2 for early, late in pairwise(stretches)]
+        count = min(len(times), round(_BINS * len(times) ** 0.5))
+        starts = np.arange(count) * len(times) // count
+        borders = (times[starts[1:] - 1] + times[starts[1:]]) / 2
         unit_step[units] = np.searchsorted(borders, unit_time[units])
         row_step[rows] = np.searchsorted(borders, row_time[rows])
-        gaps.append(np.diff([stretch.mean() for stretch in stretches]))
+        gaps.append(np.diff(np.add.reduceat(times, starts) / np.diff(starts, append=len(times))))
 
     lengths = np.array([len(gap) + 1 for gap in gaps])
     place = np.argsort(np.argsort(-lengths, kind="stable"))  # of each segment within a step

@@ -19,7 +19,7 @@ from twoviews.correction.estimation import estimate
 from twoviews.correction.kalman import Smoother
 from twoviews.correction.layout import Layout, layout_of
 from twoviews.correction.rows import Survey, survey_rows
-from twoviews.correction.solver import FLAT, RandomEffects, Solution, Solver
+from twoviews.correction.solver import FLAT, ROUGH, RandomEffects, Solution, Solver
 from twoviews.correction.terms import CrossedTerms, crossed_terms, term_variances
 from twoviews.correction.variances import Variances
 from twoviews.design import Design
@@ -115,7 +115,7 @@ class Model:
         layout = self.layout
         Y, counts = layout.unit_means(X)
         solver = self.solver(counts, self.trust[:, part], variances, part)
-        fit = solver.solve(Y)
+        fit = solver.solve(Y, ROUGH)
         nuisance = fit.walks[0, self.layout.bin_of_row]
         crossed = self.crossed.of_rows
         if crossed.shape[1]:

@@ -7,13 +7,13 @@ import numpy as np
 from twoviews.correction.arrays import ratio, within
 from twoviews.correction.kalman import Walks
 from twoviews.correction.layout import Layout
-from twoviews.correction.solver import RandomEffects, Solution, Solver
+from twoviews.correction.solver import ROUGH, RandomEffects, Solution, Solver
 from twoviews.design.coding import indicators
 
 WIDE = 1e3  # a prior variance, in units of a sample's, that leaves an effect free
 _OUTLIER = 2.5  # standard deviations, beyond which a value loses weight
 _SD_OF_MEAN_DEVIATION = np.sqrt(np.pi / 2)  # for a normal distribution
-_SWEEPS = 8  # of taking out the items' and the batches' means in turn
+_SWEEPS = 4  # of taking out the items' and the batches' means in turn
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,10 @@ def pilot_fit(layout: Layout, Y: np.ndarray, seen: np.ndarray, crossed: RandomEf
     """Of units × features, with free batches and a moderate drift that all units share."""
     nobody = np.zeros(len(Y), bool)
     one_walk = replace(layout, qc=nobody, bridge=nobody)
-    ones = np.ones((1, 1, Y.shape[1]))
-    return Solver(one_walk, Walks(WIDE * ones, ones), seen.astype(float), crossed).solve(Y)
+    if seen.all() and not crossed.variances.size:
+        seen = seen[:, :1]  # the equations are the same for all features
+    ones = np.ones((1, 1, seen.shape[1]))
+    return Solver(one_walk, Walks(WIDE * ones, ones), seen.astype(float), crossed).solve(Y, ROUGH)
 
 
 def robust_variance(deviations: np.ndarray, count: np.ndarray, freedom: np.ndarray) -> np.ndarray:
@@ -63,11 +65,13 @@ def replicate_deviations(residuals: np.ndarray, item: np.ndarray, segment: np.nd
     `residuals` has a row for each measurement of a repeated item, with NaN where missing.
     """
     deviations, freedom = within(residuals, item)
-    missing = np.isnan(residuals)
-    presence = (indicators(item).T @ indicators(segment)) > 0
+    seen = ~np.isnan(residuals)
+    items, segments = indicators(item), indicators(segment)
+    presence = (items.T @ segments) > 0
     linked_segments = np.count_nonzero(presence[presence.sum(axis=1) > 1].sum(axis=0))
-    for _ in range(_SWEEPS if linked_segments else 0):
-        deviations = within(np.where(missing, np.nan, deviations), segment)[0]
-        deviations = within(np.where(missing, np.nan, deviations), item)[0]
+    if linked_segments:
+        groupings = [(members, ratio(1, members.T @ seen)) for members in (segments, items)]
+        for members, reciprocal_counts in groupings * _SWEEPS:
+            deviations -= members @ (members.T @ deviations * reciprocal_counts) * seen
     freedom = np.maximum(freedom - max(linked_segments - 1, 0), 0)
     return deviations, Spread(robust_variance(deviations, np.count_nonzero(deviations, axis=0), freedom), freedom)

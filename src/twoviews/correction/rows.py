@@ -1,6 +1,6 @@
 """What all features together say of single rows: neighbours that are one sample, and QCs that failed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -30,6 +30,12 @@ class Survey:
     item: np.ndarray  # `design.repeats`, with the neighbours that were found to be one sample
     segmented_by: str | None  # the batch term within which the drift runs
     segment: np.ndarray  # its codes
+
+    def holding(self, rows: np.ndarray) -> "Survey":
+        """With the rows of this mask left out of the fit."""
+        item = np.where(rows, -1, self.item)
+        item[item >= 0] = codes(item[item >= 0])
+        return replace(self, design=self.design.holding(rows), item=item)
 
     def same_material(self, named_only: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """The rows that show technical noise, and a code of their material: an item, or the QCs' pool.

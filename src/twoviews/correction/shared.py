@@ -8,7 +8,6 @@ of a real effect with it, only its clear factors are used.
 """
 
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from twoviews.design.coding import codes
 
 SHRINKAGE = 0.4  # λ
 _BIOLOGY = 0.3  # c
-_ALIGNMENTS = (1.0, 1 / 2), (1 / 4, 1 / 16)  # α²: the strong ones are tried first, and then the weak
+_ALIGNMENTS = 2 ** -np.arange(0, 4.1, 0.25)  # α², from strong to weak
 _WORTH_IT = 0.97  # of the noise, that is left
 _MOST_LOST = 0.06, 0.15  # the mean share of an effect in one feature that may go with the noise, into other features
 _LARGE_STUDY = 1200  # rows, beyond which that share falls as a test's standard error does
@@ -179,7 +178,7 @@ class _Filter:
 def _choose(
     deviations: np.ndarray, material: np.ndarray, study: np.ndarray, used: np.ndarray, most_lost: float
 ) -> tuple[_Filter, float] | None:
-    """The strongest filter that loses little of an effect, and does better than none.
+    """The best filter, each at the strongest alignment that loses little of an effect, if it does better than none.
 
     The measure is the noise of left-out rows over what stays of an effect in one feature: shrinking gains nothing.
     """
@@ -188,15 +187,19 @@ def _choose(
     factors = _clear_factors(deviations[:, used], filters[0].freedom)
     if factors.size:
         filters.append(_Filter(deviations, material, biology, factors))
-    for alignments in _ALIGNMENTS:
-        for candidate, alignment in product(filters, alignments):
-            weights = candidate.weights(alignment)
-            lost = np.einsum("dk,kd->d", weights, candidate.loadings)[used]
-            noise_left = squares(candidate.left_out(alignment))[used] / squares(deviations)[used]
-            spread_left = np.exp(np.log(noise_left / (1 - lost).clip(0.01) ** 2).mean() / 2)
-            if lost.mean() <= most_lost and spread_left < _WORTH_IT:
-                return candidate, alignment
-    return None
+    best, least_left = None, _WORTH_IT
+    for candidate in filters:
+        strengths = np.outer(_ALIGNMENTS, candidate.eigenvalues)
+        gentle = (strengths / (1 + strengths)).sum(axis=1) / used.sum() <= most_lost  # the trace of the filter
+        if not gentle.any():
+            continue
+        alignment = float(_ALIGNMENTS[gentle.argmax()])
+        lost = np.einsum("dk,kd->d", candidate.weights(alignment), candidate.loadings)[used]
+        noise_left = squares(candidate.left_out(alignment))[used] / squares(deviations)[used]
+        spread_left = np.exp(np.log(noise_left / (1 - lost).clip(0.01) ** 2).mean() / 2)
+        if spread_left < least_left:
+            best, least_left = (candidate, alignment), spread_left
+    return best
 
 
 def _shows_in_samples(deviations: np.ndarray, study: np.ndarray) -> bool:

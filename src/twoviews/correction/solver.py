@@ -17,7 +17,8 @@ from twoviews.correction.kalman import Smoother, Walks
 from twoviews.correction.layout import Layout
 
 FLAT = 1e-8  # the prior precision of a fixed effect, which keeps the equations of an empty feature solvable
-_TOLERANCE = 1e-8  # of the conjugate gradients, on the squared residual
+# Tolerances of the conjugate gradients, on the squared residual: for tests, and for a curve.
+FINE, ROUGH = 1e-7, 1e-4
 _MOST_ITERATIONS = 200
 
 
@@ -57,13 +58,13 @@ class Solver:
         information -= np.einsum("pwbf,qwbf->fpq", self.column_sums, self.column_walks)
         self._covariance = np.linalg.inv(information + FLAT * np.eye(columns.shape[1]))
 
-    def solve(self, Y: np.ndarray) -> Solution:
+    def solve(self, Y: np.ndarray, tolerance: float = FINE) -> Solution:
         """The fit of units × features."""
         effects, walks, residuals = self._without_random_effects(Y)
         members = self.random.members
         levels = np.zeros(self.random.variances.shape)
         if levels.size:
-            levels = self._solve_levels(members.T @ (self.weights * residuals))
+            levels = self._solve_levels(members.T @ (self.weights * residuals), tolerance)
             effects, walks, residuals = self._without_random_effects(Y - members @ levels)
         return Solution(effects, walks, levels, residuals)
 
@@ -90,7 +91,7 @@ class Solver:
         walks -= np.einsum("pwbf,pf->wbf", self.column_walks, effects)
         return effects, walks, Y - self.layout.columns @ effects - self.layout.at_units(walks)
 
-    def _solve_levels(self, right: np.ndarray) -> np.ndarray:
+    def _solve_levels(self, right: np.ndarray, tolerance: float = FINE) -> np.ndarray:
         """The equations of the random effects, once the columns and walks are eliminated from them."""
         members, prior = self.random.members, 1 / self.random.variances
         diagonal = members.T @ self.weights + prior
@@ -104,7 +105,7 @@ class Solver:
         direction = left / diagonal
         size = first_size = np.einsum("lf,lf->f", left, direction)
         for _ in range(_MOST_ITERATIONS):
-            unsolved = size > _TOLERANCE * first_size + 1e-20
+            unsolved = size > tolerance * first_size + 1e-20
             if not unsolved.any():
                 break
             product = times(direction)

@@ -16,6 +16,8 @@ _DRIFTS = (0, 0.08, 0.4, 2, 10, 50, 250)  # what a walk may add to its variance 
 # Shares of that variance which belong to the QCs alone, and to the samples alone.
 _OWN_SHARES = ((0, 0), (0.4, 0), (0.8, 0), (0.99, 0), (0, 0.1), (0, 0.6), (0, 0.99))
 _ONE_CAUSE = 3  # the power of the table's odds between those, by which a feature in doubt goes with the table
+# While the drift is estimated: variances of the offsets that keep those from passing for drift.
+_LOOSE_BATCH, _LOOSE_GAP = 100, 0.3
 _GAPS = np.r_[0, 0.01 * 2.0 ** np.arange(13)]  # the variance of the gap between samples and QCs, over the batches
 _PRIOR_FREEDOM = 4  # how many values the typical feature counts for, in a feature's own variance
 _EM_STEPS = 60
@@ -75,9 +77,12 @@ def drift_variances(bins: Bins, qc_noise: np.ndarray, batch: np.ndarray) -> tupl
     Where QCs and samples drift apart, the likelihood tells which of them has left the other: that one varies more.
     """
     own = np.array(_OWN_SHARES if len(bins.weights) > 1 else _OWN_SHARES[:1])
-    likelihoods = np.empty((len(_DRIFTS), len(own), len(batch)))
-    for part in blocks(len(batch), 16 * bins.timeline.active[0]):
-        likelihoods[..., part] = _log_likelihoods(bins, part, qc_noise[part], batch[part], own)
+    grid = np.array([(0, 0, 0), *((total, *(total * shares)) for total, shares in product(_DRIFTS[1:], own))])
+    likelihoods = np.empty((len(grid), len(batch)))
+    for part in blocks(len(batch), 8 * len(grid) * bins.timeline.active[0]):
+        likelihoods[:, part] = _log_likelihoods(bins, part, qc_noise[part], batch[part], grid)
+    no_drift = np.repeat(likelihoods[:1], len(own) - 1, axis=0)  # which is the same, whoever's it is
+    likelihoods = np.vstack([no_drift, likelihoods]).reshape(len(_DRIFTS), len(own), -1)
     posterior = _posterior(likelihoods)
     of_qcs, of_samples = own.T @ posterior[1:].sum(axis=(0, 2)) + 1
     posterior *= np.where(own[:, 0] > 0, of_qcs / of_samples, 1)[:, None] ** _ONE_CAUSE
@@ -88,26 +93,27 @@ def drift_variances(bins: Bins, qc_noise: np.ndarray, batch: np.ndarray) -> tupl
     return total - qc_alone - samples_alone, qc_alone, samples_alone
 
 
-def _log_likelihoods(bins: Bins, part: slice, qc_noise: np.ndarray, batch: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """Drifts × own shares × features, with each feature's scale at its best."""
+def _log_likelihoods(bins: Bins, part: slice, qc_noise: np.ndarray, batch: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    """Grid × features, with each feature's scale at its best. A point is a whole drift, the QCs' part and the samples'.
+
+    All points go through the filter side by side, as if they were more features, and in single precision.
+    """
     kinds = ["sample", "qc"][: len(bins.weights)]
-    ones = np.ones(len(batch))
-    precision = np.array([ones, 1 / qc_noise])[: len(kinds)]
-    weights = bins.weights[..., part] * precision[:, None]
-    means = bins.means[..., part].astype(float)
+    precision = np.array([np.ones(len(batch)), 1 / qc_noise], np.float32)[: len(kinds)]
+    weights = np.tile(bins.weights[..., part] * precision[:, None], len(grid))
+    means = np.tile(bins.means[..., part], len(grid))
+    total, qc_alone, samples_alone = np.repeat(grid.T, len(batch), axis=1)
+    unused = np.zeros(len(total))
+    gap = unused + _LOOSE_GAP * (len(kinds) > 1)
+    offsets = np.tile(np.minimum(batch, _LOOSE_BATCH), len(grid))
+    shared = total - qc_alone - samples_alone
+    walks = Variances(unused, unused, offsets, shared, gap, qc_alone, gap, samples_alone).walks(kinds)
+    walks = Walks(walks.start.astype(np.float32), walks.change.astype(np.float32))
+
+    between_bins, log_determinant = np.reshape(deviance(bins.timeline, walks, weights, means), (2, len(grid), -1))
     within_bins = (bins.squares[:, part] * precision).sum(axis=0)
-    gap = 0.3 * ones * (len(kinds) > 1)  # loose enough that a gap between the offsets does not pass for drift
-    likelihoods: list[np.ndarray] = []
-    for total, shares in product(_DRIFTS, own):
-        if total == 0 and shares.any():  # no drift is no one's
-            likelihoods.append(likelihoods[0])
-            continue
-        qc_alone, samples_alone = np.outer(total * shares, ones)
-        trial = Variances(ones, qc_noise, batch, total - qc_alone - samples_alone, gap, qc_alone, gap, samples_alone)
-        between_bins, log_determinant = deviance(bins.timeline, trial.walks(kinds), weights, means)
-        squares = np.maximum(within_bins + between_bins, 1e-300)
-        likelihoods.append(-(bins.freedom[part] * np.log(squares) + log_determinant) / 2)
-    return np.reshape(likelihoods, (len(_DRIFTS), len(own), -1))
+    squares = np.maximum(within_bins + between_bins, 1e-300)
+    return -(bins.freedom[part] * np.log(squares) + log_determinant) / 2
 
 
 def _posterior(log_likelihoods: np.ndarray) -> np.ndarray:

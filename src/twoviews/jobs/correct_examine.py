@@ -39,7 +39,7 @@ from twoviews.tables.several import FILE
 _CHECKED_CELLS = 500_000
 _SHOWN_FEATURES = 300
 _MOST_COLUMNS = 30
-_ROUNDS = 3  # of planting effects in random samples
+_SMALL_CELLS = 100_000  # up to which effects are planted in random samples four times, and not twice
 _CLEARLY_APART = 0.3  # a variance, in units of a sample's
 
 
@@ -105,21 +105,23 @@ def correct_and_check(
 
 def _checked(logs: Logs, result: Corrected, request: Request, later: bool) -> Trial:
     """A large table is checked on some of its features, which are corrected on their own for it."""
-    design, item = result.model.design, result.model.survey.item
+    survey = result.model.survey
+    design = survey.design
     features = _well_measured(logs.values, max(_CHECKED_CELLS // len(design), 200))
     X, Y = logs.values[:, features], result.values[:, features]
     is_whole = len(features) == logs.values.shape[1]
     learned = result.learned.for_features(features) if result.was_given else None
     # A part of the features has another level than the whole, and would be judged as a smaller table is.
     normalize = request.how if is_whole else result.levels
-    with progress("Checking the correction", _ROUNDS + 3) as advance:
+    rounds = 4 if X.size <= _SMALL_CELLS else 2
+    with progress("Checking the correction", rounds + 3) as advance:
 
         def correct(values: np.ndarray, design: Design) -> np.ndarray:
-            return correct_values(values, design, normalize, learned, advance).values
+            return correct_values(values, design, normalize, learned, advance, survey.holding(~design.fitted)).values
 
         gains = checks.gains(X, Y, design, correct, logs.raw)
         unplanted = Y if is_whole and not later else correct(X, design)
-        return Trial(result, gains, checks.planted(X, unplanted, design, item, correct, _ROUNDS))
+        return Trial(result, gains, checks.planted(X, unplanted, design, survey.item, correct, rounds))
 
 
 def _well_measured(X: np.ndarray, most: int) -> np.ndarray:

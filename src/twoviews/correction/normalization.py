@@ -24,11 +24,11 @@ from twoviews.design.coding import codes
 
 _FEWEST_FEATURES = 30  # for `auto`: with fewer, a real effect in one moves the level of all
 # An effect in ten of d features moves the level by 10/d of its size, which it loses and the other features gain. From
-# d = 150 on that is a small loss, and from d = 5√n on it is less than the standard error of a test on n samples. With
+# d = 150 on that is a small loss, and from d = 7√n on it is well within the standard error of a test on n samples. With
 # fewer features, only a part of the level goes.
 _MANY_FEATURES = 150
-_MANY_FOR_A_TEST = 5
-_QUIET = 0.1  # the share of the features, those that vary least, that have the full weight
+_MANY_FOR_A_TEST = 7
+_QUIET = 0.05  # the share of the features, those that vary least, that have the full weight
 _ABOVE_CHANCE = 4  # the level's variance, over what the features' own variation gives it
 _WORTH_IT = 0.1  # the same, over that of one of the quiet features
 # Shares of the level's variance among the samples that are technical.

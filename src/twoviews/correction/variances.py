@@ -12,7 +12,7 @@ from twoviews.correction.arrays import blocks, ratio
 from twoviews.correction.kalman import Timeline, Walks, deviance
 from twoviews.correction.pilot import Spread
 
-_DRIFTS = (0, 0.08, 0.4, 2, 10, 50, 250)  # what a walk may add to its variance over one segment
+_DRIFTS = (0, 0.1, 0.3, 1, 3, 10, 30, 200)  # what a walk may add to its variance over one segment
 # Shares of that variance which belong to the QCs alone, and to the samples alone.
 _OWN_SHARES = ((0, 0), (0.4, 0), (0.8, 0), (0.99, 0), (0, 0.1), (0, 0.6), (0, 0.99))
 _ONE_CAUSE = 3  # the power of the table's odds between those, by which a feature in doubt goes with the table

@@ -28,7 +28,7 @@ _FEWEST_FEATURES = 30  # for `auto`: with fewer, a real effect in one moves the 
 # fewer features, only a part of the level goes.
 _MANY_FEATURES = 150
 _MANY_FOR_A_TEST = 7
-_QUIET = 0.05  # the share of the features, those that vary least, that have the full weight
+_QUIET = 0.04  # the share of the features, those that vary least, that have the full weight
 _ABOVE_CHANCE = 4  # the level's variance, over what the features' own variation gives it
 _WORTH_IT = 0.1  # the same, over that of one of the quiet features
 # Shares of the level's variance among the samples that are technical.

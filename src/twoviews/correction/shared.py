@@ -21,7 +21,7 @@ SHRINKAGE = 0.4  # λ
 _BIOLOGY = 0.3  # c
 _ALIGNMENTS = 2 ** -np.arange(0, 4.1, 0.25)  # α², from strong to weak
 _WORTH_IT = 0.97  # of the noise, that is left
-_MOST_LOST = 0.05, 0.15  # the mean share of an effect in one feature that may go with the noise, into other features
+_MOST_LOST = 0.06, 0.15  # the mean share of an effect in one feature that may go with the noise, into other features
 _LARGE_STUDY = 1200  # rows, beyond which that share falls as a test's standard error does
 _MOST_STUDY_ROWS = 2500
 _MOST_REPEATS = 400
@@ -57,7 +57,8 @@ def remove_shared_noise(Y: np.ndarray, survey: Survey, known: SharedNoise | None
 
     deviations, freedom = within(Y[rows] - columns[rows] @ effects, material)
     # The protected effects stay in F: they are biology, also in the rows whose group is not known.
-    some = np.flatnonzero(design.study)[spaced(design.study.sum(), _MOST_STUDY_ROWS)]
+    by_run = np.lexsort((np.arange(len(Y)) if design.order is None else design.order, design.finest))
+    some = by_run[design.study[by_run]][spaced(design.study.sum(), _MOST_STUDY_ROWS)]
     study = filled((Y[some] - centre).astype(np.float32))[0]
     spread = np.sqrt(squares(study) / len(study))
     noise = np.sqrt(ratio(squares(deviations), freedom))
@@ -205,10 +206,12 @@ def _choose(
 def _shows_in_samples(deviations: np.ndarray, study: np.ndarray) -> bool:
     """Whether features that go together in the repeats do so in the study rows too, as noise of every injection must.
 
-    Otherwise what the repeats share is their own, such as the errors of having corrected each other. Chance is
-    measured by giving each feature a random sign.
+    Otherwise what the repeats share is their own, such as the errors of having corrected each other. The study
+    rows have those errors too, but not from one to the next along the run. Chance is measured by giving each feature a
+    random sign.
     """
-    some = study[spaced(len(study), 100)]
+    places = spaced(len(study) - 1, 100)
+    some = study[places + 1] - study[places]
     some = ratio(some, np.sqrt(squares(some))).astype(np.float32)
     repeats = deviations[spaced(len(deviations), 50)].astype(np.float32)
     signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (_SIGN_FLIPS, study.shape[1]))

@@ -29,7 +29,7 @@ _MOST_DIRECTIONS = 128
 _ENOUGH_QCS = 15
 _SIGN_FLIPS = 30
 _CLEARLY = 4  # standard deviations of chance
-_AMPLY = 1.4  # times what chance gives
+_AMPLY = 1.65  # times what chance gives
 _FEWEST_DEGREES = 5  # of freedom within QCs and replicates
 
 

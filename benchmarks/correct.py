@@ -1,37 +1,23 @@
-"""`tv.correct` with its defaults, beside ComBat, QC-LOESS and median centring.
+"""`tv.correct` with its defaults, beside QC-LOESS, PQN, ComBat and median centring.
 
-    python benchmarks/correct.py SCORING [quality] [bladder] [chance] [speed] [scale]
+    python benchmarks/correct.py [quality] [designs] [bladder] [chance] [speed] [scale]
 
-SCORING is the folder of lab_scores.py, which holds the protocol. Times are of the processor, on one thread.
+The protocol is in protocols/correction.py. Times are of the processor, on one thread.
 """
 
-import os
 import resource
 import sys
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from protocols import correction
 from threadpoolctl import threadpool_limits
 
 import twoviews as tv
-from twoviews.correction.pipeline import correct_values
-from twoviews.design import HELD, QC, STUDY, Design
-
-
-def ours(X, s, cases=None):
-    """Rows that are neither study rows nor fitted QCs are given as validation rows."""
-    kind = np.select([s.study, s.qc], ["sample", "qc"], "validate")
-    frame = pd.DataFrame(X).add_prefix("x").assign(batch=s.batch, order=s.order, kind=kind)
-    options = {name: f"kind={name}" for name in ("qc", "validate") if name in kind}
-    if cases is not None:
-        frame["case"], options["protect"] = np.where(s.study, cases.astype(str), None), "case"
-    run = tv.correct(frame, batch_key="batch", order="order", check=False, **options)
-    return run.table.iloc[:, : X.shape[1]].to_numpy()
 
 
 def combat(X, batch, group=None):
@@ -44,75 +30,116 @@ def combat(X, batch, group=None):
     return np.asarray(pycombat_norm(whole.T.to_numpy(), list(map(str, batch)), covar_mod=covariates)).T
 
 
-def quality(lab):
-    tables, rows = lab.sets(), {}
-    tables["proBatch"], mouse = lab.probatch()
-    for name, s in tables.items():
-        methods = {
-            "none": lambda X, cases: X,
-            "median centring": lambda X, cases, s=s: lab.median_centred(X, s),
-            "ComBat": lambda X, cases, s=s: combat(X, s.batch),
-            **({"QC-LOESS": lambda X, cases, s=s: lab.qc_loess(X, s)} if s.qc.any() else {}),
-            "twoviews": lambda X, cases, s=s: ours(X, s),
-            "twoviews, protected": lambda X, cases, s=s: ours(X, s, cases),
-        }
-        for method, correct in methods.items():
-            row = rows[name, method] = lab.score(correct, s)
-            Y = np.where(np.isnan(s.X), np.nan, correct(s.X, None))
+def methods(study):
+    found = {"median centring": lambda X, cases: correction.median_centred(X, study)}
+    if len(set(study.batch)) > 1:
+        found["ComBat"] = lambda X, cases: combat(X, study.batch)
+    if study.qc.any():
+        found["QC-LOESS"] = lambda X, cases: correction.qc_loess(X, study)
+        found["PQN, QC-LOESS"] = lambda X, cases: correction.qc_loess(correction.pqn(X), study)
+    return found | {"twoviews": correction.ours(study)}
+
+
+def quality():
+    studies = correction.sets() | correction.more_sets()
+    studies["proBatch"], mouse = correction.probatch()
+    rows = {}
+    for name, study in studies.items():
+        for method, correct in methods(study).items():
+            row = rows[name, method] = correction.score(correct, study)
+            Y = np.where(np.isnan(study.X), np.nan, correct(study.X, None))
             if name == "serrf":
-                row["validate_rsd"] = lab.validate_rsd(2 ** Y[~(s.study | s.qc | s.held)])
+                row["validate_rsd"] = correction.validate_rsd(2 ** Y[~(study.study | study.qc | study.held)])
             if name == "proBatch":
-                row["repeatability"] = lab.repeatability(Y, mouse)
+                row["repeatability"] = correction.repeatability(Y, mouse)
     print(pd.DataFrame(rows).T.round(3).to_string(na_rep=""))
 
 
-def bladder(lab):
+def back_to_back(rng, each):
+    """Forty samples, each injected several times running, without drift."""
+    item = np.repeat(np.arange(40), each)
+    X = 0.5 * rng.normal(size=(40, 100))[item] + 0.15 * rng.normal(size=(len(item), 100))
+    cases = (rng.permutation(40) < 20)[item]
+    return X, {"order": np.arange(len(item))}, {"order": "order"}, cases, ~cases, 1.0
+
+
+def plexes(rng):
+    """Six plexes of nine samples and one reference. The first three hold the cases."""
+    plex, reference = np.arange(60) // 10, np.arange(60) % 10 == 0
+    X = 0.4 * rng.normal(size=(60, 500)) * ~reference[:, None] + 0.15 * rng.normal(size=(60, 500))
+    X += rng.normal(size=(6, 500))[plex]
+    sheet = {"plex": plex, "kind": np.where(reference, "qc", "sample")}
+    return X, sheet, {"batch_key": "plex", "qc": "kind=qc"}, (plex < 3) & ~reference, (plex >= 3) & ~reference, 1.0
+
+
+def bridged(rng):
+    """Three projects of 80 samples, each of which measures eight of the one before again. The last holds the cases."""
+    item = np.r_[:240, :8, 80:88]
+    project = item // 80 + (np.arange(256) >= 240)
+    X = 0.8 * rng.normal(size=(240, 92))[item] + 0.3 * rng.normal(size=(256, 92)) + rng.normal(size=(3, 92))[project]
+    options = {"batch_key": "project", "replicates": "item"}
+    return X, {"project": project, "item": item}, options, item >= 160, item < 160, 0.5
+
+
+def share_kept(X, sheet, options, cases, controls, size):
+    """Of an effect in ten features, of which the correction is not told."""
+
+    def corrected(values):
+        frame = pd.DataFrame(values).add_prefix("m").assign(**sheet)
+        return tv.correct(frame, scale="log", check=False, **options).table.iloc[:, :10].to_numpy()
+
+    moved = corrected(X + size * np.outer(cases, np.arange(X.shape[1]) < 10)) - corrected(X)
+    return (moved[cases].mean() - moved[controls].mean()) / size
+
+
+def designs():
+    """Simulated designs in which a correction can mistake biology for nuisance."""
+    makers = {f"{each} injections in a row": lambda rng, each=each: back_to_back(rng, each) for each in (2, 3, 5)}
+    makers |= {"one reference in each plex": plexes, "eight bridges": bridged}
+    for name, make in makers.items():
+        kept = np.mean([share_kept(*make(np.random.default_rng(seed))) for seed in range(5)])
+        print(f"{name}: {kept:.0%} of the effect stays")
+
+
+def bladder():
     def protected(X, batch, group):
         frame = pd.DataFrame(X).add_prefix("x").assign(batch=batch, group=group)
         return tv.correct(frame, batch_key="batch", protect="group", check=False).table.iloc[:, :-2].to_numpy()
 
-    print("bladder, twoviews:", lab.bladder(protected))
-    print("bladder, ComBat:", lab.bladder(combat))
+    print("bladder, twoviews:", correction.bladder(protected))
+    print("bladder, ComBat:", correction.bladder(combat))
 
 
-def chance(lab):
+def chance():
     """False hits over more seeds, and those that remain if the effects are planted after the correction."""
-    for name, s in (lab.sets() | {"proBatch": lab.probatch()[0]}).items():
-        Y = ours(s.X, s)
-        for count in (3, 30 if name == "proBatch" else 100):
-            before = lab.score(lambda X, cases, s=s: ours(X, s), s, count)
-            after = lab.score(lambda X, cases, s=s, Y=Y: Y + X - s.X, s, count)
-            print(f"{name}, {count} seeds: {before}; false hits if planted afterwards: {after['false']}")
+    for name, study in (correction.sets() | correction.more_sets() | {"proBatch": correction.probatch()[0]}).items():
+        correct = correction.ours(study)
+        removed = study.X - correct(study.X, None)
+        before = correction.score(correct, study, 30)
+        after = correction.score(lambda X, cases, removed=removed: X - removed, study, 30)
+        print(f"{name}, 30 seeds: {before}; false hits if planted afterwards: {after['false']}")
 
 
-def seconds(work, repeats=3):
+def seconds(work, *arguments, repeats=3):
     times = []
     for _ in range(repeats):
         start = time.process_time()
-        work()
+        work(*arguments)
         times.append(time.process_time() - start)
     return min(times)
 
 
-def speed(lab):
-    from statsmodels.nonparametric.smoothers_lowess import lowess
-
-    s = lab.sets()["serrf"]
-    batches = [s.batch == batch for batch in np.unique(s.batch)]
-    X, design = np.asfortranarray(s.X), Design(np.select([s.study, s.qc], [STUDY, QC], HELD), {"b": s.batch}, s.order)
-    own = seconds(lambda: correct_values(X, design))
-    peers = {
-        "from frame to frame": seconds(lambda: ours(s.X, s)),
-        "QC-LOESS": seconds(lambda: lab.qc_loess(s.X, s)),
-        "LOESS on all rows": seconds(lambda: [lowess(y, s.order[b], it=0) for b in batches for y in s.X[b].T], 1),
-        "ComBat": seconds(lambda: combat(s.X, s.batch)),
-    }
-    print(f"serrf: {own:.2f} s;", "; ".join(f"{name} {t:.2f} s, {t / own:.1f} × that" for name, t in peers.items()))
+def speed():
+    study = correction.serrf()
+    times = {name: seconds(correct, study.X, None) for name, correct in methods(study).items()}
+    for name, took in times.items():
+        print(f"serrf, {name}: {took:.2f} s, {took / times['twoviews']:.1f} × twoviews")
 
 
 def simulated_run(shape):
     """Seconds and peak gigabytes of a whole process, with its input and output frames, for batches of 100."""
-    (n, d), rng = shape, np.random.default_rng(0)
+    n, d = shape
+    rng = np.random.default_rng(0)
     order, X = np.arange(n), np.empty(shape)
     qc, factors = order % 10 == 0, rng.normal(size=(3, d))
     for rows in np.split(order, n // 100):
@@ -123,11 +150,13 @@ def simulated_run(shape):
     frame["batch"], frame["order"], frame["qc"] = order // 100, order, qc
     correct = tv.correct
     with threadpool_limits(1):
-        took = seconds(lambda: correct(frame, batch_key="batch", order="order", qc="qc=True", check=False).table, 1)
+        took = seconds(
+            lambda: correct(frame, batch_key="batch", order="order", qc="qc=True", check=False).table, repeats=1
+        )
     return took, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
 
 
-def scale(lab):
+def scale():
     results = {}
     for shape in (10_000, 5_000), (1_000, 5_000), (10_000, 500):
         with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
@@ -136,12 +165,8 @@ def scale(lab):
 
 
 if __name__ == "__main__":
-    sys.path.insert(0, sys.argv[1])
-    import lab_scores
-
-    lab_scores.LAB = Path(os.environ["TWOVIEWS_DATA"]) / "lab"
     warnings.simplefilter("ignore")
     with threadpool_limits(1):
-        for part in (quality, bladder, chance, speed, scale):
-            if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
-                part(lab_scores)
+        for part in (quality, designs, bladder, chance, speed, scale):
+            if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+                part()

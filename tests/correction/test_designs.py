@@ -69,6 +69,10 @@ def test_drift_still_goes_from_injections_in_a_row():
 def test_neighbours_are_found_to_be_one_sample_only_if_they_are(simulated):
     made = back_to_back()
     np.testing.assert_array_equal(survey_rows(made.X, made.design).item, np.arange(120) // 3)
+    np.testing.assert_array_equal(survey_rows(made.X[:, :2], made.design).item, np.arange(120) // 3)
+    rng = np.random.default_rng(0)
+    two_tissues = rng.normal(size=(120, 60)) + 3 * rng.normal(size=(2, 60))[rng.integers(2, size=120)]
+    assert survey_rows(two_tissues, made.design).item.max() == -1
     for kind in ({}, {"drift": 10}, {"d": 3}, {"n": 16, "batches": 1}, {"shared": 1}, {"missing": 0.4}):
         made = simulated(**kind)
         assert survey_rows(made.X, made.design).item.max() == -1, kind

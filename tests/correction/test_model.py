@@ -1,4 +1,4 @@
-"""The mixed model against dense linear algebra, and on simulated designs whose truth is known."""
+"""The mixed model against dense linear algebra."""
 
 from dataclasses import replace
 
@@ -53,19 +53,20 @@ def test_the_effects_are_dense_generalised_least_squares(simulated):
     A = layout.columns[seen]
     covariance = np.linalg.inv(A.T @ np.linalg.solve(V, A))
 
-    found = model.effects(X)
     assert layout.bridge.any()
     assert model.crossed.novelty.size
-    np.testing.assert_allclose(found.estimates[0], (covariance @ A.T @ np.linalg.solve(V, Y[seen, 0]))[2:], atol=1e-3)
-    np.testing.assert_allclose(found.covariance[0], covariance[2:, 2:], atol=1e-5)
+    effects = covariance @ A.T @ np.linalg.solve(V, Y[seen, 0])
+    np.testing.assert_allclose(solver.solve(Y).effects[layout.given, 0], effects[2:], atol=1e-3)
+    np.testing.assert_allclose(solver.covariance(layout.given)[0], covariance[2:, 2:], atol=1e-5)
 
 
-def test_without_nuisance_the_effects_are_ordinary_least_squares():
+@pytest.mark.parametrize("batches", [["plate"], ["plate", "day"]], ids=str)
+def test_a_row_is_corrected_by_the_other_rows_of_its_batch(batches):
+    """So a change in one row comes back whole, in batches of four too, whether or not they are the finest term."""
     rng = np.random.default_rng(0)
-    X, group = rng.normal(size=(7, 3)), np.array([0, 0, 0, 1, 1, 1, 1.0])
-    X[group == 0, 2] = np.nan
-    found = fit_model(X, Design(np.zeros(7, int)), group[:, None]).effects(X)
-    pooled = (3 * X[:3].var(axis=0) + 4 * X[3:].var(axis=0)) / 5
-    np.testing.assert_allclose(found.estimates[:, 0], X[3:].mean(axis=0) - X[:3].mean(axis=0), atol=1e-6)
-    np.testing.assert_allclose(found.standard_errors[:2, 0], np.sqrt(pooled[:2] * (1 / 3 + 1 / 4)), rtol=1e-5)
-    assert found.freedom[:2] == pytest.approx(5)
+    columns = {"plate": np.arange(80) // 4, "day": np.arange(80) % 2}
+    design = Design(np.zeros(80, int), {name: columns[name] for name in batches})
+    X = rng.normal(size=(80, 50)) + 3 * rng.normal(size=(20, 50))[columns["plate"]]
+    model = fit_model(X, design)
+    moved = model.corrected(X + (np.arange(80) == 5)[:, None]) - model.corrected(X)
+    assert moved[5].mean() == pytest.approx(1, abs=0.05)

@@ -16,8 +16,9 @@ from twoviews.core.progress import Advance
 from twoviews.correction.arrays import spaced
 from twoviews.correction.layout import repeated
 from twoviews.correction.model import Model, fit_model
+from twoviews.correction.neighbours import items_with_neighbours
 from twoviews.correction.pilot import WIDE
-from twoviews.correction.rows import Survey, detrended, items_with_neighbours, survey_rows
+from twoviews.correction.rows import Survey, detrended, survey_rows
 from twoviews.correction.solver import FLAT, RandomEffects
 from twoviews.correction.terms import crossed_terms
 from twoviews.correction.variances import Variances

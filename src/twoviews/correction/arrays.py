@@ -25,6 +25,14 @@ def spaced(count: int, most: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
+def fullest(X: np.ndarray, most: int = 200) -> np.ndarray:
+    """Evenly spaced features, among those with most of their values: by default, enough to judge a row by."""
+    some = spaced(X.shape[1], 2 * most)
+    missing = np.isnan(X[:, some]).mean(axis=0)
+    full = some[missing <= max(np.median(missing), 0.2)]
+    return full[spaced(len(full), most)]
+
+
 def taken(values: np.ndarray, places: np.ndarray, otherwise: float = 0) -> np.ndarray:
     """The values at these places along the last axis, and `otherwise` where a place is −1."""
     return np.where(places >= 0, values[..., places], otherwise)

@@ -36,7 +36,7 @@ _RARELY = 0.05  # the chance of a gap at which the references and the samples' m
 _TAIL = 4  # the power of the gap's variance by which the references' say grows from there
 _FREE = 30  # the variance of cohorts at which they are free, and yet a batch without references is centred
 _PRICE_OF_ANCHORING = 0.03  # the share of a sample's variance that the references' error may add to the batches
-_MOST_SAY = 0.97  # of the references, against the samples' mean
+_MOST_SAY = 0.995  # of the references, against the samples' mean. Along a chain of bridges the rest adds up
 
 
 @dataclass(frozen=True)

@@ -19,25 +19,11 @@ from twoviews.correction.estimation import estimate
 from twoviews.correction.kalman import Smoother
 from twoviews.correction.layout import Layout, layout_of
 from twoviews.correction.rows import Survey, survey_rows
-from twoviews.correction.solver import FLAT, ROUGH, RandomEffects, Solution, Solver
+from twoviews.correction.solver import ROUGH, RandomEffects, Solver
 from twoviews.correction.terms import CrossedTerms, crossed_terms, term_variances
 from twoviews.correction.variances import Variances
 from twoviews.design import Design
 from twoviews.design.coding import indicators
-
-
-@dataclass(frozen=True)
-class Effects:
-    """Generalised least squares for the given columns. An effect that a feature's values cannot show is NaN."""
-
-    estimates: np.ndarray  # features × columns
-    covariance: np.ndarray  # features × columns × columns, in units of `variance`
-    variance: np.ndarray  # of one measurement of a sample, from the study rows' residuals
-    freedom: np.ndarray  # the degrees of freedom of that variance
-
-    @property
-    def standard_errors(self) -> np.ndarray:
-        return np.sqrt(np.einsum("fpp->fp", self.covariance) * self.variance[:, None])
 
 
 @dataclass(frozen=True)
@@ -75,22 +61,6 @@ class Model:
             advance(values.shape[1] / X.shape[1])
         return result
 
-    def effects(self, X: np.ndarray, robust: bool = False) -> Effects:
-        """The effects of the columns that the model was given. If `robust`, outliers have less weight."""
-        layout = self.layout
-        given = layout.given
-        parts = []
-        for part, values in _parts(X):
-            Y, counts = layout.unit_means(values)
-            trust = self.trust[:, part] if robust else 1.0
-            solver = self.solver(counts, trust, self.variances[part], part)
-            fit = solver.solve(Y)
-            covariance = solver.covariance(given)
-            shown = np.einsum("fpp->fp", covariance) * FLAT < 1e-3
-            estimates = np.where(shown, fit.effects[given].T, np.nan)
-            parts.append((estimates, covariance, *self._residual_variance(solver, fit, self.variances[part])))
-        return Effects(*map(np.concatenate, zip(*parts, strict=True)))
-
     def solver(self, counts: np.ndarray, trust: np.ndarray | float, variances: Variances, part: slice) -> Solver:
         """The equations of some features. `counts` says how many values each unit has."""
         layout = self.layout
@@ -101,10 +71,11 @@ class Model:
 
         crossed = self.crossed.effects[part]
         items = indicators(layout.item)
-        # A bridge comes from some cohort, and which one is not known.
+        # A bridge comes from some cohort, and which one is not known. A batch's bridges may share it, and count as one.
         is_bridge = items.T @ layout.bridge > 0
         in_cohorts = layout.sample.sum() / np.count_nonzero(~layout.qc)
-        item_variances = item_variance + np.outer(is_bridge * in_cohorts, variances.sample_batch)
+        together = max(is_bridge.sum() / (layout.segment.max() + 1), 1)
+        item_variances = item_variance + np.outer(is_bridge * in_cohorts * together, variances.sample_batch)
         random = RandomEffects(
             sparse.hstack([crossed.members, items], format="csr"), np.vstack([crossed.variances, item_variances])
         )
@@ -143,27 +114,14 @@ class Model:
         leverage = weights * own
         if crossed:
             levels = members[:, :crossed]
-            of_levels = self.crossed.novelty[:, None] / (levels.T @ weights + 1 / level_variances[:crossed])
+            # What a term has in common with the segments is counted already, as far as their offsets are free.
+            freed = variances.batch * weights.sum(axis=0) / len(np.unique(layout.segment))
+            overlap = np.outer(self.crossed.in_segments, 1 / (1 + freed))
+            of_levels = (self.crossed.novelty[:, None] + overlap) / (levels.T @ weights + 1 / level_variances[:crossed])
             added = np.minimum(weights * (levels @ of_levels), 0.9) * (1 - leverage)
             leverage += added
             with_instrument += ratio(added, weights)
         return weights, leverage, with_instrument
-
-    def _residual_variance(self, solver: Solver, fit: Solution, variances: Variances) -> tuple[np.ndarray, np.ndarray]:
-        """The study units' weighted squares over their expected value, and the degrees of freedom between items."""
-        layout = self.layout
-        study = ~layout.qc
-        _, leverage, _ = self._leverages(solver, variances)
-        seen = solver.weights > 0
-        squares = study @ (solver.weights * fit.residuals**2)
-        crossed = len(self.crossed.novelty)
-        squares += (fit.levels[crossed:] ** 2 / solver.random.variances[crossed:]).sum(axis=0)
-        given = layout.columns[:, layout.given].shape[1]
-        # The samples' mean costs a degree of freedom, unless the batches' offsets have taken it already.
-        left = study @ (seen - leverage) - given - np.maximum(1 - study @ leverage, 0)
-        repeats = np.maximum(indicators(layout.item).T @ seen - 1, 0).sum(axis=0)
-        items = seen[study].sum(axis=0) - repeats
-        return ratio(squares, left, np.nan), np.maximum(left * ratio(items, items + repeats), 0)
 
 
 def fit_model(

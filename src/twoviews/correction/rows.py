@@ -5,19 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from twoviews.correction.arrays import filled, medians, middle, ratio, spaced
+from twoviews.correction.arrays import filled, fullest, medians, middle, ratio
 from twoviews.correction.layout import layout_of
+from twoviews.correction.neighbours import items_with_neighbours
 from twoviews.correction.pilot import pilot_fit
 from twoviews.correction.solver import RandomEffects
 from twoviews.correction.terms import segmenting_term
 from twoviews.design import Design
 from twoviews.design.coding import codes
 
-_FEATURES = 200  # enough to judge a row by
-_LONGEST_RUN = 12  # rows of one sample, on average. Longer stretches of like rows are a nuisance that moves in steps
-_LEAST_RATIO = 1.5  # of the squared distance between samples to that within them
-_LEAST_SEPARATION = 3.5  # of the two kinds of distance, in standard deviations. To cut one normal in two gives 2.7
-_FEWEST_OF_A_KIND = 4
 _FAILED = 5.0  # times the typical QC's distance from the others
 
 
@@ -54,14 +50,8 @@ def survey_rows(X: np.ndarray, design: Design) -> Survey:
     """X is logarithms of rows × features, with NaN for missing cells."""
     segmented_by = segmenting_term(X, design)
     segment = np.zeros(len(X), int) if segmented_by is None else design.terms[segmented_by]
-    some = X[:, _fullest(X)]
-    failed = _failed_qcs(some, design, segment)
-    return Survey(design.holding(failed), failed, _with_neighbours(some, design, segment), segmented_by, segment)
-
-
-def items_with_neighbours(X: np.ndarray, design: Design, stratum: np.ndarray) -> np.ndarray:
-    """As `Survey.item`, with the neighbours sought among the rows that share a code in `stratum`."""
-    return _with_neighbours(X[:, _fullest(X)], design, stratum)
+    failed = _failed_qcs(X[:, fullest(X)], design, segment)
+    return Survey(design.holding(failed), failed, items_with_neighbours(X, design, segment), segmented_by, segment)
 
 
 def detrended(X: np.ndarray, design: Design, segment: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
@@ -77,68 +67,6 @@ def detrended(X: np.ndarray, design: Design, segment: np.ndarray, columns: np.nd
     result = np.full(X.shape, np.nan)
     result[layout.first_row] = np.where(seen, fit.residuals + kept, np.nan)
     return result
-
-
-def _with_neighbours(X: np.ndarray, design: Design, segment: np.ndarray) -> np.ndarray:
-    """`design.repeats`, with a code too for the study rows that repeat their neighbour's sample, though unnamed.
-
-    Then the distances from each row to the next are of two kinds, small within a sample and large between two. Drift
-    makes all neighbours alike, and so has only one kind.
-    """
-    named = design.repeats
-    if design.order is None:
-        return named
-    rows = np.flatnonzero(design.study)
-    rows = rows[np.lexsort((design.order[rows], segment[rows]))]
-    steps = np.diff(X[rows], axis=0)
-    adjacent = np.diff(segment[rows]) == 0
-    same = np.zeros(len(steps), bool)
-    same[adjacent] = _small_kind(_log_distances(steps[adjacent]))
-    same &= (named[rows[1:]] < 0) & (named[rows[:-1]] < 0)
-
-    run = np.cumsum(np.r_[True, ~same])
-    repeated = np.bincount(run)[run] > 1
-    item = named.copy()
-    item[rows[repeated]] = named.max() + 1 + codes(run[repeated])
-    return item
-
-
-def _fullest(X: np.ndarray) -> np.ndarray:
-    """Evenly spaced features, among those with most of their values."""
-    some = spaced(X.shape[1], 2 * _FEATURES)
-    missing = np.isnan(X[:, some]).mean(axis=0)
-    full = some[missing <= max(np.median(missing), 0.2)]
-    return full[spaced(len(full), _FEATURES)]
-
-
-def _log_distances(steps: np.ndarray) -> np.ndarray:
-    """The logarithm of each step's mean square, with the features on one scale and no shift that all of them share."""
-    if not steps.size:
-        return np.zeros(len(steps))
-    if steps.shape[1] >= 10:
-        steps = steps - medians(steps)[:, None]
-    seen = ~np.isnan(steps)
-    squared = np.where(seen, steps, 0) ** 2
-    scaled = ratio(squared, ratio(squared.sum(axis=0), seen.sum(axis=0))).clip(max=16)
-    return np.log(ratio(scaled.sum(axis=1), seen.sum(axis=1), 1).clip(1e-3))
-
-
-def _small_kind(values: np.ndarray) -> np.ndarray:
-    """The lower of two clear clusters, by the cut that leaves the least variance within them; else nothing."""
-    count = len(values)
-    if count < 2 * _FEWEST_OF_A_KIND:
-        return np.zeros(count, bool)
-    ranked = np.sort(values)
-    below = np.arange(1, count)
-    sums = np.cumsum(ranked)[:-1]
-    gaps = (ranked.sum() - sums) / (count - below) - sums / below
-    between = gaps**2 * below * (count - below) / count
-    cut = between.argmax()
-    spread = np.sqrt(max(count * values.var() - between[cut], 0) / (count - 2))
-    by_chance = _LEAST_SEPARATION * (1 + 8 / count)  # a few values fall into clusters more readily
-    clear = gaps[cut] > max(by_chance * spread, np.log(_LEAST_RATIO))
-    short_runs = count - below[cut] >= max(count / _LONGEST_RUN, _FEWEST_OF_A_KIND)
-    return (values <= ranked[cut]) & clear & short_runs & (below[cut] >= _FEWEST_OF_A_KIND)
 
 
 def _failed_qcs(X: np.ndarray, design: Design, segment: np.ndarray) -> np.ndarray:

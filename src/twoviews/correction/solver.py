@@ -18,7 +18,7 @@ from twoviews.correction.layout import Layout
 
 FLAT = 1e-8  # the prior precision of a fixed effect, which keeps the equations of an empty feature solvable
 # Tolerances of the conjugate gradients, on the squared residual: for tests, and for a curve.
-FINE, ROUGH = 1e-7, 1e-4
+FINE, ROUGH = 1e-8, 1e-5
 _MOST_ITERATIONS = 200
 
 

@@ -25,6 +25,7 @@ class CrossedTerms:
     of_rows: sparse.csr_array  # rows × levels
     effects: RandomEffects  # of the units
     novelty: np.ndarray  # for each level: the share of its term's degrees of freedom that no other term has
+    in_segments: np.ndarray  # and the share that only the segments have too
 
 
 def segmenting_term(X: np.ndarray, design: Design) -> str | None:
@@ -74,21 +75,23 @@ def crossed_terms(
     """As random effects. A term that shows in no feature is left out."""
     members = [sparse.csr_array((len(design), 0))]
     level_variances = [np.empty((0, features))]
-    novelty = [np.empty(0)]
-    known = indicators(layout.segment)
+    shares = [np.empty((2, 0))]
+    known = [indicators(layout.segment), indicators(np.zeros_like(layout.segment))]  # with segments, and without
     for name, variance in variances.items():
         if name == segmented_by or not variance.any():
             continue
         levels = indicators(design.terms[name])
         count = levels.shape[1]
-        with_term = sparse.hstack([known, levels[layout.first_row]], format="csr")
+        with_term = [sparse.hstack([each, levels[layout.first_row]], format="csr") for each in known]
+        added = [whitener(new).shape[1] - whitener(old).shape[1] for old, new in zip(known, with_term, strict=True)]
         members.append(levels)
         level_variances.append(np.tile(np.maximum(variance, _NEXT_TO_NONE), (count, 1)))
-        novelty.append(np.full(count, (whitener(with_term).shape[1] - whitener(known).shape[1]) / count))
+        shares.append(np.outer(added, np.ones(count) / count))
         known = with_term
     of_rows = sparse.hstack(members, format="csr")
     effects = RandomEffects(of_rows[layout.first_row], np.vstack(level_variances))
-    return CrossedTerms(of_rows, effects, np.concatenate(novelty))
+    novelty, without_segments = np.hstack(shares)
+    return CrossedTerms(of_rows, effects, novelty, without_segments - novelty)
 
 
 def _analysis_of_variance(X: np.ndarray, layout: Layout, units: np.ndarray) -> dict[str, np.ndarray]:

@@ -1,6 +1,6 @@
-"""Measure a corrected table, for the summary and the report."""
+"""Examine a table's sheet before the correction, and measure the result for the summary and the report."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -8,10 +8,6 @@ import numpy as np
 import pandas as pd
 
 from twoviews.core.progress import progress
-from twoviews.correction import checks
-from twoviews.correction.anchor import Anchor
-from twoviews.correction.arrays import spaced
-from twoviews.correction.checks import Gain, Planted
 from twoviews.correction.confounding import (
     References,
     Tied,
@@ -20,8 +16,7 @@ from twoviews.correction.confounding import (
     refuse_unnamed_groups,
     tied_columns,
 )
-from twoviews.correction.findings import SHARED_NOISE, Measurements, View, is_harmful
-from twoviews.correction.pipeline import Corrected, Learned, correct_values
+from twoviews.correction.findings import SHARED_NOISE, Measurements, View
 from twoviews.correction.quality import Limits, explained, feature_quality, suspects
 from twoviews.correction.rows import Survey
 from twoviews.correction.shared import SHRINKAGE
@@ -32,14 +27,13 @@ from twoviews.design.coding import codes
 from twoviews.jobs.correct_input import Logs
 from twoviews.jobs.correct_normalize import Request
 from twoviews.jobs.correct_options import CorrectOptions
+from twoviews.jobs.correct_trial import Trial, well_measured
 from twoviews.tables import Table
 from twoviews.tables.columns import match_columns
 from twoviews.tables.several import FILE
 
-_CHECKED_CELLS = 500_000
 _SHOWN_FEATURES = 300
 _MOST_COLUMNS = 30
-_SMALL_CELLS = 100_000  # up to which effects are planted in random samples four times, and not twice
 _CLEARLY_APART = 0.3  # a variance, in units of a sample's
 
 
@@ -50,16 +44,6 @@ class Sheet:
     references: References
     protected: list[Confounding]
     tied: list[Tied]
-
-
-@dataclass(frozen=True)
-class Trial:
-    """A correction, and how it fared in its test of itself. Without that test, `gains` is None."""
-
-    result: Corrected
-    gains: list[Gain] | None = None
-    planted: Planted | None = None
-    stepped_back: bool = False  # from the steps that mix the features, since they did harm
 
 
 def examine_sheet(dataset: Dataset, options: CorrectOptions, survey: Survey, request: Request, later: bool) -> Sheet:
@@ -80,59 +64,6 @@ def _is_ignored(name: str, options: CorrectOptions) -> bool:
     return any(fnmatchcase(name, each) for each in options.ignore) or name in match_columns(options.ignore, [name])
 
 
-def correct_and_check(
-    logs: Logs, design: Design, survey: Survey, request: Request, anchor: Anchor | None, check: bool
-) -> Trial:
-    """If the check shows harm, and shows none without the steps that mix the features, those are left out."""
-
-    def attempt(learned: Learned | None) -> Trial:
-        with progress("Correcting", 1) as advance:
-            result = correct_values(logs.values, design, request.how, learned, advance, survey)
-        if anchor:
-            anchor.align(result.values, design)
-        return _checked(logs, result, request, anchor is not None) if check else Trial(result)
-
-    trial = attempt(anchor.learned if anchor else None)
-    learned = trial.result.learned
-    asked_for = None if request.name == "auto" else learned.normalization
-    can_step_back = anchor is None and (learned.shared is not None or learned.normalization is not asked_for)
-    if can_step_back and is_harmful(trial.gains or [], trial.planted):
-        gentler = attempt(Learned(asked_for, None))
-        if not is_harmful(gentler.gains or [], gentler.planted):
-            return replace(gentler, stepped_back=True)
-    return trial
-
-
-def _checked(logs: Logs, result: Corrected, request: Request, later: bool) -> Trial:
-    """A large table is checked on some of its features, which are corrected on their own for it."""
-    survey = result.model.survey
-    design = survey.design
-    features = _well_measured(logs.values, max(_CHECKED_CELLS // len(design), 200))
-    X, Y = logs.values[:, features], result.values[:, features]
-    is_whole = len(features) == logs.values.shape[1]
-    learned = result.learned.for_features(features) if result.was_given else None
-    # A part of the features has another level than the whole, and would be judged as a smaller table is.
-    normalize = request.how if is_whole else result.levels
-    rounds = 4 if X.size <= _SMALL_CELLS else 2
-    with progress("Checking the correction", rounds + 3) as advance:
-
-        def correct(values: np.ndarray, design: Design) -> np.ndarray:
-            return correct_values(values, design, normalize, learned, advance, survey.holding(~design.fitted)).values
-
-        gains = checks.gains(X, Y, design, correct, logs.raw)
-        unplanted = Y if is_whole and not later else correct(X, design)
-        return Trial(result, gains, checks.planted(X, unplanted, design, survey.item, correct, rounds))
-
-
-def _well_measured(X: np.ndarray, most: int) -> np.ndarray:
-    """All features, or `most` evenly spaced ones, among those with most of their values if there are enough."""
-    if X.shape[1] <= most:
-        return np.arange(X.shape[1])
-    missing = np.isnan(X).mean(axis=0)
-    full = np.flatnonzero(missing <= max(0.5, np.quantile(missing, 0.2)))
-    return full[spaced(len(full), most)]
-
-
 @progress("Measuring the features")
 def measure(
     table: Table, options: CorrectOptions, logs: Logs, request: Request, sheet: Sheet, trial: Trial
@@ -144,7 +75,7 @@ def measure(
     quality.insert(0, "feature", table.features)
     if request.standard is not None:
         quality.loc[request.standard, ["missing", "detection_rate", "reason"]] = 0, 1, "it is the internal standard"
-    shown = _well_measured(X, _SHOWN_FEATURES)
+    shown = well_measured(X, _SHOWN_FEATURES)
     before, after = X[:, shown], Y[:, shown]
     names = sample_names(table.others, [options.order, *options.batch_key])
     rows = suspects(before, after, design, survey.failed).assign(sample=names, row=np.arange(1, len(Y) + 1))

@@ -21,11 +21,12 @@ from twoviews.correction.rows import survey_rows
 from twoviews.dataset.plan import NOTE, Column, Plan
 from twoviews.dataset.reading import read_dataset, source_of
 from twoviews.design import Design
-from twoviews.jobs.correct_examine import correct_and_check, examine_sheet, measure
+from twoviews.jobs.correct_examine import examine_sheet, measure
 from twoviews.jobs.correct_input import design_to_correct, logs_of
 from twoviews.jobs.correct_normalize import request_of
 from twoviews.jobs.correct_options import CorrectOptions
 from twoviews.jobs.correct_reading import lasting_options, later_design, places_in, read_later
+from twoviews.jobs.correct_trial import correct_and_check
 from twoviews.jobs.run import Run
 from twoviews.tables import Layout, Table, read_table, restored, write_like, write_table
 from twoviews.tables.layouts import layout_of_output
@@ -201,9 +202,8 @@ def corrected(data: Any, options: CorrectOptions, earlier: CorrectRun | None = N
     reliable = ~measured.features["unreliable"].to_numpy()
     filled = None
     if options.fill and reliable.any():
-        filled = fill_values(
-            result.values[:, reliable], design.study, logs.undetected(table)[:, reliable], options.fill
-        )
+        undetected = logs.undetected(table)[:, reliable]
+        filled = fill_values(result.values[:, reliable], design.study, undetected, options.fill)
         filled = np.exp2(filled) if logs.raw else filled
     run._result = _Result(table, logs.in_units(table, result.values), measured.features, filled)
     run._page = partial(_page, dataset.name, findings, measured, view, repeat)

@@ -15,6 +15,7 @@ from twoviews.correction.pilot import Spread
 _DRIFTS = (0, 0.1, 0.3, 1, 3, 10, 30, 200)  # what a walk may add to its variance over one segment
 # Shares of that variance which belong to the QCs alone, and to the samples alone.
 _OWN_SHARES = ((0, 0), (0.4, 0), (0.8, 0), (0.99, 0), (0, 0.1), (0, 0.6), (0, 0.99))
+_SIZES_TRIED = 3  # of the drifts, with each of those shares
 _ONE_CAUSE = 3  # the power of the table's odds between those, by which a feature in doubt goes with the table
 # While the drift is estimated: variances of the offsets that keep those from passing for drift.
 _LOOSE_BATCH, _LOOSE_GAP = 100, 0.3
@@ -60,6 +61,11 @@ class Bins:
     squares: np.ndarray  # kinds × features: the weighted squares about the bins' means
     freedom: np.ndarray  # features
 
+    def __getitem__(self, features: slice) -> "Bins":
+        return Bins(
+            self.timeline, *(each[..., features] for each in (self.weights, self.means, self.squares, self.freedom))
+        )
+
 
 def moderated_share(part: Spread, whole: np.ndarray, otherwise: float) -> np.ndarray:
     """One variance over another, drawn towards the typical feature's where it rests on few values."""
@@ -77,12 +83,9 @@ def drift_variances(bins: Bins, qc_noise: np.ndarray, batch: np.ndarray) -> tupl
     Where QCs and samples drift apart, the likelihood tells which of them has left the other: that one varies more.
     """
     own = np.array(_OWN_SHARES if len(bins.weights) > 1 else _OWN_SHARES[:1])
-    grid = np.array([(0, 0, 0), *((total, *(total * shares)) for total, shares in product(_DRIFTS[1:], own))])
-    likelihoods = np.empty((len(grid), len(batch)))
-    for part in blocks(len(batch), 8 * len(grid) * bins.timeline.active[0]):
-        likelihoods[:, part] = _log_likelihoods(bins, part, qc_noise[part], batch[part], grid)
-    no_drift = np.repeat(likelihoods[:1], len(own) - 1, axis=0)  # which is the same, whoever's it is
-    likelihoods = np.vstack([no_drift, likelihoods]).reshape(len(_DRIFTS), len(own), -1)
+    likelihoods = np.empty((len(_DRIFTS), len(own), len(batch)))
+    for part in blocks(len(batch), 128 * bins.timeline.active[0]):
+        likelihoods[..., part] = _search(bins[part], qc_noise[part], batch[part], own)
     posterior = _posterior(likelihoods)
     of_qcs, of_samples = own.T @ posterior[1:].sum(axis=(0, 2)) + 1
     posterior *= np.where(own[:, 0] > 0, of_qcs / of_samples, 1)[:, None] ** _ONE_CAUSE
@@ -93,27 +96,46 @@ def drift_variances(bins: Bins, qc_noise: np.ndarray, batch: np.ndarray) -> tupl
     return total - qc_alone - samples_alone, qc_alone, samples_alone
 
 
-def _log_likelihoods(bins: Bins, part: slice, qc_noise: np.ndarray, batch: np.ndarray, grid: np.ndarray) -> np.ndarray:
-    """Grid × features, with each feature's scale at its best. A point is a whole drift, the QCs' part and the samples'.
+def _search(bins: Bins, qc_noise: np.ndarray, batch: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """The log likelihoods of drifts × own shares × features; −∞ where they are not worth working out."""
+    features = np.arange(len(batch))
+    likelihoods = np.full((len(_DRIFTS), len(own), len(batch)), -np.inf)
+    drifts = np.outer(_DRIFTS, np.ones(len(batch)))
+    likelihoods[:, 0] = _log_likelihoods(bins, qc_noise, batch, drifts, np.zeros((len(drifts), 2)))
+    likelihoods[0] = likelihoods[0, 0]  # no drift is the same, whoever's it is
+    if len(own) > 1:
+        # One drift for all rows is a compromise, so the larger of two is about that size or above it.
+        first = likelihoods[:, 0].argmax(axis=0).clip(1, len(_DRIFTS) - _SIZES_TRIED)
+        step, share = np.array(list(product(range(_SIZES_TRIED), range(1, len(own))))).T
+        size = first + step[:, None]
+        found = _log_likelihoods(bins, qc_noise, batch, np.take(_DRIFTS, size), own[share])
+        likelihoods[size, share[:, None], features] = found
+    return likelihoods
 
-    All points go through the filter side by side, as if they were more features, and in single precision.
+
+def _log_likelihoods(
+    bins: Bins, qc_noise: np.ndarray, batch: np.ndarray, drifts: np.ndarray, shares: np.ndarray
+) -> np.ndarray:
+    """Trials × features, with each feature's scale at its best. `drifts` has that shape, and `shares` is trials × 2.
+
+    All trials go through the filter side by side, as if they were more features, and in single precision.
     """
     kinds = ["sample", "qc"][: len(bins.weights)]
     precision = np.array([np.ones(len(batch)), 1 / qc_noise], np.float32)[: len(kinds)]
-    weights = np.tile(bins.weights[..., part] * precision[:, None], len(grid))
-    means = np.tile(bins.means[..., part], len(grid))
-    total, qc_alone, samples_alone = np.repeat(grid.T, len(batch), axis=1)
-    unused = np.zeros(len(total))
+    weights = np.tile(bins.weights * precision[:, None], len(drifts))
+    means = np.tile(bins.means, len(drifts))
+    qc_alone, samples_alone = (shares.T[:, :, None] * drifts).reshape(2, -1)
+    shared = drifts.ravel() - qc_alone - samples_alone
+    unused = np.zeros(len(shared))
     gap = unused + _LOOSE_GAP * (len(kinds) > 1)
-    offsets = np.tile(np.minimum(batch, _LOOSE_BATCH), len(grid))
-    shared = total - qc_alone - samples_alone
+    offsets = np.tile(np.minimum(batch, _LOOSE_BATCH), len(drifts))
     walks = Variances(unused, unused, offsets, shared, gap, qc_alone, gap, samples_alone).walks(kinds)
     walks = Walks(walks.start.astype(np.float32), walks.change.astype(np.float32))
 
-    between_bins, log_determinant = np.reshape(deviance(bins.timeline, walks, weights, means), (2, len(grid), -1))
-    within_bins = (bins.squares[:, part] * precision).sum(axis=0)
+    between_bins, log_determinant = np.reshape(deviance(bins.timeline, walks, weights, means), (2, len(drifts), -1))
+    within_bins = (bins.squares * precision).sum(axis=0)
     squares = np.maximum(within_bins + between_bins, 1e-300)
-    return -(bins.freedom[part] * np.log(squares) + log_determinant) / 2
+    return -(bins.freedom * np.log(squares) + log_determinant) / 2
 
 
 def _posterior(log_likelihoods: np.ndarray) -> np.ndarray:

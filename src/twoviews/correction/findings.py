@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from twoviews.core.errors import listing
-from twoviews.core.findings import CAUTION, GOOD, HARM, Check, Findings, Status
+from twoviews.core.findings import CAUTION, GOOD, HARM, Check, Findings
 from twoviews.correction.arrays import middle
 from twoviews.correction.checks import Gain, Planted
 from twoviews.correction.confounding import References, Tied
@@ -28,7 +28,7 @@ _WORSE, _BETTER = 1.05, 0.95  # ratios of the spreads
 _LEAST_RECOVERED = 0.9  # of an effect in random samples
 _MOST_DOUBT = 0.1  # of that share, which is put down to the luck of the halves
 _MOST_SPREAD_HITS = 1.5  # times the false hits of chance, and one
-_HALF_LOST = 0.5  # of an effect that goes with the batches or the run
+_LOST = {HARM: 0.4, CAUTION: 0.6}  # if less comes back of an effect that goes with the batches or the run
 _NAME_THE_GROUPS = "Name the groups that you will compare with --protect."
 
 
@@ -96,12 +96,13 @@ def is_harmful(gains: list[Gain], planted: Planted | None) -> bool:
 def planted_checks(test: Planted, raw: bool, references: References, tied: list[Tied]) -> list[Check]:
     """What came back of the effects that were planted by item, by batch and along the run."""
     checks = [_in_random_samples(test, raw)]
+    # To lose such an effect harms where a column goes that way. Without a run order, references serve for nothing else.
     if test.by_batch is not None:
-        checks.append(_along("by batch", "in every second batch", test.by_batch, references.batches, HARM))
+        matters = test.along_the_run is None or any(each.with_batches for each in tied)
+        checks.append(_along("by batch", "in every second batch", test.by_batch, references.batches, matters))
     if test.along_the_run is not None:
-        # Few studies have a group that follows the run, so to lose such an effect harms only where one does.
-        status = HARM if any(not each.with_batches for each in tied) else GOOD
-        checks.append(_along("along the run", "late in each run", test.along_the_run, references.drift, status))
+        matters = any(not each.with_batches for each in tied)
+        checks.append(_along("along the run", "late in each run", test.along_the_run, references.drift, matters))
     return checks
 
 
@@ -130,18 +131,16 @@ def _in_random_samples(test: Planted, raw: bool) -> Check:
     return Check("planted by item", status, sentence, more, test.recovered, SURVIVES)
 
 
-def _along(name: str, where: str, kept: float, has_references: bool, if_lost: Status) -> Check:
+def _along(name: str, where: str, kept: float, has_references: bool, matters: bool) -> Check:
     """Without references such an effect is the nuisance, for all that any method can tell."""
-    share = f"{max(kept, 0):.0%}"
     name = f"planted {name}"
-    if kept >= _HALF_LOST:
-        return Check(name, GOOD, f"Of an effect in the samples {where}, {share} came back.", "", kept, SURVIVES, True)
-    sentence = f"A real difference in the samples {where} is taken out too: {share} of a planted one came back."
-    if has_references:
-        return Check(
-            name, if_lost, sentence, f"The QCs or replicates do not guard it. {_NAME_THE_GROUPS}", kept, SURVIVES
-        )
-    return Check(name, GOOD, sentence, "No QCs or replicates tell it from the nuisance.", kept, SURVIVES, True)
+    sentence = f"Of an effect that was planted in the samples {where}, {max(kept, 0):.0%} came back."
+    if kept >= _LOST[CAUTION] or not has_references:
+        more = "" if has_references else "No QCs or replicates tell it from the nuisance."
+        return Check(name, GOOD, sentence, more, kept, SURVIVES, detail=True)
+    status = HARM if kept < _LOST[HARM] else CAUTION
+    more = f"The QCs or replicates guard it poorly. {_NAME_THE_GROUPS}"
+    return Check(name, status if matters else GOOD, sentence, more, kept, SURVIVES, detail=True)
 
 
 def _precision(measured: Measurements) -> list[Check]:

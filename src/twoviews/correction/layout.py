@@ -25,7 +25,7 @@ class Layout:
     """
 
     unit_of_row: np.ndarray  # −1 for a row that is not fitted
-    bin_of_row: np.ndarray
+    onto_rows: sparse.csr_array  # rows × bins: interpolates a walk at each row's time
     timeline: Timeline
     # The rest have a value for each unit.
     first_row: np.ndarray
@@ -99,13 +99,13 @@ def layout_of(design: Design, columns: np.ndarray, segment: np.ndarray, item: np
     time = np.zeros(len(segment)) if design.order is None else design.order
     members = indicators(unit_of_row).T
     unit_time = members @ time / members.sum(axis=1)
-    timeline, bin_of_unit, bin_of_row = _bins(segment[first_row], unit_time, segment, time)
+    timeline, bin_of_unit, onto_rows = _bins(segment[first_row], unit_time, segment, time)
     qc = design.qc[first_row]
     unit_item = repeated(item[first_row])
     means = [~qc, qc] if qc.any() else [~qc]
     return Layout(
         unit_of_row=unit_of_row,
-        bin_of_row=bin_of_row,
+        onto_rows=onto_rows,
         timeline=timeline,
         first_row=first_row,
         qc=qc,
@@ -158,10 +158,10 @@ def links_all(material: np.ndarray, group: np.ndarray) -> bool:
 
 def _bins(
     unit_segment: np.ndarray, unit_time: np.ndarray, row_segment: np.ndarray, row_time: np.ndarray
-) -> tuple[Timeline, np.ndarray, np.ndarray]:
-    """Cut each segment into bins with equally many units. Gives the timeline, and each unit's and each row's bin."""
+) -> tuple[Timeline, np.ndarray, sparse.csr_array]:
+    """Cut each segment into bins with equally many units. Gives the timeline, each unit's bin, and `onto_rows`."""
     unit_step = np.zeros(len(unit_segment), int)
-    row_step = np.zeros(len(row_segment), int)
+    row_step = np.zeros(len(row_segment))  # between two bins' middles, it lies between their steps
     gaps = []
     for segment in range(row_segment.max() + 1):
         units, rows = unit_segment == segment, row_segment == segment
@@ -170,8 +170,9 @@ def _bins(
         starts = np.arange(count) * len(times) // count
         borders = (times[starts[1:] - 1] + times[starts[1:]]) / 2
         unit_step[units] = np.searchsorted(borders, unit_time[units])
-        row_step[rows] = np.searchsorted(borders, row_time[rows])
-        gaps.append(np.diff(np.add.reduceat(times, starts) / np.diff(starts, append=len(times))))
+        middles = np.add.reduceat(times, starts) / np.diff(starts, append=len(times))
+        row_step[rows] = np.interp(row_time[rows], middles, np.arange(count))
+        gaps.append(np.diff(middles))
 
     lengths = np.array([len(gap) + 1 for gap in gaps])
     place = np.argsort(np.argsort(-lengths, kind="stable"))  # of each segment within a step
@@ -184,5 +185,9 @@ def _bins(
         typical = np.median(elapsed[moves])
         elapsed[moves] = elapsed[moves].clip(typical / _LONGEST_STEP, typical * _LONGEST_STEP)
         elapsed *= len(gaps) / elapsed.sum()
-    timeline = Timeline(active, elapsed)
-    return timeline, first_bin[unit_step] + place[unit_segment], first_bin[row_step] + place[row_segment]
+    before, after = (
+        indicators(first_bin[step.astype(int)] + place[row_segment], len(elapsed))
+        for step in (np.floor(row_step), np.ceil(row_step))
+    )
+    onto_rows = before + sparse.diags_array(row_step % 1) @ (after - before)
+    return Timeline(active, elapsed), first_bin[unit_step] + place[unit_segment], onto_rows

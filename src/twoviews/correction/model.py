@@ -87,7 +87,7 @@ class Model:
         Y, counts = layout.unit_means(X)
         solver = self.solver(counts, self.trust[:, part], variances, part)
         fit = solver.solve(Y, ROUGH)
-        nuisance = fit.walks[0, self.layout.bin_of_row]
+        nuisance = layout.onto_rows @ fit.walks[0]
         crossed = self.crossed.of_rows
         if crossed.shape[1]:
             nuisance += crossed @ fit.levels[: crossed.shape[1]]

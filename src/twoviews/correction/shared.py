@@ -20,13 +20,14 @@ from twoviews.design.coding import codes
 SHRINKAGE = 0.4  # λ
 _BIOLOGY = 0.3  # c
 _ALIGNMENTS = 2 ** -np.arange(0, 4.1, 0.25)  # α², from strong to weak
-_WORTH_IT = 0.97  # of the noise, that is left
-_MOST_LOST = 0.06, 0.15  # the mean share of an effect in one feature that may go with the noise, into other features
+_WORTH_IT = 0.98  # of the noise, that is left
+_MOST_LOST = 0.05, 0.15  # the mean share of an effect in one feature that may go with the noise, into other features
 _LARGE_STUDY = 1200  # rows, beyond which that share falls as a test's standard error does
 _MOST_STUDY_ROWS = 2500
 _MOST_REPEATS = 400
 _MOST_DIRECTIONS = 128
 _ENOUGH_QCS = 15
+_ABOVE_THE_EDGE = 1.2  # for a clear factor, as noise with long tails reaches past the edge
 _SIGN_FLIPS = 30
 _CLEARLY = 4  # standard deviations of chance
 _AMPLY = 1.65  # times what chance gives
@@ -227,5 +228,5 @@ def _clear_factors(deviations: np.ndarray, freedom: int) -> np.ndarray:
     taken = np.arange(min(freedom, deviations.shape[1]) // 3 + 1)
     left = np.cumsum(rising)[::-1][taken]
     edge = left * ((freedom - taken) ** -0.5 + (deviations.shape[1] - taken) ** -0.5) ** 2
-    clear = (variances[taken] > 1.1 * edge) & (taken < taken[-1])
+    clear = (variances[taken] > _ABOVE_THE_EDGE * edge) & (taken < taken[-1])
     return factors[:, : np.argmin(clear)]

@@ -48,6 +48,8 @@ def batch_map(view: View, values: np.ndarray, title: str) -> Figure:
     variances, vectors = np.linalg.eigh(Z[study].T @ Z[study])
     figure, shares = panel(), ratio(variances[::-1], variances.sum())
     ax = figure.add_subplot(title=title, xlabel=f"PC1, {shares[0]:.0%}", ylabel=f"PC2, {shares[1]:.0%}")
+    if view.design.blank is not None:
+        Z[view.design.blank] = np.nan  # they lie so far off that the samples would be one dot
     class_legend(ax, _injections(ax, view, Z @ vectors[:, -1], Z @ vectors[:, -2]))
     hold_outliers_at_edge(ax)
     return figure

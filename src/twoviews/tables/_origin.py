@@ -66,10 +66,10 @@ class Origin:
         self, others: pd.DataFrame, features: list[str], X: np.ndarray, marks: tuple[str, ...]
     ) -> pd.DataFrame:
         """The source as a frame, with X in the cells of these features. `marks` are those of its missing cells."""
-        old = np.vstack([chunk.toarray() if sparse.issparse(chunk) else chunk for chunk in self.read()])
-        new = old.astype(np.result_type(X, np.float32))
+        new = self._values(len(X), np.result_type(X, np.float32))
+        gaps = np.isnan(new)
         new[:, pd.Index(self.features).get_indexer(features)] = X
-        gaps = np.isnan(old) & np.isnan(new)  # these keep the mark that they had
+        gaps &= np.isnan(new)  # these keep the mark that they had
 
         text = self.text
         frame = self.source if isinstance(self.source, pd.DataFrame) else None
@@ -80,11 +80,23 @@ class Origin:
         if frame is not None:
             return self._in_frame(frame, new, gaps)
 
-        values = pd.DataFrame(with_marks(new, old, marks), others.index, self.features).infer_objects()
+        if gaps.any():
+            old = np.vstack([chunk.toarray() if sparse.issparse(chunk) else chunk for chunk in self.read()])
+            new = with_marks(new, old, marks)
+        values = pd.DataFrame(new, others.index, self.features).infer_objects()
         frame = pd.concat([others, values], axis=1)
         unnamed = text.unnamed if text else []
         columns = [name for name in self.reader.columns if name in frame or name not in unnamed]
         return frame.reindex(columns=columns).rename(columns=dict.fromkeys(unnamed, ""))
+
+    def _values(self, n_rows: int, dtype: np.dtype) -> np.ndarray:
+        """The source's own, filled in chunk by chunk so that they are held only once."""
+        values = np.empty((n_rows, len(self.features)), dtype, order="F")
+        start = 0
+        for chunk in self.read():
+            values[start : start + chunk.shape[0]] = chunk.toarray() if sparse.issparse(chunk) else chunk
+            start += chunk.shape[0]
+        return values
 
     def _in_frame(self, frame: pd.DataFrame, X: np.ndarray, gaps: np.ndarray) -> pd.DataFrame:
         """The readers put a frame's index before its columns, so places are counted from the right."""

@@ -64,7 +64,7 @@ def test_a_correction_that_harms_says_so(simulated):
     made = simulated(offset=0, drift=0)
     made.frame.iloc[:, 5:] *= 2.0 ** (made.batch * ~made.qc)[:, None]
     with pytest.warns(tv.DataWarning, match="less precise"):
-        run = tv.correct(made.frame, batch_key="plate", validate="kind=qc")
+        run = tv.correct(made.frame, batch_key="plate", validate="kind=qc", ignore="at")
     assert run.summary["verdict"].startswith("The correction made the table less precise")
 
 
@@ -170,7 +170,7 @@ def test_the_command_writes_a_run_that_loads(simulated, cli, tmp_path, monkeypat
     assert "--like" in cli("embed", run.folder, reading[0], "--out", tmp_path / "z.csv").err
 
 
-@pytest.mark.filterwarnings("ignore:These columns are corrected as features")
+@pytest.mark.filterwarnings("ignore:These columns may not be measurements")
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -220,6 +220,16 @@ def test_a_stored_run_of_format_1_puts_a_later_table_on_its_scale():
     difference = logs(run.transform(later)) - logs(wanted)  # the drift within the batch is fitted anew
     assert np.abs(difference.mean(axis=0)).max() < 0.05 < 0.3 < np.abs((logs(later) - logs(wanted)).mean(axis=0)).max()
     assert difference.std() < 0.05
+
+
+def test_a_stored_run_of_format_2_opens_whole_and_puts_a_later_table_on_its_scale():
+    stored = STORED.with_name("correction-2")
+    run = tv.load(stored)
+    assert run.summary["settings"]["normalization"] == "pqn"
+    assert run.table.shape == (48, 17)
+    assert run.filtered.columns[5:].tolist() == run.features.query("not unreliable")["feature"].tolist()
+    later, wanted = (pd.read_csv(stored / name) for name in ("later.csv", "later-corrected.csv"))
+    assert np.abs((logs(run.transform(later)) - logs(wanted)).mean(axis=0)).max() < 0.05
 
 
 def test_fit_takes_the_run_order_the_qcs_and_what_to_protect(simulated):

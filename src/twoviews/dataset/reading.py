@@ -19,7 +19,6 @@ from twoviews.dataset.sheet import check_design, design_of
 from twoviews.dataset.spectra import spectral_order
 from twoviews.design import Design
 from twoviews.design.kinds import numbers_of
-from twoviews.linear.stream import dense
 from twoviews.tables import Table, rows_where
 from twoviews.tables._conventions import LOGARITHMS
 from twoviews.tables._source import Chunk
@@ -97,7 +96,8 @@ class Dataset:
     def first_rows(self, n_rows: int = 6, n_features: int = 8) -> dict[str, list[str]]:
         """The table's corner as text: every column that is no feature, the first features, and the last."""
         corner = self.sheet.iloc[:n_rows].astype("string").fillna("").to_dict("list")
-        values = dense(next(self.table.read())[:n_rows])
+        first = next(self.table.read())[:n_rows]
+        values = first.toarray() if sparse.issparse(first) else first
         for place in sorted({*range(min(n_features - 1, len(self.features))), len(self.features) - 1}):
             corner[self.features[place]] = ["" if pd.isna(value) else f"{value:.7g}" for value in values[:, place]]
         return corner

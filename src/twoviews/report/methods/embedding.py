@@ -3,7 +3,6 @@
 from typing import Any
 
 from twoviews.report.methods.words import counted, excluded, joined, nuisance_sources, of, preprocessing, size
-from twoviews.screens.findings import NAMES as SOURCE_NAMES
 
 _METHODS = {
     "pca": "principal component analysis",
@@ -66,6 +65,8 @@ def _matching(summary: dict[str, Any]) -> str:
 
 def _weights(summary: dict[str, Any]) -> list[str]:
     """Of a screen, or of other sources that replicates could judge."""
+    from twoviews.screens.findings import NAMES as SOURCE_NAMES  # which imports scikit-learn, a second's work
+
     weights, levelling = summary["weights"] or {}, (summary["screen"] or {}).get("levelling")
     weighted = joined(f"{weight:g} for {SOURCE_NAMES.get(name, name)}" for name, weight in weights.items())
     return [

@@ -120,3 +120,11 @@ def test_format_1_predicts_what_it_did():
     with pytest.warns(tv.DataWarning, match="1 of 4 rows"):
         found = tv.load(STORED).predict(STORED / "new.csv")
     pd.testing.assert_frame_equal(found.iloc[:, 3:-2], expected.iloc[:, 3:], check_dtype=False, rtol=1e-6)
+
+
+def test_format_2_predicts_and_exports_what_it_did():
+    stored = STORED.with_name("calibration-2")
+    run = tv.load(stored / "model.safetensors")
+    for found, name in ((run.predict(stored / "new.csv"), "predicted.csv"), (run.export(), "exported.csv")):
+        expected = pd.read_csv(stored / name, keep_default_na=False)
+        pd.testing.assert_frame_equal(found[expected.columns], expected, check_dtype=False, rtol=1e-6)

@@ -13,6 +13,7 @@ BATCHES = "Batches"  # the report's section
 _ERRORS = 2  # standard errors that make a difference clear
 _MIXED = 0.5  # of the neighbours that are due from other batches
 _LEAST_ITEMS, _MOST_LABELS, _MOST_CLASSES = 20, 2000, 200  # with which a fit tests itself
+_RETRIEVAL = "Each label is one item, so this scores finding an item's other images, and says nothing of new items."
 _NAMES = {"linear": "a linear probe", "knn": "nearest neighbours"}
 
 Hits = dict[str, np.ndarray]  # for each classifier, whether it gets each image right
@@ -59,7 +60,8 @@ def accuracy_check(protocol: Protocol, ours: Hits, guessing: np.ndarray, noise: 
     held_out, section = protocol.batch is not None, BATCHES if protocol.batch is not None else None
     if protocol.mean(lead) > _ERRORS * protocol.error(lead):
         where = "In a batch that it never saw" if held_out else "On images that it never saw"
-        return Check("accuracy", GOOD, f"{where}, {figures}.", "", max(linear, knn), section)
+        more = _RETRIEVAL if protocol.retrieval else ""
+        return Check("accuracy", GOOD, f"{where}, {figures}.", more, max(linear, knn), section)
     if not held_out:
         sentence = f"The features do not clearly predict the labels: {figures}."
         return Check("accuracy", CAUTION, sentence, "", max(linear, knn))
@@ -78,7 +80,7 @@ def plain_check(protocol: Protocol, ours: Hits, plain: Hits) -> Check:
     section = BATCHES if protocol.batch is not None else None
     if any(protocol.mean(gain) < -max(0.01, _ERRORS * protocol.error(gain)) for gain in gains.values()):
         sentence = f"These features predict the labels worse than the network's plain ones: accuracy goes {figures}."
-        remedy = "Try a larger -k, or name what must stay with --protect. --method pca leaves out the hardening."
+        remedy = "The report has code for the plain features, and -k all comes closest to them."
         status = HARM if all(protocol.mean(gain) < 0 for gain in gains.values()) else CAUTION
         return Check("plain", status, sentence, remedy, least, section)
     return Check("plain", GOOD, f"Beside the network's plain features, accuracy goes {figures}.", "", least, section)

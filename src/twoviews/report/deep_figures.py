@@ -82,7 +82,7 @@ def map_points(features: np.ndarray) -> np.ndarray:
 def feature_map(points: np.ndarray, classes: Sequence[str], title: str = "") -> Figure:
     """These points of a map, coloured by their classes if they have any."""
     named = any(classes)
-    figure = panel(5.2 if named else 4.6, 3.6)
+    figure = panel(4.6, 3.2 if named else 3.6)
     axes = figure.add_subplot(xticks=[], yticks=[], title=title)
     if named:
         class_legend(axes, scatter_classes(axes, points[:, 0], points[:, 1], classes))

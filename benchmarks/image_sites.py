@@ -23,7 +23,7 @@ ENCODERS = ("dinov2-small", "resnet18")
 MICROSCOPY = {"preset": "microscopy"}
 FITS = {
     "office": {"--batch-key": {}},
-    "wbc": {"--batch-key": {}, "and microscopy": MICROSCOPY, "and --pool centre": MICROSCOPY | {"pool": "centre"}},
+    "wbc": {"--batch-key": {}, "with --preset microscopy": MICROSCOPY, "with --pool centre": {"pool": "centre"}},
 }
 TRAININGS = {
     "without the sites": {},

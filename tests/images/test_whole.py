@@ -125,7 +125,7 @@ def test_files_are_grouped_into_channels_by_a_sheet(tmp_path):
     sheet["ER"] = "D:\\plate\\" + sheet["ER"].str.replace("/", "\\")
     sheet["DNA"] = sheet["DNA"].str[2:]
     sheet.to_csv(tmp_path / "sheet.csv", index=False)
-    found = pixels(tmp_path / "plate", channel_files=["ER", "DNA"], metadata=tmp_path / "sheet.csv")
+    found = pixels(tmp_path / "plate", channel_files=["er", "DNA"], metadata=tmp_path / "sheet.csv")
     assert np.array_equal(found, STACKS[:, 0, [1, 0]])
     with pytest.raises(InputError, match="give the sheet"):
         read_images(tmp_path / "plate", channel_files=["ER", "DNA"])

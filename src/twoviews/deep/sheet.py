@@ -51,7 +51,7 @@ def describe(
 
     sheet = read_sheet(Path(metadata)).fillna("").astype(str)
     wanted = {name.casefold(): [name] for name in sheet if name.casefold() == "label"} | wanted
-    paths = channel_files[0] if channel_files and channel_files[0] in sheet else None
+    paths = next((name for name in sheet for first in channel_files[:1] if name.casefold() == first.casefold()), None)
     if not (wanted or paths):
         raise InputError(f"Say what to take from {metadata}, with --label or --replicates. It has {listing(sheet)}.")
     rows = _rows_for(names, sheet, metadata, paths)

@@ -21,10 +21,11 @@ def list_channel_files(root: Path, names: list[str], given: Sequence[str], sheet
 
     In a mark, ? stands for any one character. An image has the name of its first channel's file.
     """
-    table = read_sheet(Path(sheet)) if sheet else None
-    if table is not None and set(given) <= set(table):
+    table = read_sheet(Path(sheet)).rename(columns=str.casefold) if sheet else None
+    columns = [name.casefold() for name in given]
+    if table is not None and set(columns) <= set(table):
         channels = list(given)
-        groups, skipped = _by_sheet(names, table[channels].fillna("").astype(str).to_numpy().tolist())
+        groups, skipped = _by_sheet(names, table[columns].fillna("").astype(str).to_numpy().tolist())
     else:
         channels = _expanded(given, names)
         groups, skipped = _by_marks(names, channels)

@@ -1,11 +1,13 @@
 import numpy as np
 import pandas as pd
+import pytest
 
 import twoviews as tv
 
 MARKUP = "<img src=x onerror=alert(1)>$\\frac{$"
 
 
+@pytest.mark.filterwarnings("ignore:Column .id. is left out as text")
 def test_the_pages_of_correct_and_fit_are_offline_and_name_their_samples(browser_page, tmp_path):
     rng, n = np.random.default_rng(0), 60
     plate, qc = np.arange(n) // 20, np.arange(n) % 4 == 0

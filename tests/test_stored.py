@@ -93,6 +93,7 @@ def test_a_stored_run_opens_whole_and_can_be_saved_again(archive, tmp_path):
         ("calibrations-1.zip", "quantities", "new.csv"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:This run cannot predict gluten")
 def test_an_old_model_that_is_saved_in_the_newest_format_gives_the_same_numbers(archive, name, new, tmp_path):
     if new.endswith(".h5ad"):
         pytest.importorskip("anndata")

@@ -138,7 +138,7 @@ def test_rows_without_a_group_are_left_out_with_a_warning(assay):
 def test_a_difference_in_the_amount_of_material_is_named_and_can_be_normalized(assay):
     table = assay.assign(weight=np.where(assay["group"] == "treated", 3.0, 1.0))
     table.loc[:, "m01":"m20"] = table.loc[:, "m01":"m20"].mul(table["weight"], axis=0)
-    assert "Nearly all hits are higher in treated" in compare(table).summary["verdict"]
+    assert "Most features are higher in treated" in compare(table).summary["verdict"]
     np.testing.assert_allclose(
         compare(table, normalize="weight").results["effect"], compare(assay).results["effect"], atol=1e-3
     )
@@ -148,7 +148,7 @@ def test_a_difference_in_the_amount_of_material_is_named_and_can_be_normalized(a
 def test_an_unnamed_batch_order_or_sample_id_gets_a_caution_only_if_it_goes_with_the_groups(assay):
     def said(table, **options):
         summary = tv.compare(table, group="group", features="m01:m20", check=False, **options).summary
-        return " ".join(check["more"] for check in summary["checks"] if check["status"] == "caution")
+        return " ".join(check["more"] for check in summary["checks"] if check["name"] == "unnamed column")
 
     table = assay.query("kind == 'sample'")
     treated, minority = table["group"] == "treated", table.index % 4 == 0
@@ -158,6 +158,15 @@ def test_an_unnamed_batch_order_or_sample_id_gets_a_caution_only_if_it_goes_with
     twice = pd.concat([table, table]).drop(columns="order")
     assert "add --replicates sample" in said(twice)
     assert said(twice, replicates="sample") == ""
+
+
+def test_a_far_value_an_unnamed_age_and_features_that_one_group_lacks_lead_the_verdict(assay):
+    treated = assay["group"] == "treated"
+    dose = np.where(assay.index == 1, 500, assay.index % 7 + 0.5)
+    assert "rest on one sample" in compare(assay.assign(dose=dose), group="dose").summary["verdict"]
+    assert "goes with age" in compare(assay.assign(age=40.5 + 9 * treated + assay.index % 7)).summary["verdict"]
+    lacking = assay.assign(m11=assay["m11"].where(treated))
+    assert "leave out 1 features" in compare(lacking, features="m11:m14").summary["verdict"]
 
 
 def test_a_stored_comparison_opens():

@@ -70,6 +70,14 @@ def test_neighbours_that_share_only_their_group_or_the_drift_stay_samples(drift,
     assert compare(table, **BATCH, **ORDER).summary["data"]["samples"] == 90
 
 
+def test_a_tight_group_is_not_one_sample(simulate):
+    table = simulate(samples("a" * 18 + "b" * 8), 100)
+    table.loc[18:, "m0":] = 20 + 3 * (table.loc[18:, "m0":] - 20)
+    summary = compare(table).summary
+    assert summary["data"]["samples"] == 26
+    assert "b varies more" in summary["verdict"]
+
+
 def test_effects_come_back_whole_where_a_t_test_within_batches_is_fooled(simulate, run_of):
     table = simulate(run_of(samples(LATE * 3), 3, 5), 400, **NUISANCE)
     truth = np.repeat([0.6, 0], [40, 360])

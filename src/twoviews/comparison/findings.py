@@ -6,10 +6,12 @@ import pandas as pd
 from twoviews.comparison.hypothesis import OVERALL, Hypothesis
 from twoviews.comparison.made_up import TOO_MANY
 from twoviews.comparison.pipeline import Comparison
+from twoviews.comparison.regression import Regression
 from twoviews.comparison.results import ABSENT
 from twoviews.comparison.statistics import RATE
 from twoviews.core.errors import listing
 from twoviews.core.findings import CAUTION, GOOD, HARM, Check
+from twoviews.correction.arrays import spaced
 from twoviews.correction.rows import Survey
 from twoviews.design import Confounding
 
@@ -17,7 +19,10 @@ SELF_TEST = "Can the p-values be trusted?"  # the titles of the report's section
 METHOD = "What was done"
 _FAR_TOO_MANY = 0.15  # p-values under 0.05, in made-up groups
 _COSTLY = 0.75  # of the information
-_MANY_HITS, _ONE_WAY, _FEWEST_FEATURES = 1 / 3, 0.9, 10  # shares of the features and of the hits, and a count
+_UNDERSTATED = 1.25  # a factor on a contrast's variance, at which 8% of null p-values lie under 0.05
+_FEWEST_HITS = 10
+_TYPICAL_SHIFT = 0.5  # of the median feature, which is about one standard error
+_MOST_LEVERAGE, _FEWEST_FOR_LEVERAGE = 0.7, 6  # a share of the quantity's variance, and a count of samples
 
 
 def hits_check(results: pd.DataFrame, hypothesis: Hypothesis, lost: float, nuisance: str) -> Check:
@@ -90,7 +95,7 @@ def design_check(confounding: Confounding, lost: float, nuisance: str) -> Check 
     if confounding.lost_in_batches or confounding.lost_in_run:
         cause = "fills whole batches" if confounding.lost_in_batches else "follows the run order"
         sentence = f"{name} {cause}, so the result rests on the QCs alone."
-        more = f"It holds only if {nuisance} move them as they move the samples."
+        more = f"It holds only if they follow the {nuisance} as the samples do."
         return Check("design", CAUTION, sentence, more, lost)
     if lost > _COSTLY:
         sentence = f"{name} goes so far with the {nuisance} that they cost {lost:.0%} of the information."
@@ -99,20 +104,54 @@ def design_check(confounding: Confounding, lost: float, nuisance: str) -> Check 
     return None
 
 
-def level_check(results: pd.DataFrame, hypothesis: Hypothesis) -> Check | None:
-    """For a table that was not normalized: if so many features move one way that it may be the samples' amount."""
-    wheres = (
-        [f"at higher {hypothesis.name}"] if hypothesis.is_quantity else [f"in {it}" for it in hypothesis.groups[1:]]
-    )
+def level_check(results: pd.DataFrame, hypothesis: Hypothesis, normalized: bool) -> Check | None:
+    """If even the typical feature moves, as it does when the groups differ in amount or a normalization is misled."""
+    wheres = [f"in {group}" for group in hypothesis.groups[1:]] or [f"at higher {hypothesis.name}"]
     for contrast, where in zip(hypothesis.contrasts, wheres, strict=True):
         rows = results[results["contrast"] == contrast].dropna(subset="p")
-        up = rows["effect"][rows["q"] < RATE] > 0
-        if len(up) >= max(_MANY_HITS * len(rows), _FEWEST_FEATURES) and max(up.mean(), 1 - up.mean()) >= _ONE_WAY:
-            way = "higher" if up.mean() > 0.5 else "lower"
-            sentence = f"Nearly all hits are {way} {where}, as if those samples differed in amount."
+        if (rows["q"] < RATE).sum() < _FEWEST_HITS:
+            continue
+        shift = (rows["effect"] / (rows["high"] - rows["effect"])).median()  # in margins of the 95% interval
+        if abs(shift) > _TYPICAL_SHIFT and not normalized:
+            way = "higher" if shift > 0 else "lower"
+            sentence = f"Most features are {way} {where}, as if those samples differed in amount."
             more = "Unless you expect that, even them out with --normalize pqn, or with an internal standard."
-            return Check("level", CAUTION, sentence, more, float(rows["effect"].median()))
+            return Check("level", CAUTION, sentence, more, float(shift))
+        if normalized and (share := (rows["q"] < RATE).mean()) > 0.5:
+            sentence = f"Most features differ {where}, and a normalization by the features assumes that most do not."
+            return Check("level", CAUTION, sentence, "Give --normalize an internal standard or a column.", float(share))
     return None
+
+
+def spread_check(corrected: np.ndarray, regression: Regression, hypothesis: Hypothesis) -> Check | None:
+    """If a small group varies so much more than the rest that one variance for all understates its error."""
+    if hypothesis.is_quantity or hypothesis.subjects is not None:
+        return None
+    values = pd.DataFrame(corrected[np.ix_(regression.first_row, spaced(corrected.shape[1], 500))])
+    groups = values.groupby(hypothesis.values[regression.first_row])
+    sizes, variances = groups.size(), groups.var()
+    pooled = variances.mul(sizes - 1, axis=0).sum() / (sizes - 1).sum()
+    relative = (variances / pooled.where(pooled > 0)).mean(axis=1)
+    for group in hypothesis.groups[1:]:
+        pair = [hypothesis.reference, group]
+        understated = (relative[pair] / sizes[pair]).sum() / (1 / sizes[pair]).sum()
+        if understated > _UNDERSTATED and pooled.gt(0).sum() >= _FEWEST_HITS:
+            sentence = f"The hits may be false: {relative[pair].idxmax()} varies more than the other samples do."
+            more = f"The errors of {group} against {pair[0]} should be about {understated**0.5 - 1:.0%} wider."
+            return Check("unequal spread", CAUTION, sentence, more, float(understated))
+    return None
+
+
+def leverage_check(regression: Regression, hypothesis: Hypothesis) -> Check | None:
+    """If one sample's value of a quantity lies so far out that it sets the slope."""
+    values = hypothesis.values[regression.first_row]
+    if not hypothesis.is_quantity or len(values) < _FEWEST_FOR_LEVERAGE:
+        return None
+    squares = (values - values.mean()) ** 2
+    if (share := squares.max() / squares.sum()) < _MOST_LEVERAGE:
+        return None
+    sentence = f"The slopes rest on one sample, whose {hypothesis.name} is {values[squares.argmax()]:g}."
+    return Check("leverage", CAUTION, sentence, "Check that value, or test its logarithm.", float(share))
 
 
 def neighbours_check(survey: Survey) -> Check | None:
@@ -134,6 +173,10 @@ def absent_check(results: pd.DataFrame, seen: np.ndarray, sizes: np.ndarray) -> 
     striking = np.argsort(-fullness, kind="stable")[: np.count_nonzero(fullness > 0.5)]
     names = results["feature"].to_numpy()[striking]
     more = f"Most samples of another group have {listing(names, 6)}." if len(names) else ""
+    if whole := np.count_nonzero((seen == sizes[:, None]).any(axis=0) & lacking & (sizes.min() >= 3)):
+        leading = f"The hits leave out {whole:,} features that are in every sample of one group, and {ABSENT} another."
+        if not (results["q"] < RATE).any():
+            return Check("absent", CAUTION, leading, more, int(lacking.sum()))
     return Check("absent", GOOD, sentence, more, int(lacking.sum()))
 
 

@@ -9,11 +9,12 @@ from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from twoviews.comparison.hypothesis import Hypothesis
 from twoviews.core.progress import Advance
-from twoviews.correction.arrays import spaced
+from twoviews.correction.arrays import ratio, spaced
 from twoviews.correction.layout import repeated
 from twoviews.correction.model import Model, fit_model
 from twoviews.correction.neighbours import items_with_neighbours
@@ -125,8 +126,20 @@ def _survey(X: np.ndarray, design: Design, hypothesis: Hypothesis) -> Survey:
     classes = [codes(values) for values in design.protected.values() if values.dtype.kind != "f"]
     in_order = design if design.order is not None else replace(design, order=np.arange(len(X), dtype=float))
     Y = detrended(X[:, spaced(X.shape[1], _SURVEYED_FEATURES)], survey.design, survey.segment, hypothesis.columns)
-    item = items_with_neighbours(Y, in_order, reduce(combined, classes, survey.segment))
+    stratum = reduce(combined, classes, survey.segment)
+    item = items_with_neighbours(_equally_spread(Y, stratum, design.study), in_order, stratum)
     return replace(survey, item=repeated(_samples(item, hypothesis.tested, design.study)))
+
+
+def _equally_spread(Y: np.ndarray, stratum: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """With each stratum of these rows on one scale, so that a tight group is not taken for one sample's replicates."""
+    values = pd.DataFrame(Y[rows])
+    deviations = (values - values.groupby(stratum[rows]).transform("median")).abs()
+    sizes = (deviations / deviations.mean()).mean(axis=1)
+    spread = sizes.groupby(stratum[rows]).transform("median").to_numpy()
+    scaled = Y.copy()
+    scaled[rows] *= ratio(1, spread, 1)[:, None]
+    return scaled
 
 
 def _samples(item: np.ndarray, tested: np.ndarray, counted: np.ndarray) -> np.ndarray:

@@ -30,6 +30,7 @@ from twoviews.jobs.compare_run import RESULTS, CompareRun
 from twoviews.jobs.compare_unnamed import unnamed_checks
 from twoviews.jobs.correct_input import logs_of
 from twoviews.jobs.correct_normalize import normalize_logs
+from twoviews.jobs.correct_options import NORMALIZATIONS
 
 
 def compare(
@@ -122,13 +123,16 @@ def _compared(data: Any, options: CompareOptions) -> CompareRun:
         results = results_of(X, comparison.tests, hypothesis, seen, sizes, quality)
 
     lost, nuisance = comparison.information_lost, _nuisance(design)
+    method = (options.normalize or "none").lower()
     findings = Findings()
     findings.add(
         checks.hits_check(results, hypothesis, lost, nuisance),
         checks.made_up_check(comparison) if options.check is not False else None,
         *unnamed_checks(dataset, design, hypothesis, int(sizes.sum())),
         checks.design_check(confounding, lost, nuisance),
-        None if options.normalize else checks.level_check(results, hypothesis),
+        checks.level_check(results, hypothesis, method != "none") if method in NORMALIZATIONS else None,
+        checks.spread_check(corrected, comparison.regression, hypothesis),
+        checks.leverage_check(comparison.regression, hypothesis),
         checks.neighbours_check(comparison.model.survey),
         checks.absent_check(results, seen, sizes),
         checks.samples_check(comparison, hypothesis, sizes),

@@ -67,7 +67,7 @@ def confounding_of(hypothesis: Hypothesis, design: Design) -> Confounding:
         raise InputError(
             f"{name} cannot be told from {batches}: some of its values fill whole batches, and no QC links those to "
             "the rest. Any difference could be the batches'. Name a material that all batches hold with --qc, or "
-            "measure some samples of each group again in one batch."
+            "measure some samples of each group again in one batch. Or leave such a group out, with --exclude."
         )
     if found.lost_in_run and not design.qc.any():
         raise InputError(

@@ -72,8 +72,8 @@ def logs_of(dataset: Dataset, scale: str | None, earlier: str | None = None) -> 
         raise InputError(f"{table.path} has next to no numbers in its features. Check --features and --transpose.")
     if scale is None and earlier is None and _holds_counts(dataset, sample):
         raise InputError(
-            f"{table.path} holds counts, and a correction would turn them into fractions that no test for counts "
-            "takes. Keep them as they are, and model the batch in the test, as with ~ batch + group in DESeq2 or "
+            f"{table.path} holds counts, which need a model of their own, and are neither corrected nor compared "
+            "here. Keep them as they are, and model the batch in the test, as with ~ batch + group in DESeq2 or "
             "edgeR. If they are intensities after all, give --scale raw."
         )
     raw = _scale(dataset, scale, earlier) == "raw"

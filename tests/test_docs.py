@@ -112,9 +112,9 @@ def test_every_flag_that_is_named_exists():
 
     taken = [each for command in typer.main.get_command(app).commands.values() for each in command.params]
     ours = {"--help", *(flag for each in taken for flag in [*each.opts, *each.secondary_opts])}
-    of_torchrun = {"--nproc-per-node", "--no-python"}
+    of_others = {"--nproc-per-node", "--no-python", "--unseen"}  # torchrun, and the benchmarks
     named = {flag for page in PAGES if page != BENCHMARKS for flag in re.findall(r"--[a-z][a-z-]*", TEXT[page])}
-    assert named - ours - of_torchrun == set()
+    assert named - ours - of_others == set()
     known = typer.main.get_command(app).commands
     for name, *words in (line for page in PAGES for _, code in blocks(page, "console") for line in commands(code)):
         own = {flag for each in known[name].params for flag in [*each.opts, *each.secondary_opts]}

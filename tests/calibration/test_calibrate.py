@@ -82,14 +82,21 @@ def spoiled(rows, row, fault):
     return rows
 
 
+@pytest.fixture(scope="module")
+def without_that_row(transfer):
+    return tv.calibrate(transfer.drop(index=55), **DESIGN)
+
+
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_broken_spectrum_is_flagged_and_does_not_spoil_a_calibration(run, transfer, spectra, fault):
+def test_a_broken_spectrum_is_flagged_and_does_not_spoil_a_calibration(run, without_that_row, transfer, spectra, fault):
     new = spectra(range(100, 150), "b").query("12 < protein < 28")[:30]
     with pytest.warns(tv.DataWarning, match="1 of 30 rows"):
-        assert run.predict(spoiled(new, 3, fault)).reason.iloc[3].startswith(fault)
+        predicted = run.predict(spoiled(new, 3, fault))
+    assert predicted.unusual.tolist() == [row == 3 for row in range(30)]
+    assert predicted.reason.iloc[3].startswith(fault)
     again = tv.calibrate(spoiled(transfer, 55, fault), **DESIGN)
     assert f"Left out, also of the errors: s5 (b) {fault}." in again.summary["reasons"]
-    assert error(again, new) < 0.3  # the reference method's own error is 0.2
+    assert error(again, new) < 1.1 * error(without_that_row, new)
 
 
 def test_a_mistyped_reference_value_is_named_and_left_out_unless_asked(run, transfer, spectra):

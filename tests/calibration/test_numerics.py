@@ -55,7 +55,7 @@ def test_the_stack_and_the_estimator_solve_one_closed_form(d):
         shrinkage = RIDGES[place] * scale**2 / 14 / unit
         model = tv.AugmentedRidge(nuisance=within.T @ within / 18, alignment=2, shrinkage=shrinkage)
         model.fit(means[:14], [y[item == each][0] for each in range(14)])
-        np.testing.assert_allclose(fit.coefficients()[:-1, place] / scale, model.coef_.T, atol=1e-4)
+        np.testing.assert_allclose(fit.coefficients()[:-1, place] / scale, model.coef_.T, atol=1e-5)
 
 
 def test_simulated_views_add_their_covariance_to_the_penalty():

@@ -58,9 +58,10 @@ def test_a_rows_answer_is_its_own_and_the_file_is_judged_apart(skewed):
     assert alone.distance.iloc[0] < 1 < alone.distance.iloc[1]
 
 
-def test_rounding_flags_nothing_more(skewed):
+def test_rounding_seldom_flags_a_row(skewed):
     run, new = skewed
-    assert run.predict(new.round(4)).unusual.sum() <= run.predict(new).unusual.sum()
+    exact, rounded = run.predict(new), run.predict(new.round(3))  # to half the noise, so that many neighbours tie
+    assert (rounded.unusual & ~exact.unusual).mean() < 0.01
 
 
 def test_a_narrow_fault_is_named_even_where_the_samples_differ_much():
@@ -142,7 +143,9 @@ def test_classes_dealt_to_lots_are_a_doubt_and_with_groups_chance():
     lot = np.repeat(np.arange(40), 3)
     rows = mixtures(np.ones(120)) + 0.1 * rng.normal(size=(40, len(NM)))[lot]
     rows = rows.assign(lot=lot + 101, y=np.array(["a", "b"])[lot % 2])
-    unasked, asked = tv.calibrate(rows, target="y").summary, tv.calibrate(rows, target="y", groups="lot").summary
+    twice = pd.concat([rows, rows]).reset_index(names="bottle")  # with ids, a lot's rows are not taken for scans
+    unasked = tv.calibrate(twice, target="y", replicates="bottle").summary
+    asked = tv.calibrate(rows, target="y", groups="lot").summary
     assert unasked["targets"]["y"]["accuracy"] > 0.95
     assert (unasked["status"], "--groups lot" in unasked["reasons"][0]) == ("caution", True)
     assert (asked["status"], asked["targets"]["y"]["groups"]) == ("harm", 40)

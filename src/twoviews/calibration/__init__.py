@@ -9,9 +9,11 @@ Other tables are tried raw and standardised. A target with no negative value is 
 
 The result averages the best models, weighted by Huber's loss on samples left out one at a time, or on ten folds of
 groups. Instruments count equally. For the printed error, the weights are found again without each third of the samples.
-Without ids, like rows with equal reference values count as one sample. The order of the rows makes no difference.
+Without ids, like rows with equal reference values count as one sample, and so do a few rows of one class that a gap
+parts from the rest. The order of the rows makes no difference.
 
 A row's interval grows with its level, with its leverage in the best model, and with the variance between the models.
-Its width is fitted to each batch's held-out errors. Its `distance` is the largest of three, each in units of a limit
-from held-out rows: that growth, T² and Q in a PCA, and for classes the Mahalanobis distance from the predicted one.
+Its width is fitted to each batch's held-out errors. Its `distance` is the largest of these, each in units of a limit
+from held-out rows: that growth, T² and Q in a PCA, and for classes the distance from the predicted one, both by
+Mahalanobis and by the scores.
 """

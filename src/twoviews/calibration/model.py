@@ -16,6 +16,7 @@ from twoviews.tables.preprocess import Preprocess
 
 UNNAMED, NEW = -2, -1  # the batch of a row that names none, and of one that names a batch which the run has not met
 EDGE = 1.0  # standard errors. Predictions shrink to the mean, so one this near an end of the range may be past it
+STRAY = 3.0  # times their held-out error, within which the scores of a class's members stay
 _AT_ONCE = 2000  # rows, each of which has a value for every landmark meanwhile
 
 
@@ -47,6 +48,7 @@ class Predictor:
     membership: Membership | None  # of classes
     offset: float = 0.0  # an update makes a quantity offset + slope × what the ensemble gives
     slope: float = 1.0
+    span: np.ndarray | None = None  # the lowest and the highest prediction that an update's samples vouch for
 
     @property
     def floor(self) -> float:
@@ -77,7 +79,16 @@ class Predictor:
         distances = self.uncertainty.distance(estimates)
         if self.membership is None:
             return distances
-        return np.maximum(distances, self.membership.distances(X, estimates.scores.argmax(axis=1)))
+        by_shape = self.membership.distances(X, estimates.scores.argmax(axis=1))
+        return np.max([distances, by_shape, self._from_its_class(estimates.scores)], axis=0)
+
+    def _from_its_class(self, scores: np.ndarray) -> np.ndarray:
+        """A member scores 1 for its class and 0 for the others. A row far past that only has more of what parts them.
+
+        The limit is at least half the way between two classes, however well the calibration's own were predicted.
+        """
+        of_a_member = np.eye(scores.shape[1])[scores.argmax(axis=1)]
+        return np.linalg.norm(scores - of_a_member, axis=1) / max(STRAY * self.errors.max(), np.sqrt(2) / 2)
 
     def doubts(self, estimates: Estimates, batch: np.ndarray) -> dict[str, np.ndarray]:
         """Reasons to flag a row for this target, each with the mask of its rows."""
@@ -90,6 +101,8 @@ class Predictor:
         error = self.uncertainty.usual_error(self.lowest)
         if not 0 <= self.lowest <= 2 * error:  # nothing lies below a range that starts at about zero
             doubts[f"{self.name} may be below the calibrated range"] = value < self.lowest + EDGE * error
+        if self.span is not None:
+            doubts[f"{self.name} is far from the update's samples"] = (value < self.span[0]) | (value > self.span[1])
         return doubts
 
     def stored(self) -> dict[str, Any]:

@@ -124,7 +124,11 @@ class Outliers:
 
     def moved_to(self, X: np.ndarray) -> Self:
         """For the instrument that measured these rows: one batch about their centre, whose limit admits them."""
-        moved = replace(self, centres=np.median(X / self.scale, axis=0)[None], limits=np.ones(1))
+        # The median of each column would follow another sample in each band, and so be no possible spectrum.
+        scores, residuals = self.components.split(X / self.scale - self.centres[0])
+        along = (np.median(scores, axis=0) * self.components.spreads) @ self.components.axes
+        centre = self.centres[0] + along + np.median(residuals, axis=0)
+        moved = replace(self, centres=centre[None], limits=np.ones(1))
         typical = np.median(moved._broad(X, np.zeros(len(X), int)))
         spikiness = LOWEST_LIMIT * float(np.median(moved._spikes(X, np.zeros(len(X), int))))
         return replace(

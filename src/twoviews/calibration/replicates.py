@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
+from twoviews.calibration.rows import Rows
+from twoviews.calibration.scans import repeated_scans
 from twoviews.calibration.targets import FEWEST_ITEMS, Target
 from twoviews.linear.distances import squared_distances
 
@@ -14,7 +16,7 @@ _FEWEST_REPEATED = 3  # values. One that many samples share is a zero or a limit
 _SAMPLE, _FEATURES = 300, 200  # rows and columns that are looked at
 
 
-def evident_replicates(X: np.ndarray, targets: list[Target], spectra: bool) -> np.ndarray | None:
+def evident_replicates(rows: Rows, targets: list[Target]) -> np.ndarray | None:
     """An id for each row, or None if equal values are no sign of replicates here, as when they are only rounded.
 
     Rows are one item if their values are equal and they lie near each other. Should they be different samples after
@@ -22,7 +24,7 @@ def evident_replicates(X: np.ndarray, targets: list[Target], spectra: bool) -> n
     """
     quantities = [target for target in targets if not target.classes]
     if not quantities:
-        return None
+        return _within_classes(rows, targets)
     known = np.flatnonzero(np.any([target.known for target in quantities], axis=0))
     values = pd.DataFrame(np.hstack([target.y[known] for target in targets]))
     value = values.groupby(list(values), dropna=False).ngroup().to_numpy()
@@ -32,14 +34,12 @@ def evident_replicates(X: np.ndarray, targets: list[Target], spectra: bool) -> n
     if np.count_nonzero(sizes > 1) < _FEWEST_REPEATED:
         return None
 
-    # Scatter can part the replicates of a spectrum, and leaves its slopes alike.
-    thinned = X[known, :: 1 + X.shape[1] // _FEATURES]
-    versions = [_standardised(each) for each in ([thinned, np.diff(thinned, axis=1)] if spectra else [thinned])]
+    versions = _versions(rows, known)
     agreement, near, Z = max(((*_agreement(Z, value), Z) for Z in versions), key=lambda each: each[0])
     if agreement < AGREEING:
         return None
 
-    ids = np.arange(len(X))
+    ids = np.arange(len(rows))
     for members in pd.Series(value).groupby(value).indices.values():
         if len(members) == 1:
             continue
@@ -47,6 +47,25 @@ def evident_replicates(X: np.ndarray, targets: list[Target], spectra: bool) -> n
         first_members = np.unique(component, return_index=True)[1]
         ids[known[members]] = known[members][first_members[component]]
     return ids if len(np.unique(ids[known])) < len(known) else None
+
+
+def _within_classes(rows: Rows, targets: list[Target]) -> np.ndarray | None:
+    """Many samples share a class, so only the rows themselves can show which are replicates."""
+    known = np.flatnonzero(np.any([target.known for target in targets], axis=0))
+    about = pd.DataFrame(np.column_stack([rows.batch, *(target.y for target in targets)])[known])
+    cell = about.groupby(list(about), dropna=False).ngroup().to_numpy()
+    sample = repeated_scans(_versions(rows, known), cell)
+    if sample is None or not FEWEST_ITEMS <= sample.max() + 1 < len(known):
+        return None
+    ids = np.arange(len(rows))
+    ids[known] = len(rows) + sample
+    return ids
+
+
+def _versions(rows: Rows, known: np.ndarray) -> list[np.ndarray]:
+    """The rows, and for spectra their slopes: scatter can part the replicates of a spectrum, and leaves those alike."""
+    thinned = rows.X[known, :: 1 + rows.X.shape[1] // _FEATURES]
+    return [_standardised(each) for each in ([thinned, np.diff(thinned, axis=1)] if rows.spectra else [thinned])]
 
 
 def _agreement(Z: np.ndarray, value: np.ndarray) -> tuple[float, float]:

@@ -1,12 +1,13 @@
 """A calibration's figures as checks and as a table, for the terminal and the report alike."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.special import bdtr, chdtrc
 
 from twoviews.calibration.figures import ENOUGH
-from twoviews.calibration.update import NONE, UNMENDED
+from twoviews.calibration.update import FEWEST_FOR_SLOPE, NONE, UNMENDED
 from twoviews.core.errors import listing
 from twoviews.core.findings import CAUTION, GOOD, HARM, Check, Findings, Status
 
@@ -46,8 +47,8 @@ def calibration_findings(targets: dict[str, Any], suspects: list[dict[str, Any]]
     return findings
 
 
-def update_findings(targets: dict[str, Any]) -> Findings:
-    """`targets` says for each what `update.updated` did."""
+def update_findings(targets: dict[str, Any], suspects: list[dict[str, Any]]) -> Findings:
+    """`targets` says for each what `update.updated` did, and `suspects` which reference values it left out."""
     findings = Findings()
     for name, done in targets.items():
         before, after, n = short(done["before"]["rmsep"]), short(done["rmsep"]), done["items"]
@@ -61,7 +62,10 @@ def update_findings(targets: dict[str, Any]) -> Findings:
             "instrument as it is now."
         )
         findings.add(Check("update", GOOD, sentence, more, done["rmsep"]))
+    if left_out := _suspects(suspects, left_out=True):
+        findings.add(replace(left_out, section=None))
     for name, done in targets.items():
+        findings.add(_narrow_update(name, done))
         if done["items"] < ENOUGH:
             sentence = (
                 f"So few samples give only a rough error of {name}. The calibration's was {short(done['expected'])}."
@@ -76,6 +80,8 @@ def update_findings(targets: dict[str, Any]) -> Findings:
                 "Its intervals now have that width. Check the reference values, measure more samples, or calibrate "
                 "again with the standards that the calibration's report lists."
             )
+            if done["items"] < FEWEST_FOR_SLOPE:
+                more += f" A slope is tried only with {FEWEST_FOR_SLOPE} samples."
             findings.add(Check("error after the update", CAUTION, sentence, more, done["rmsep"]))
     return findings
 
@@ -179,6 +185,18 @@ def _falls_short(target: dict[str, Any]) -> bool:
     if not target["classes"]:
         return bool(chdtrc(n, n * (target["rmsep"] / expected) ** 2) < _SURE) if expected else target["rmsep"] > 0
     return bool(bdtr(round(n * target["accuracy"]), n, min(expected, _BEST_PROMISE)) < _SURE)
+
+
+def _narrow_update(name: str, done: dict[str, Any]) -> Check | None:
+    """It is a caution if most of the calibrated range is lost."""
+    low, high = np.clip(done["span"], *done["range"])
+    share = float((high - low) / np.ptp(done["range"]))
+    if share >= 1:
+        return None
+    low, high = map(short, done["span"])
+    sentence = f"These samples vouch for {name} only from {low} to {high}, and other predictions will be flagged."
+    more = "Update with samples from both ends of the calibrated range."
+    return Check("span of the update", CAUTION if share < 1 / 2 else GOOD, sentence, more, share)
 
 
 def _useless(name: str, target: dict[str, Any]) -> Check:

@@ -53,12 +53,11 @@ def apply(model: Model, preprocess: Preprocess, batch_key: list[str], table: Tab
     frame = pd.concat(frames, ignore_index=True)
     applied = Applied(frame, [np.vstack(each) for each in zip(*scores, strict=True)], np.concatenate(batches), parts)
 
-    shared = np.vstack(residuals)
-    if isinstance(model, Calibration):
-        shared[named[sampled] >= 0] = 0  # the centre of a small batch is only rough, and the batch is no stranger
-    strange = _strange_parts(applied, shared, sampled)
+    strange = _strange_parts(applied, np.vstack(residuals), sampled)
     if isinstance(model, format1.Calibration):
         _flag_as_format_1_did(model, applied, strange)
+    else:  # a batch that the run has met is no stranger, though a few standards give only a rough idea of it
+        strange = [name for name in strange if named[parts[name][0]] < 0]
     _warn(model, applied, strange)
     return applied
 

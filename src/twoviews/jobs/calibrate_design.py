@@ -60,7 +60,7 @@ def rows_of(X: np.ndarray, prepared: Prepared, options: CalibrateOptions) -> tup
 
 def with_evident_replicates(rows: Rows, targets: list[Target], prepared: Prepared) -> tuple[Rows, Check | None]:
     """If no ids are given, those that the values show, and a check that says so."""
-    ids = None if "replicates" in prepared.nuisance else evident_replicates(rows.X, targets, rows.spectra)
+    ids = None if "replicates" in prepared.nuisance else evident_replicates(rows, targets)
     if ids is None:
         return rows, None
     sentence = "Like rows with the same reference values are taken for one sample."

@@ -182,16 +182,21 @@ class CalibrationRun(Run):
         result = update.updated(model, values[sound], references, before.item[sound])
 
         run = CalibrationRun(self.plan, self.preprocess, result.model, self.batch_key if result.model is model else [])
-        findings = update_findings(result.targets)
+        positions, names = np.flatnonzero(sound), before.names()[sound]
+        suspects = [vars(each) | {"row": positions[each.row] + 1, "name": names[each.row]} for each in result.suspects]
+        findings = update_findings(result.targets, suspects)
         config = options.config() | {"data": table.path, "replicates": self._replicates(options)}
         about = {
             "command": options.repeat("calibrate", source_of(X))[0],
             "config": config,
             "data": {"rows": len(table)},
         }
-        run.summary = describe_run("calibration", about | findings.summary() | {"targets": result.targets})
+        results = {"targets": result.targets, "suspects": suspects}
+        run.summary = describe_run("calibration", about | findings.summary() | results)
         held_out = pd.DataFrame(result.held_out, table.others.index[sound]).add_suffix("_predicted")
-        run._frame = table.others.assign(**held_out, suspect=~sound)
+        suspect = ~sound
+        suspect[positions[[each.row for each in result.suspects]]] = True
+        run._frame = table.others.assign(**held_out, suspect=suspect)
         run._page = partial(_page, before, findings, before.figures({}), result.targets)
         return run
 

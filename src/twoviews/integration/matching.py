@@ -11,6 +11,9 @@ parts, and only the first is taken out:
   share of the signal that lies within populations, and not between them.
 - Sampling, which falls with the number of rows.
 
+Local moves go only as far as the gaps within clusters exceed sampling. Under a pure shift they would match noise, and
+draw a rare type towards the few rows of other batches that stray into its cluster.
+
 So distinct types in like proportions are matched fully, and a lineage that was sampled on several days is nearly left
 alone. The fit starts from the batches' means, and then takes four rounds. Each clusters the rows as they then lie.
 """
@@ -29,6 +32,7 @@ from twoviews.integration.mixture import Mixture
 ROUNDS = 4
 ALIKE = 0.3  # a divergence below which composition is not a credible cause of all that it could explain
 LOCAL = 1.0  # the most that a local move varies along an axis, in units of the noise
+UNDERSTATED = 10.0  # clusters part rows that lie apart, so the gaps within them show only a part of a local effect
 # The caution is (divergence / DIVERGENCE)² × (DISTINCT + (continuity / CONTINUITY)⁶). Its constants were chosen on
 # twelve labelled sets, with and without some of their types, to keep harm low and then to mix well.
 DIVERGENCE, CONTINUITY, DISTINCT = 0.65, 0.4, 0.05
@@ -88,6 +92,7 @@ def match(
     steps = [_shifting(shift)]
     corrected = raw - (batches.design @ shift)[batches.group]
 
+    seen = 0.0  # the largest local variance so far: each round takes out some of what it saw
     for turn in range(ROUNDS):
         mixture = Mixture.of(corrected, raw - corrected, batches, evidence.noise, seed + turn, same_samples)
         unlike = doubt * (mixture.divergence / DIVERGENCE) ** 2
@@ -101,7 +106,9 @@ def match(
         change, shift = reach * whole - shift, reach * whole
 
         means = mixture.means - (batches.design @ change)[:, None]
-        local = _local_moves(means, mixture, precision, _term_means(local_technical, batches), composition, batches)
+        seen = max(seen, _local_variance(means, mixture, batches))
+        local_prior = _term_means(np.minimum(local_technical, UNDERSTATED * seen), batches)
+        local = _local_moves(means, mixture, precision, local_prior, composition, batches)
         offsets = change[:, None] + local
         steps.append(
             Step(mixture.view, mixture.clusters.centres, mixture.clusters.width, mixture.log_proportions, offsets)
@@ -173,6 +180,16 @@ def _shift(means: np.ndarray, precision: np.ndarray, prior: np.ndarray, batches:
             normal -= held / weights[own].sum(axis=0) @ held.T
         shift[used, axis] = np.linalg.solve(normal, right[:, axis])
     return shift
+
+
+def _local_variance(means: np.ndarray, mixture: Mixture, batches: Batches) -> float:
+    """By how much, along an axis, the groups' `means` within a cluster vary beyond what sampling gives."""
+    counts = mixture.counts[:, :, None]
+    squares = (counts * (means - batches.side_means(means, counts)) ** 2).sum()
+    freedom = 1 - mixture.counts / batches.side_totals(mixture.counts)
+    softness = batches.counts(mixture.weights**2) / mixture.counts  # rows that count in part vary less
+    sampling = mixture.variance.sum() * (freedom * softness).sum()
+    return float(max(squares - sampling, 0) / max((mixture.counts * freedom).sum() * means.shape[2], 1e-300))
 
 
 def _local_moves(

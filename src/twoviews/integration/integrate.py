@@ -11,6 +11,7 @@ from twoviews.integration.batches import Batches
 from twoviews.integration.comparable import comparable
 from twoviews.integration.evidence import NEGLIGIBLE, Evidence, covariance
 from twoviews.integration.matching import Step, match, moves_of
+from twoviews.integration.mixture import Mixture
 
 # Batches that differ mostly in composition, as the days of a lineage do, differ by their biology along quiet axes too.
 # So as the share of their shift that is held back rises between these bounds, the rest shrinks to the least share.
@@ -25,12 +26,12 @@ class Integration:
     batches: Batches  # on further sides, if some could not be compared
     steps: list[Step]
     corrected: np.ndarray
-    gamma: np.ndarray  # the covariance of the moves, plus twice that within the clusters
     noise: float  # the variance along an axis that means nothing
     effect: float  # the technical variance, as a share of that
     held_back: float  # the share of the squared shifts that was left in, as composition could explain it
     quiet: float  # the share of a shift that is taken out along an axis that holds only noise
     anchored: int  # how many batches share a sample with another
+    doubt: float = 1.0  # the weight of Γ
 
     @classmethod
     def of(cls, rows: np.ndarray, batches: Batches, anchors: Batches | None, strength: float, seed: int) -> Self:
@@ -60,16 +61,27 @@ class Integration:
                 quiet = share * matching.quiet
 
         if not (steps and strength):
-            return cls(batches, [], rows, np.zeros((rows.shape[1],) * 2), noise, effect, 0.0, 0.0, anchored)
+            return cls(batches, [], rows, noise, effect, 0.0, 0.0, anchored)
         scale = min(strength, 1.0)
         steps = [step._replace(share=scale * step.share) for step in steps]
-        moves = moves_of(steps, rows, batches.design, batches.group)
-        corrected = rows - moves
-        weights = steps[-1].weights(corrected, batches.design, batches.group)
-        centres = weights.T @ corrected / np.maximum(weights.sum(axis=0), 1e-9)[:, None]
+        corrected = rows - moves_of(steps, rows, batches.design, batches.group)
         doubt = 1.0 if anchors is None else ANCHORED
-        gamma = doubt * (covariance(moves) + 2 * steps[0].share * covariance(corrected - weights @ centres))
-        return cls(batches, steps, corrected, gamma, noise, effect, held_back, scale * quiet, anchored)
+        return cls(batches, steps, corrected, noise, effect, held_back, scale * quiet, anchored, doubt)
+
+    def gamma(self, rows: np.ndarray, scaling: np.ndarray | None, seed: int) -> np.ndarray:
+        """The covariance of the moves of the uncorrected `rows`, plus twice that within the clusters.
+
+        With a `scaling` (axes × axes), the clusters are sought anew in the coordinates that it gives.
+        """
+        moves, batches = rows - self.corrected, self.batches
+        if scaling is None:
+            weights = self.steps[-1].weights(self.corrected, batches.design, batches.group)
+        else:
+            scaled = self.corrected @ scaling
+            weights = Mixture.of(scaled, moves @ scaling, batches, self.noise, seed, same=False).weights
+        centres = weights.T @ self.corrected / np.maximum(weights.sum(axis=0), 1e-9)[:, None]
+        within = covariance(self.corrected - weights @ centres)
+        return self.doubt * (covariance(moves) + 2 * self.steps[0].share * within)
 
 
 def _anchored(rows: np.ndarray, anchors: Batches, seed: int) -> tuple[list[Step], float]:

@@ -18,6 +18,7 @@ from twoviews.integration.check import Check, Populations, unmatched
 from twoviews.integration.genes import Effects
 from twoviews.integration.integrate import Integration
 from twoviews.integration.offsets import Moves
+from twoviews.integration.scaling import restandardising
 from twoviews.jobs.fitting import Fitted, fit_embedding, set_limits
 from twoviews.jobs.options import EmbeddingOptions
 from twoviews.jobs.placing import covariates_of
@@ -113,7 +114,8 @@ def fit_matched(stream: Stream, prepared: Prepared, batches: Batches, options: E
         sampled = batches[axes.positions]
         integration = Integration.of(axes.coordinates, sampled, anchors and anchors[axes.positions], strength, seed)
         if integration.steps:
-            fitted = _linear(stream, axes, integration, rest, options, y)
+            standardised = prepared.preprocess.scale_ is not None
+            fitted = _linear(stream, axes, integration, standardised, rest, options, y)
             fitted.offsets = moves = Moves.of(list(covariates), axes, integration, fitted.model.components_)
             fitted.effects = Effects.of(replace(batches, side=integration.batches.side), axes, integration, moves)
             fitted.shares = fitted.effects.shares(axes, integration.corrected)
@@ -169,7 +171,9 @@ def _checked(
     }
 
 
-def _linear(stream: Stream, axes: Axes, found: Integration, rest: Any, options: EmbeddingOptions, y: Any) -> Fitted:
+def _linear(
+    stream: Stream, axes: Axes, found: Integration, standardised: bool, rest: Any, options: EmbeddingOptions, y: Any
+) -> Fitted:
     """The closed form on the corrected sample, with what the matching found as a known Γ."""
     method = "joint-embedding" if options.method == "auto" else options.method
     alpha = DEFAULT_ALIGNMENT[method] if options.alignment == "auto" else float(options.alignment)
@@ -177,15 +181,20 @@ def _linear(stream: Stream, axes: Axes, found: Integration, rest: Any, options: 
     shrinkage = max(alpha, 1) ** 2 * found.noise / unit if options.shrinkage == "auto" else float(options.shrinkage)
     options = replace(options, method=method if y is None else "auto", alignment=alpha, shrinkage=shrinkage, match=None)
     pca = JointEmbedding(options.k).fit(axes.coordinates)
+    unscaled = np.eye(len(axes.directions))
     if options.augment:  # which acts on the features themselves
-        fitted = fit_embedding(stream, rest, options, y=y, known=axes.directions.T @ found.gamma @ axes.directions)
+        gamma = found.gamma(axes.coordinates, None, options.seed)
+        fitted = fit_embedding(stream, rest, options, y=y, known=axes.directions.T @ gamma @ axes.directions)
     else:
         rest = {name: np.asarray(values)[axes.positions] for name, values in rest.items()}
-        options = replace(options, shrinkage=shrinkage * unit / found.corrected.var(axis=0).mean())
+        scaling = restandardising(axes, found) if standardised else unscaled
+        gamma = found.gamma(axes.coordinates, scaling if standardised else None, options.seed)
+        scaled = found.corrected @ scaling
+        options = replace(options, shrinkage=shrinkage * unit / scaled.var(axis=0).mean())
         labels = None if y is None else y[axes.positions]
-        fitted = fit_embedding(found.corrected, rest, options, y=labels, known=found.gamma)
-        _lift(fitted.model, axes)
-    model, fitted.pca = fitted.model, _lift(pca, axes)
+        fitted = fit_embedding(scaled, rest, options, y=labels, known=scaling @ gamma @ scaling)
+        _lift(fitted.model, axes, scaling)
+    model, fitted.pca = fitted.model, _lift(pca, axes, unscaled)
     model.nuisance, model.shrinkage, model.shrinkage_ = None, shrinkage, shrinkage
     if fitted.diagnosis:
         fitted.diagnosis.baseline = pca
@@ -194,10 +203,12 @@ def _linear(stream: Stream, axes: Axes, found: Integration, rest: Any, options: 
     return fitted
 
 
-def _lift(model: Embedder, axes: Axes) -> Embedder:
-    """From the coordinates on the axes to the features."""
+def _lift(model: Embedder, axes: Axes, scaling: np.ndarray) -> Embedder:
+    """From the coordinates on the axes, times the symmetric `scaling`, to the features."""
+    reading, writing = scaling @ axes.directions, np.linalg.solve(scaling, axes.directions)
     for name in vars(model).keys() & {"components_", "patterns_", "decoder_", "mean_"}:
-        setattr(model, name, (getattr(model, name) @ axes.directions).astype(axes.mean.dtype))
+        directions = reading if name == "components_" else writing
+        setattr(model, name, (getattr(model, name) @ directions).astype(axes.mean.dtype))
     model.mean_ += axes.mean
     model.n_features_in_, model._tally = len(axes.mean), None
     return model

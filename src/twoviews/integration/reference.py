@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.stats import ortho_group
 from sklearn.base import BaseEstimator
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.neighbors import NearestNeighbors
@@ -12,7 +13,7 @@ from sklearn.neighbors import NearestNeighbors
 from twoviews.core.storage import Storable
 from twoviews.integration.batches import Batches
 from twoviews.integration.clusters import Clusters
-from twoviews.integration.comparable import comparable
+from twoviews.integration.comparable import LEADING, OVERLAP, comparable
 from twoviews.integration.evidence import NEGLIGIBLE, Evidence
 from twoviews.integration.matching import match, moves_of
 from twoviews.linear.distances import squared_distances, squares
@@ -25,6 +26,8 @@ MOST_CLASSES = 500
 STRENGTH = 2.0  # a wrong match cannot bend the reference, so a new batch is matched with less caution than in a fit
 HEEDED = 0.7  # the share of a new batch that is taken to be of known kinds
 PRICE = 0.02  # of a squared shift, so that of two that fit alike the shorter wins
+SHAPED = 2.0  # times closer than when turned at random that a batch must fit, for its shape to vouch for its shift
+TURNS = 4
 FAR = 1.6  # times the distance between the reference's own neighbours
 STRANGE = 1.27  # times the usual strangeness, which about 2% of the rows of known kinds exceed
 
@@ -71,7 +74,8 @@ class Reference(Storable, BaseEstimator):
         None if the batch cannot be told from the populations in it. Each side of the reference still has a batch
         effect of its own, so a row goes to the nearest side that holds its population.
         """
-        tries = [_placed(Z, left, self.embedding_[self.sides_ == side]) for side in np.unique(self.sides_)]
+        extent = float(self.embedding_.var(axis=0).sum())
+        tries = [_placed(Z, left, self.embedding_[self.sides_ == side], extent) for side in np.unique(self.sides_)]
         if not any(tries):
             return None
         placed, novel = map(np.array, zip(*filter(None, tries), strict=True))
@@ -98,15 +102,20 @@ class Reference(Storable, BaseEstimator):
         return found.assign(predicted=predicted, confidence=np.asarray(support)[best] / votes.shape[1])
 
 
-def _placed(Z: np.ndarray, left: np.ndarray, fixed: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """Match as in a fit, with a design under which only the new rows move."""
+def _placed(Z: np.ndarray, left: np.ndarray, fixed: np.ndarray, extent: float) -> tuple[np.ndarray, np.ndarray] | None:
+    """Match as in a fit, with a design under which only the new rows move. `extent` is the reference's variance."""
     fixed = fixed[evenly(np.argsort(fingerprints(fixed)), LEARNED)].astype(float)
     learned = evenly(np.argsort(fingerprints(Z)), LEARNED)
     batches = Batches.against_fixed(np.arange(len(fixed) + len(learned)) >= len(fixed))
     both = np.vstack([fixed, Z[learned]])
     evidence = Evidence.of(both, batches)
-    shift, paired = _likeliest_shift(both, batches, evidence)
+    centres = Clusters.of(fixed, seed=0).centres
+    shift, partners, heeded = _likeliest_shift(fixed, Z[learned], centres, evidence)
+    paired = np.r_[partners, heeded]
     if comparable(both[paired], batches[paired]).side.any():
+        return None
+    new, new_left = Z[learned][heeded], left[learned][heeded]
+    if not (_is_short(shift, new, new_left, fixed[partners], extent) or _shape_fits(new - shift, centres)):
         return None
 
     placed = Z - shift
@@ -123,15 +132,15 @@ def _placed(Z: np.ndarray, left: np.ndarray, fixed: np.ndarray) -> tuple[np.ndar
     return placed, novel[pairwise_distances_argmin(whole, whole[learned])]
 
 
-def _likeliest_shift(both: np.ndarray, batches: Batches, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+def _likeliest_shift(
+    fixed: np.ndarray, new: np.ndarray, centres: np.ndarray, evidence: Evidence
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The shift under which the new rows lie nearest to the reference's clusters, in any proportions.
 
     A new batch may hold only a few of the populations, or some that the reference lacks. So the search starts from no
     shift, from the gap between the means, and from its technical part, and it heeds only the rows that fit best. Also
-    returns the mask of those rows, and of the reference's rows in their clusters.
+    returns the mask of the reference's rows in their clusters, and that of those rows.
     """
-    fixed, new = (both[own] for own in batches.members)
-    centres = Clusters.of(fixed, seed=0).centres
     gap, technical = evidence.means[1] - evidence.means[0], evidence.technical[1]
     share = technical / (technical + evidence.composition * evidence.signal + 1e-300)
     results = []
@@ -145,7 +154,32 @@ def _likeliest_shift(both: np.ndarray, batches: Batches, evidence: Evidence) -> 
         results.append((least[heeded].mean() + PRICE * shift @ shift, shift, cluster, heeded))
     _, shift, cluster, heeded = min(results, key=lambda result: result[0])
     their_clusters = np.isin(squared_distances(fixed, centres).argmin(axis=1), cluster[heeded])
-    return shift, np.r_[their_clusters, heeded]
+    return shift, their_clusters, heeded
+
+
+def _is_short(shift: np.ndarray, new: np.ndarray, left: np.ndarray, partners: np.ndarray, extent: float) -> bool:
+    """Whether the new rows overlap their partners unmoved, and lie nearer to them than another kind of row would.
+
+    A kind that the reference lacks differs mostly along what the embedding leaves, and by about as much as the
+    reference's own kinds differ from each other: its `extent`. If it has one kind, the new rows' own spread stands in.
+    """
+    spread = max(new.var(axis=0).sum(), partners.var(axis=0).sum())
+    whole_spread = np.sort(np.hstack([new, left]).var(axis=0))[-LEADING:].sum()
+    gap = np.r_[shift, left.mean(axis=0)]
+    return bool(shift @ shift <= OVERLAP**2 * spread and gap @ gap <= OVERLAP**2 * max(extent, whole_spread))
+
+
+def _shape_fits(shifted: np.ndarray, centres: np.ndarray) -> bool:
+    """Whether the rows lie among the reference's clusters much better than they do when turned about their mean.
+
+    One population can be shifted on to any other, and fits there however it is turned, so its fit proves nothing.
+    Several fit together only if they stand to each other as the reference's do.
+    """
+    mean = shifted.mean(axis=0)
+    turns = ortho_group.rvs(len(mean), TURNS, random_state=0) if len(mean) > 1 else -np.ones((1, 1, 1))
+    turned = np.vstack((shifted - mean) @ turns) + mean
+    misfit, by_chance = (squared_distances(rows, centres).min(axis=1).mean() for rows in (shifted, turned))
+    return bool(SHAPED * misfit <= by_chance)
 
 
 def _strangeness(

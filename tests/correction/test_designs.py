@@ -78,6 +78,21 @@ def test_neighbours_are_found_to_be_one_sample_only_if_they_are(simulated):
         assert survey_rows(made.X, made.design).item.max() == -1, kind
 
 
+@pytest.mark.parametrize("loose", [np.arange(60) % 7 == 1, np.arange(60) >= 48, np.arange(60) % 20 >= 10])
+def test_samples_that_vary_less_than_others_are_not_one_sample(loose):
+    X = np.random.default_rng(0).normal(size=(60, 100)) * np.where(loose, 3, 1)[:, None]
+    design = Design(np.zeros(60, int), order=np.arange(60.0))
+    assert survey_rows(X, design).item.max() == -1
+
+
+def test_neighbours_that_share_a_strong_effect_are_not_one_sample():
+    design = Design(np.zeros(50, int), order=np.arange(50.0))
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        X = 0.4 * rng.normal(size=(50, 200)) + np.outer(rng.integers(2, size=50), np.arange(200) < 80)
+        assert survey_rows(X, design).item.max() == -1
+
+
 def test_one_reference_anchors_its_plex():
     assert share_kept(plexes()) > 0.9
 

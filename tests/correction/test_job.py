@@ -95,6 +95,42 @@ def test_a_failed_injection_and_an_unprotected_group_are_named(simulated):
     assert summary["verdict"].startswith("site goes with the batches")
 
 
+def test_unnamed_blanks_do_not_keep_the_batches_in_the_table(simulated):
+    made = simulated()
+    blank = np.arange(120) % 24 == 3
+    made.frame.iloc[blank, 5:] = 2 ** np.random.default_rng(0).normal(5, 1, (5, 40))
+    run = tv.correct(made.frame, **QUICK)
+    assert made.error(logs(run.table), ~made.qc & ~blank) < 0.12
+    assert {each["row"] - 1 for each in run.summary["scores"]["suspects"]} == set(np.flatnonzero(blank))
+    assert "Nearly empty ones, 5 of them" in said(run, "suspects")
+
+
+def test_a_protected_group_that_is_low_throughout_is_not_taken_for_blanks(simulated):
+    frame = simulated().frame
+    frame["group"] = np.where(np.arange(120) % 8 == 3, "starved", "fed")
+    frame.iloc[3::8, 5:] /= 30
+    assert "empty" not in said(tv.correct(frame, protect="group", **QUICK), "suspects")
+
+
+@pytest.mark.parametrize("offset, status", [(1.0, "caution"), (0.0, "good")])
+def test_floors_get_a_caution_if_they_go_with_the_batches(simulated, offset, status):
+    made = simulated(offset=offset, drift=0)
+    limit = np.quantile(made.X, 0.3, axis=0)
+    made.frame.iloc[:, 5:] = 2 ** np.where(limit > made.X, limit - 1, made.X)
+    summary = tv.correct(made.frame, **QUICK).summary
+    assert summary["status"] == status
+    assert ("floor" in summary["verdict"]) == (status == "caution")
+
+
+def test_a_later_batch_that_neither_qcs_nor_groups_anchor_gets_a_caution(simulated):
+    frame = simulated(qc_every=0).frame.drop(columns="at")
+    first, later = frame[:90], frame[90:]
+    for protect, is_doubted in ((None, True), ("group", False)):
+        run = tv.correct(first, batch_key="plate", protect=protect, check=False)
+        verdict = tv.correct(later, like=run, check=False).summary["verdict"]
+        assert ("by its study rows" in verdict) == is_doubted
+
+
 def test_an_unprotected_group_that_follows_the_run_order_is_named(simulated):
     frame = simulated().frame.assign(site=np.where(np.arange(120) % 30 < 15, "north", "south"))
     reason = said(tv.correct(frame, **QUICK), "unnamed column")

@@ -12,7 +12,7 @@ from twoviews.core.findings import CAUTION, GOOD, HARM, Check, Findings
 from twoviews.correction.arrays import middle
 from twoviews.correction.checks import Gain, Planted
 from twoviews.correction.confounding import References, Tied
-from twoviews.correction.quality import FAILED_QC
+from twoviews.correction.quality import EMPTY, FAILED_QC
 from twoviews.design import Confounding, Design
 from twoviews.design.confounding import PARTLY
 
@@ -29,7 +29,8 @@ _LEAST_RECOVERED = 0.9  # of an effect in random samples
 _MOST_DOUBT = 0.1  # of that share, which is put down to the luck of the halves
 _MOST_SPREAD_HITS = 1.5  # times the false hits of chance, and one
 _LOST = {HARM: 0.4, CAUTION: 0.6}  # if less comes back of an effect that goes with the batches or the run
-_NAME_THE_GROUPS = "Name the groups that you will compare with --protect."
+_FLOORS_BY_BATCH = 0.1
+_NAME_THE_GROUPS = "Only what --protect names is safe, so name every column that you will compare."
 
 
 @dataclass
@@ -58,6 +59,7 @@ class Measurements:
     suspects: list[dict[str, Any]]
     gains: list[Gain] | None  # None if the checks were not run
     planted: Planted | None
+    floors_by_batch: float  # the share of the variance in which cells hold a floor that the batches explain
 
     def to_dict(self) -> dict[str, Any]:
         numbers = self.features.select_dtypes(float)
@@ -83,6 +85,7 @@ def findings_of(measured: Measurements, *remarks: Check | None) -> Findings:
         findings.add(*planted_checks(measured.planted, measured.raw, measured.references, measured.tied))
     findings.add(*remarks, _reliability(measured), *_precision(measured)[1:], _unchecked(measured))
     findings.add(*map(_unnamed, measured.tied if measured.changed else ()), *map(_protected, measured.confounding))
+    findings.add(_floors(measured.floors_by_batch))
     findings.add(_batches(measured), _apart(measured), _neighbours(measured.settings), _suspects(measured.suspects))
     return findings
 
@@ -192,7 +195,7 @@ def _reliability(measured: Measurements) -> Check | None:
 
 def _unnamed(tied: Tied) -> Check:
     sentence = f"{tied.column} goes with {tied.nuisance} ({tied.share:.0%} of its variance)."
-    fate = "Only the QCs or replicates guard its effect" if tied.told_apart else "Its effect is partly taken out too"
+    fate = "Only the QCs or replicates guard its effect" if tied.told_apart else "That much of its effect is lost too"
     return Check("unnamed column", CAUTION, sentence, f"{fate}. If it is biology, name it with --protect.", tied.share)
 
 
@@ -208,6 +211,15 @@ def _protected(each: Confounding) -> Check:
     if each.lost_in_batches or each.lost_in_run:
         more += " Only QCs or replicates tell it from the nuisance, so any fault of theirs passes for an effect."
     return Check("protected column", CAUTION, sentence, more, share, VARIANCE)
+
+
+def _floors(share: float) -> Check | None:
+    """A floor stays as it is, and the other checks skip it."""
+    if share <= _FLOORS_BY_BATCH:
+        return None
+    sentence = "The batches remain in the values that are filled with a floor, as some batches have more of them."
+    more = "Leave those cells out of any test, as `twoviews compare` does on the raw table."
+    return Check("floors", CAUTION, sentence, more, share)
 
 
 def _batch_sentence(measured: Measurements) -> str | None:
@@ -251,4 +263,6 @@ def _suspects(suspects: list[dict[str, Any]]) -> Check | None:
     sentence = f"Suspect injections, {len(suspects):,} in all, stay in the table: {names}."
     failed = sum(each["reason"] == FAILED_QC for each in suspects)
     more = f"Failed QCs, {failed:,} of them, had no say in the fit. " if failed else ""
+    if empty := sum(each["reason"] == EMPTY for each in suspects):
+        more += f"Nearly empty ones, {empty:,} of them, had no say in the fit; --background names blanks. "
     return Check("suspects", GOOD, sentence, f"{more}--exclude leaves others out of it.", len(suspects), SUSPECTS)

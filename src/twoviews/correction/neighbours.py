@@ -11,13 +11,15 @@ from twoviews.correction.arrays import fullest, medians, ratio
 from twoviews.design import Design
 from twoviews.design.coding import codes
 
-_LONGEST_RUN = 12  # rows of one sample, on average. Longer stretches of like rows are a nuisance that moves in steps
+_LONGEST_RUN = 12  # rows of one sample. Longer stretches of like rows are a nuisance that moves in steps
 _LONGEST_PERIOD = 6
 _LEAST_RATIO = 1.5  # of the squared distance between samples to that within them
+_LEAST_GAP = np.log(_LEAST_RATIO) / 2  # the same in logarithms, where other evidence has picked the runs
 _LEAST_SEPARATION = 3.5  # of the two kinds of distance, in standard deviations. To cut one normal in two gives 2.7
 _LEAST_T = 5  # of the two kinds, where they come in turn
 _FEWEST_OF_A_KIND = 4
-_MOST_ALIKE = 0.25  # the share of different samples that may be as close as the typical replicates
+_MOST_ALIKE = 0.25  # the share of samples that may have another as close as the typical replicates. Chance gives 0.5
+_NEARBY = 4  # samples on either side, among which that other is sought
 
 
 def items_with_neighbours(X: np.ndarray, design: Design, stratum: np.ndarray) -> np.ndarray:
@@ -46,10 +48,9 @@ def items_with_neighbours(X: np.ndarray, design: Design, stratum: np.ndarray) ->
 
     same = np.zeros(len(adjacent), bool)
     same[adjacent] = close
-    # Rows of one kind of tissue are close too, but no closer as neighbours than two runs apart.
-    first_rows = X[rows[np.r_[True, ~same]]]
-    apart = _log_distances(first_rows[2:] - first_rows[:-2], scale)
-    if np.mean(apart < np.median(distances[close])) > _MOST_ALIKE:
+    run = np.cumsum(np.r_[True, ~same])
+    same &= np.bincount(run)[run[1:]] <= _LONGEST_RUN
+    if not _runs_stand_apart(X[rows], same, scale):
         return named
     same &= (named[rows[1:]] < 0) & (named[rows[:-1]] < 0)
     run = np.cumsum(np.r_[True, ~same])
@@ -57,6 +58,30 @@ def items_with_neighbours(X: np.ndarray, design: Design, stratum: np.ndarray) ->
     item = named.copy()
     item[rows[repeated]] = named.max() + 1 + codes(run[repeated])
     return item
+
+
+def _runs_stand_apart(X: np.ndarray, same: np.ndarray, scale: np.ndarray) -> bool:
+    """Whether the rows of a run are closer to each other than to the most similar run nearby.
+
+    Samples of one tissue or of a tight group are close too, but no closer for being neighbours. `same` marks the steps
+    within runs. Half of the features choose the similar run and the others measure, so chance favours neither side.
+    """
+    starts = np.flatnonzero(same & ~np.r_[False, same[:-1]])
+    if len(starts) < 2:
+        return False
+    first, second = X[starts], X[starts + 1]
+    choosing, measuring = slice(1, None, 2), slice(0, None, 2)
+
+    def distances(others: np.ndarray, features: slice) -> np.ndarray:
+        return _log_distances((first - others)[:, features], scale[features])
+
+    shifts = np.array([shift for shift in range(-_NEARBY, _NEARBY + 1) if shift % len(starts)])
+    nearby = (np.arange(len(starts)) + shifts[:, None]) % len(starts)
+    best = np.argmin([distances(first[runs], choosing) for runs in nearby], axis=0)
+    most_similar = first[nearby[best, np.arange(len(starts))]]
+    typical = np.median(distances(second, measuring))
+    gaps = distances(most_similar, measuring) - typical
+    return bool(np.median(gaps) > _LEAST_GAP and np.mean(gaps < 0) <= _MOST_ALIKE)
 
 
 def _squared(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -104,6 +129,6 @@ def _within_periods(distances: np.ndarray, place: np.ndarray) -> np.ndarray:
         gap = outer.mean() - inner.mean()
         variance = (len(inner) * inner.var() + len(outer) * outer.var()) / (len(place) - 2)
         t = gap / np.sqrt(variance * (1 / len(inner) + 1 / len(outer)) + 1e-12)
-        if t > largest_t and gap > np.log(_LEAST_RATIO) / 2:
+        if t > largest_t and gap > _LEAST_GAP:
             best, largest_t = within, t
     return best

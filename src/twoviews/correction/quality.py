@@ -25,6 +25,7 @@ from twoviews.design.coding import codes, indicators
 _MOST_BATCH_R2 = 0.1
 _SUSPECT = 6.0  # robust standard deviations
 FAILED_QC = "a failed QC, left out of the fit"
+EMPTY = "nearly empty, left out of the fit"
 
 
 @dataclass(frozen=True)
@@ -124,15 +125,15 @@ def explained(Y: np.ndarray, group: np.ndarray) -> float:
     return max(float(np.nanmean(shares)), 0.0) if np.isfinite(shares).any() else 0.0
 
 
-def suspects(X: np.ndarray, Y: np.ndarray, design: Design, failed: np.ndarray) -> pd.DataFrame:
+def suspects(X: np.ndarray, Y: np.ndarray, design: Design, failed: np.ndarray, empty: np.ndarray) -> pd.DataFrame:
     """For each row: its level and its distance from rows of its kind after the correction, and why it is suspect.
 
-    Blanks and excluded rows are not judged.
+    `failed` QCs and `empty` injections were left out of the fit. Blanks and excluded rows are not judged.
     """
     samples = design.study if design.validation is None else design.study | design.validation
     measures = pd.DataFrame(np.nan, range(len(Y)), ["level", "distance", "missing"])
     reasons = np.full(len(Y), "", object)
-    for kind, peers in ((design.qc | failed, design.qc), (samples, design.study)):
+    for kind, peers in ((design.qc | failed, design.qc), (samples | empty, design.study)):
         if peers.sum() < 5:
             continue
         deviations = Y[kind] - mean_of(Y, peers)
@@ -149,6 +150,7 @@ def suspects(X: np.ndarray, Y: np.ndarray, design: Design, failed: np.ndarray) -
         }
         reasons[kind] = np.select(list(tests.values()), list(tests), "")
     reasons[failed] = FAILED_QC
+    reasons[empty] = EMPTY
     return measures.assign(reason=reasons)
 
 

@@ -1,20 +1,24 @@
-"""What all features together say of single rows: neighbours that are one sample, and QCs that failed."""
+"""What all features together say of single rows: neighbours that are one sample, and injections that failed."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from twoviews.correction.arrays import filled, fullest, medians, middle, ratio
+from twoviews.correction.arrays import filled, fullest, medians, middle, ratio, spread_within
 from twoviews.correction.layout import layout_of
 from twoviews.correction.neighbours import items_with_neighbours
 from twoviews.correction.pilot import pilot_fit
 from twoviews.correction.solver import RandomEffects
 from twoviews.correction.terms import segmenting_term
 from twoviews.design import Design
-from twoviews.design.coding import codes
+from twoviews.design.coding import codes, combined
 
 _FAILED = 5.0  # times the typical QC's distance from the others
+_EMPTY = 3.0  # in log₂, so an eighth of the usual level
+_FEWEST_FOR_A_LEVEL = 10  # features
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,26 @@ def survey_rows(X: np.ndarray, design: Design) -> Survey:
     segment = np.zeros(len(X), int) if segmented_by is None else design.terms[segmented_by]
     failed = _failed_qcs(X[:, fullest(X)], design, segment)
     return Survey(design.holding(failed), failed, items_with_neighbours(X, design, segment), segmented_by, segment)
+
+
+def empty_injections(X: np.ndarray, design: Design) -> np.ndarray:
+    """A mask of the study rows that hold a small fraction of what their batch and group do, as unnamed blanks do.
+
+    They count only if together they would double the typical feature's variance. In the fit they would then pass for
+    so much noise that no batch or drift is worth taking out.
+    """
+    empty = np.zeros(len(X), bool)
+    values = X[np.ix_(design.study, fullest(X))]
+    if values.shape[1] < _FEWEST_FOR_A_LEVEL:
+        return empty
+    classes = [codes(each) for each in design.protected.values() if each.dtype.kind != "f"]
+    peers = reduce(combined, classes, design.finest)[design.study]
+    level = pd.Series(medians(values - medians(values.T)))
+    lack = (level.groupby(peers).transform("median") - level).to_numpy()
+    far = lack > max(_EMPTY, _FAILED * 1.4826 * middle(np.abs(lack)))
+    noise = middle(spread_within(values[~far], codes(peers[~far]))) ** 2
+    empty[design.study] = far & (np.sum(lack[far] ** 2) / len(lack) > noise)
+    return empty
 
 
 def detrended(X: np.ndarray, design: Design, segment: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:

@@ -66,8 +66,9 @@ def _is_ignored(name: str, options: CorrectOptions) -> bool:
 
 @progress("Measuring the features")
 def measure(
-    table: Table, options: CorrectOptions, logs: Logs, request: Request, sheet: Sheet, trial: Trial
+    table: Table, options: CorrectOptions, logs: Logs, request: Request, sheet: Sheet, trial: Trial, empty: np.ndarray
 ) -> tuple[Measurements, View]:
+    """`empty` is a mask of the injections that were left out of the fit for holding next to nothing."""
     X, Y = logs.values, trial.result.values
     survey = trial.result.model.survey
     design = survey.design
@@ -78,7 +79,7 @@ def measure(
     shown = well_measured(X, _SHOWN_FEATURES)
     before, after = X[:, shown], Y[:, shown]
     names = sample_names(table.others, [options.order, *options.batch_key])
-    rows = suspects(before, after, design, survey.failed).assign(sample=names, row=np.arange(1, len(Y) + 1))
+    rows = suspects(before, after, design, survey.failed, empty).assign(sample=names, row=np.arange(1, len(Y) + 1))
     sought = ["batch effect"] * bool(design.terms) + ["drift"] * (design.order is not None)
     measured = Measurements(
         raw=logs.raw,
@@ -93,8 +94,17 @@ def measure(
         suspects=rows[rows["reason"] != ""].sort_values("distance", ascending=False).to_dict("records"),
         gains=trial.gains,
         planted=trial.planted,
+        floors_by_batch=_floors_by_batch(table, logs, design, shown),
     )
     return measured, View(before, after, quality.iloc[shown], design, rows, options.order)
+
+
+def _floors_by_batch(table: Table, logs: Logs, design: Design, features: np.ndarray) -> float:
+    """How far the batches explain which of these features' cells hold a floor. A feature without any counts as 0."""
+    if not logs.floors or not design.terms:
+        return 0.0
+    floored = logs.undetected(table)[np.ix_(design.study, features)]
+    return explained(floored.astype(float), design.finest[design.study]) * float(floored.any(axis=0).mean())
 
 
 def _variance(table: Table, options: CorrectOptions, X: np.ndarray, Y: np.ndarray, design: Design) -> list[dict]:

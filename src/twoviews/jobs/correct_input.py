@@ -38,6 +38,7 @@ class Logs:
     values: np.ndarray
     raw: bool
     note: str
+    floors: int = 0  # how many values were a program's floor
 
     def in_units(self, table: Table, corrected: np.ndarray) -> np.ndarray:
         """The input moved as its logarithms were, in place of `corrected`. A cell with no logarithm stays as it was."""
@@ -90,7 +91,7 @@ def logs_of(dataset: Dataset, scale: str | None, earlier: str | None = None) -> 
     if floors := _remove_floors(X):
         where = f"a floor of {next(iter(floors)):g}" if len(floors) == 1 else "their feature's floor"
         note += f" {floors.total():,} values at {where} count as not detected, and stay as they are."
-    return Logs(np.log2(X, out=X) if raw else X, raw, note)
+    return Logs(np.log2(X, out=X) if raw else X, raw, note, floors.total())
 
 
 def _scale(dataset: Dataset, given: str | None, earlier: str | None) -> str:

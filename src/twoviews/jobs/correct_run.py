@@ -11,13 +11,13 @@ import pandas as pd
 from twoviews.core import storage
 from twoviews.core.errors import InputError, listing, warn
 from twoviews.core.files import write_text
-from twoviews.core.findings import GOOD, HARM, Check
+from twoviews.core.findings import CAUTION, GOOD, HARM, Check
 from twoviews.core.progress import note, progress
 from twoviews.core.summary import MODEL, REPORT, describe_run
 from twoviews.correction.anchor import Anchor
 from twoviews.correction.filling import fill_values
 from twoviews.correction.findings import findings_of
-from twoviews.correction.rows import survey_rows
+from twoviews.correction.rows import empty_injections, survey_rows
 from twoviews.dataset.plan import NOTE, Column, Plan
 from twoviews.dataset.reading import read_dataset, source_of
 from twoviews.design import Design
@@ -174,12 +174,14 @@ def corrected(data: Any, options: CorrectOptions, earlier: CorrectRun | None = N
         anchor = earlier.anchor.for_features(places_in(earlier.plan.features, table))
         design = later_design(design, dataset, logs, anchor)
     request = request_of(options.normalize, dataset, logs, design)
+    empty = empty_injections(logs.values, design)
+    design = design.holding(empty)
     survey = survey_rows(logs.values, design)
     sheet = examine_sheet(dataset, options, survey, request, later=earlier is not None)
 
     trial = correct_and_check(logs, design, survey, request, anchor, check=options.check is not False)
     result = trial.result
-    measured, view = measure(table, options, logs, request, sheet, trial)
+    measured, view = measure(table, options, logs, request, sheet, trial, empty)
     findings = findings_of(measured, _anchoring(anchor, design), Check("scale", GOOD, logs.note), dataset.plan.check())
     if findings.status == HARM:
         warn(f"{findings.verdict} {findings.reasons[0]}" if findings.reasons else findings.verdict)
@@ -213,8 +215,13 @@ def corrected(data: Any, options: CorrectOptions, earlier: CorrectRun | None = N
 def _anchoring(anchor: Anchor | None, design: Design) -> Check | None:
     if anchor is None:
         return None
-    by = "its QCs" if anchor.by_qcs(design) else "its study rows, which are taken to be like the earlier ones"
-    return Check("anchor", GOOD, f"The table was put on the earlier run's scale by {by}.")
+    if anchor.by_qcs(design):
+        return Check("anchor", GOOD, "The table was put on the earlier run's scale by its QCs.")
+    sentence = "The table was put on the earlier run's scale by its study rows, taken to be like the earlier ones."
+    if anchor.codings:
+        return Check("anchor", GOOD, sentence)
+    more = "Any real difference between them is lost. Measure the same QCs in both, or --protect the groups in both."
+    return Check("anchor", CAUTION, sentence, more)
 
 
 def _plan_of_format_1(stored: dict[str, Any]) -> Plan:

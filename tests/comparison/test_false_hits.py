@@ -78,6 +78,27 @@ def test_a_tight_group_is_not_one_sample(simulate):
     assert "b varies more" in summary["verdict"]
 
 
+def test_a_small_group_that_varies_more_keeps_its_five_percent(simulate):
+    table = simulate(samples("a" * 40 + "b" * 6), 600)
+    table.loc[40:, "m0":] = 20 + 2.5 * (table.loc[40:, "m0":] - 20)
+    assert 0.025 < (compare(table).results["p"] < 0.05).mean() < 0.08
+
+
+def test_one_failed_sample_is_named(simulate):
+    table = simulate(samples("ab" * 5), 100)
+    assert compare(table).summary["status"] == "good"
+    table.loc[3, "m0":] = 20 + 10 * (table.loc[3, "m0":] - 20)
+    summary = compare(table).summary
+    assert summary["status"] == "caution"
+    assert summary["verdict"].startswith("One sample, s3, holds")
+
+
+def test_groups_that_differ_only_in_spelling_lead_the_verdict(simulate):
+    with pytest.warns(tv.DataWarning, match="only in spelling"):
+        summary = compare(simulate(samples("aAb" * 4), 20)).summary
+    assert summary["verdict"].startswith("'A', 'a' differ only in spelling")
+
+
 def test_effects_come_back_whole_where_a_t_test_within_batches_is_fooled(simulate, run_of):
     table = simulate(run_of(samples(LATE * 3), 3, 5), 400, **NUISANCE)
     truth = np.repeat([0.6, 0], [40, 360])

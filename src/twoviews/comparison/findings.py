@@ -1,5 +1,7 @@
 """What a comparison found, and what it cannot know, in sentences."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -8,10 +10,10 @@ from twoviews.comparison.made_up import TOO_MANY
 from twoviews.comparison.pipeline import Comparison
 from twoviews.comparison.regression import Regression
 from twoviews.comparison.results import ABSENT
+from twoviews.comparison.spread import Spread
 from twoviews.comparison.statistics import RATE
 from twoviews.core.errors import listing
 from twoviews.core.findings import CAUTION, GOOD, HARM, Check
-from twoviews.correction.arrays import spaced
 from twoviews.correction.rows import Survey
 from twoviews.design import Confounding
 
@@ -19,7 +21,6 @@ SELF_TEST = "Can the p-values be trusted?"  # the titles of the report's section
 METHOD = "What was done"
 _FAR_TOO_MANY = 0.15  # p-values under 0.05, in made-up groups
 _COSTLY = 0.75  # of the information
-_UNDERSTATED = 1.25  # a factor on a contrast's variance, at which 8% of null p-values lie under 0.05
 _FEWEST_HITS = 10
 _TYPICAL_SHIFT = 0.5  # of the median feature, which is about one standard error
 _MOST_LEVERAGE, _FEWEST_FOR_LEVERAGE = 0.7, 6  # a share of the quantity's variance, and a count of samples
@@ -123,23 +124,32 @@ def level_check(results: pd.DataFrame, hypothesis: Hypothesis, normalized: bool)
     return None
 
 
-def spread_check(corrected: np.ndarray, regression: Regression, hypothesis: Hypothesis) -> Check | None:
-    """If a small group varies so much more than the rest that one variance for all understates its error."""
-    if hypothesis.is_quantity or hypothesis.subjects is not None:
+def odd_sample_check(spread: Spread, names: Sequence[str]) -> Check | None:
+    """`names` has one for each row."""
+    if spread.odd_row is None:
         return None
-    values = pd.DataFrame(corrected[np.ix_(regression.first_row, spaced(corrected.shape[1], 500))])
-    groups = values.groupby(hypothesis.values[regression.first_row])
-    sizes, variances = groups.size(), groups.var()
-    pooled = variances.mul(sizes - 1, axis=0).sum() / (sizes - 1).sum()
-    relative = (variances / pooled.where(pooled > 0)).mean(axis=1)
-    for group in hypothesis.groups[1:]:
-        pair = [hypothesis.reference, group]
-        understated = (relative[pair] / sizes[pair]).sum() / (1 / sizes[pair]).sum()
-        if understated > _UNDERSTATED and pooled.gt(0).sum() >= _FEWEST_HITS:
-            sentence = f"The hits may be false: {relative[pair].idxmax()} varies more than the other samples do."
-            more = f"The errors of {group} against {pair[0]} should be about {understated**0.5 - 1:.0%} wider."
-            return Check("unequal spread", CAUTION, sentence, more, float(understated))
-    return None
+    sentence = f"One sample, {names[spread.odd_row]}, holds {spread.odd_share:.0%} of the noise, and may hide effects."
+    return Check("odd sample", CAUTION, sentence, "If it failed, leave it out with --exclude.", spread.odd_share)
+
+
+def spread_check(spread: Spread) -> Check | None:
+    """If a small group varies so much more than the rest that one variance for all would understate its error."""
+    if spread.widest is None:
+        return None
+    factor = float(spread.factors.max())
+    sentence = f"{spread.widest} varies more than the other samples, so errors were widened by {factor**0.5 - 1:.0%}."
+    more = "That suits the average feature. A hit in which that group scatters most may still be false."
+    return Check("unequal spread", CAUTION, sentence, more, factor)
+
+
+def spelling_check(hypothesis: Hypothesis) -> Check | None:
+    """Groups that differ only in letter case or spaces are kept apart, as the genotypes Aa and aa must be."""
+    spelled = pd.Series(hypothesis.groups, dtype=str)
+    alike = spelled[spelled.str.strip().str.casefold().duplicated(keep=False)]
+    if alike.empty:
+        return None
+    sentence = f"{listing(map(repr, alike))} differ only in spelling, and were tested as different groups."
+    return Check("spelling", CAUTION, sentence, f"If they are the same, mend the column {hypothesis.name}.", len(alike))
 
 
 def leverage_check(regression: Regression, hypothesis: Hypothesis) -> Check | None:

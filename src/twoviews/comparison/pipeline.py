@@ -8,6 +8,7 @@ from twoviews.comparison.effects import Effects, effects_of
 from twoviews.comparison.hypothesis import Hypothesis
 from twoviews.comparison.made_up import MadeUp, try_made_up_groups
 from twoviews.comparison.regression import Regression, fit_regression
+from twoviews.comparison.spread import Spread
 from twoviews.comparison.statistics import Tests, moderated_tests
 from twoviews.core.progress import progress
 from twoviews.correction.arrays import middle, spaced
@@ -22,7 +23,9 @@ _FEWEST_CHECKED, _MOST_CHECKED = 200, 2_000  # features
 @dataclass(frozen=True)
 class Comparison:
     tests: Tests
-    model: Model  # which corrects the table, for figures and marks of reliability
+    model: Model
+    corrected: np.ndarray  # the table without batches and drift, for figures and marks of reliability
+    spread: Spread
     regression: Regression
     information_lost: float  # to batches and drift, as a share, in the typical feature
     made_up: MadeUp | None
@@ -34,8 +37,10 @@ def compare_values(X: np.ndarray, design: Design, hypothesis: Hypothesis, check:
     varies = _varies(X, design.study)
     with progress("Testing", 2) as advance:
         model, regression = fit_regression(X, design, hypothesis, advance)
+        corrected = model.corrected(X)
+        spread = Spread.of(corrected, regression.first_row, hypothesis)
         effects = effects_of(X, regression, advance)
-        tests = moderated_tests(effects, varies)
+        tests = moderated_tests(_widened(effects, spread.factors), varies)
 
     tested = np.flatnonzero(np.isfinite(tests.overall))
     rounds, most = _ROUNDS, int(np.clip(_CHECKED_CELLS // len(X), _FEWEST_CHECKED, _MOST_CHECKED))
@@ -43,7 +48,7 @@ def compare_values(X: np.ndarray, design: Design, hypothesis: Hypothesis, check:
         rounds, most = rounds // 2, most // 2
     some = tested[spaced(len(tested), most)]
     if not len(some):
-        return Comparison(tests, model, regression, np.nan, None)
+        return Comparison(tests, model, corrected, spread, regression, np.nan, None)
     part, X = regression.of_features(some), X[:, some]
     lost = _information_lost(effects.covariance[some], effects_of(X, part.without_nuisance()))
 
@@ -56,8 +61,14 @@ def compare_values(X: np.ndarray, design: Design, hypothesis: Hypothesis, check:
     inflation = 1.0
     if made_up and design.order is not None:  # the order of a file may mean nothing
         inflation = made_up.inflation(regression.n_tested, middle(tests.freedom))
-        tests = moderated_tests(replace(effects, variance=inflation * effects.variance), varies)
-    return Comparison(tests, model, regression, lost, made_up, inflation)
+        # Made-up groups show an unequal spread too, so the larger factor covers both.
+        tests = moderated_tests(_widened(effects, np.maximum(spread.factors, inflation)), varies)
+    return Comparison(tests, model, corrected, spread, regression, lost, made_up, inflation)
+
+
+def _widened(effects: Effects, factors: np.ndarray) -> Effects:
+    """With each contrast's variance multiplied by its factor."""
+    return replace(effects, covariance=np.sqrt(np.outer(factors, factors)) * effects.covariance)
 
 
 def _varies(X: np.ndarray, rows: np.ndarray) -> np.ndarray:

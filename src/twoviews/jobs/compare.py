@@ -115,7 +115,7 @@ def _compared(data: Any, options: CompareOptions) -> CompareRun:
             "of the design. Check --group, --batch-key and --missing."
         )
     with progress("Measuring the features"):
-        corrected = comparison.model.corrected(X)
+        corrected = comparison.corrected
         limits = Limits(**options.limits())
         quality = feature_quality(X, corrected, design, logs.raw, limits).assign(feature=table.features)
         seen = samples_seen(X, comparison.regression, hypothesis)
@@ -124,14 +124,17 @@ def _compared(data: Any, options: CompareOptions) -> CompareRun:
 
     lost, nuisance = comparison.information_lost, _nuisance(design)
     method = (options.normalize or "none").lower()
+    names = sample_names(table.others, [options.order, *options.batch_key])
     findings = Findings()
     findings.add(
         checks.hits_check(results, hypothesis, lost, nuisance),
+        checks.spelling_check(hypothesis),
         checks.made_up_check(comparison) if options.check is not False else None,
         *unnamed_checks(dataset, design, hypothesis, int(sizes.sum())),
         checks.design_check(confounding, lost, nuisance),
         checks.level_check(results, hypothesis, method != "none") if method in NORMALIZATIONS else None,
-        checks.spread_check(corrected, comparison.regression, hypothesis),
+        checks.odd_sample_check(comparison.spread, names),
+        checks.spread_check(comparison.spread),
         checks.leverage_check(comparison.regression, hypothesis),
         checks.neighbours_check(comparison.model.survey),
         checks.absent_check(results, seen, sizes),
@@ -157,7 +160,6 @@ def _compared(data: Any, options: CompareOptions) -> CompareRun:
     }
     run = CompareRun(describe_run("comparison", summary))
     run._results = results
-    names = sample_names(table.others, [options.order, *options.batch_key])
     view = view_of(X, corrected, design, hypothesis, results, comparison.made_up, names, options.order, logs.raw)
     run._page = partial(_page, dataset.name, findings, view, run.summary["settings"], repeat)
     return run
@@ -193,6 +195,7 @@ def _settings(comparison: Comparison, hypothesis: Hypothesis, sizes: np.ndarray)
         "qcs": model.design.qc.sum(),
         "failed_qcs": model.survey.failed.sum(),
         "inflation": comparison.inflation,
+        "unequal_spread": comparison.spread.factors.max(),
         "prior_freedom": comparison.tests.prior.freedom,
     }
 

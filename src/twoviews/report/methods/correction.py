@@ -66,6 +66,10 @@ def comparison_sentences(summary: dict[str, Any]) -> list[str]:
         "Outliers were down-weighted by Huber's weights." if settings["batch_terms"] or settings["drift"] else "",
         f"Effects were tested by t tests whose variances were moderated across features (Smyth 2004){overall}.",
         "The degrees of freedom were Satterthwaite's." if terms else "",
+        "Where a group varied more than the others, the variance of its contrasts was raised from the pooled one to "
+        "Welch's, by their mean ratio over the features."
+        if settings.get("unequal_spread", 1) > 1
+        else "",
         _inflation(settings["inflation"]),
         "P values were adjusted for the false discovery rate within each contrast (Benjamini and Hochberg 1995), and "
         "features with q < 0.05 were called significant.",

@@ -33,4 +33,5 @@ if __name__ == "__main__":
     }
     table = screens.bbbc021()
     for name, method in methods.items():
-        print(f"{name}: {screens.score(method, table)}", flush=True)
+        in_sets = "{} of {} false hits in sets".format(*screens.false_hits_in_sets(method, table))
+        print(f"{name}: {screens.score(method, table)}, {in_sets}", flush=True)

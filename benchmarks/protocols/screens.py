@@ -82,8 +82,22 @@ def score(embed, table, kin="Metadata_compound"):
 
 def false_hits(embed, table, fakes=20):
     """Rename control wells as `fakes` compounds of three wells, fit all rows, and count those that then stand out."""
-    rng, table = np.random.default_rng(0), table.copy()
+    rng = np.random.default_rng(0)
     triples = rng.permutation(np.flatnonzero(is_control(table)))[: 3 * fakes].reshape(fakes, 3)
+    return _hits_among(triples, embed, table, rng)
+
+
+def false_hits_in_sets(embed, table):
+    """The same, where a fake lies as a real compound does: on three plates that hold one layout."""
+    rng, control, plate = np.random.default_rng(0), is_control(table), table["Metadata_Plate"].to_numpy(str)
+    layouts = table[~control].groupby("Metadata_Plate", observed=True)["Metadata_treatment"].min()
+    sets = [plates[:3] for plates in layouts.groupby(layouts).groups.values() if len(plates) >= 3]
+    triples = [[rng.choice(np.flatnonzero(control & (plate == str(each)))) for each in plates] for plates in sets]
+    return _hits_among(np.array(triples), embed, table, rng), len(triples)
+
+
+def _hits_among(triples, embed, table, rng):
+    table = table.copy()
     for number, wells in enumerate(triples):
         table.loc[wells, ["Metadata_treatment", "Metadata_type"]] = f"fake{number}", "trt"
     controls = np.flatnonzero(is_control(table))

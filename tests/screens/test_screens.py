@@ -85,7 +85,7 @@ def test_all_features_are_kept_and_beat_z_scores(tmp_path, cli):
 @pytest.mark.parametrize("k", ["all", 8])
 def test_inert_compounds_do_not_agree_by_construction(k):
     table = screen(effect=0)
-    run = tv.fit(table, **ALL, k=k)
+    run = tv.fit(table, replicates="compound", qc="compound=DMSO", k=k)
     held_out = twins_cosine(coordinates(run.embedding), table)
     assert abs(held_out) < 0.06
     assert twins_cosine(run.transform(table), table) > 0.12  # as the map that saw them would have it
@@ -117,12 +117,33 @@ def test_without_controls_a_batch_that_hurts_is_dropped_and_one_that_replicates_
 
 def test_a_plate_is_levelled_by_its_own_controls_though_a_fitted_one_had_its_name():
     run = tv.fit(screen(plate_effect=3), **ALL, k="all")
-    assert run.summary["screen"]["levelling"] == 1
+    share = run.summary["screen"]["levelling"]
+    assert share >= 0.9
     other = screen(plate_effect=3, seed=1)
-    Z = pd.DataFrame(coordinates(run.embed(other)))[other["compound"] == "DMSO"]
-    assert abs(Z.groupby(other["plate"]).mean()).max().max() < 1e-6
+    unlevelled = run.model.transform(run.preprocess.transform(other.filter(regex=r"^f\d").to_numpy()))
+    before, after = (
+        pd.DataFrame(Z)[other["compound"] == "DMSO"].groupby(other["plate"]).mean()
+        for Z in (unlevelled, coordinates(run.embed(other)))
+    )
+    np.testing.assert_allclose(after, (1 - share) * before, atol=1e-5)
     with pytest.warns(tv.DataWarning, match="no controls"):
         run.embed(other.query("compound != 'DMSO'").assign(plate="new"))
+
+
+@pytest.mark.parametrize("k", ["all", 8])
+def test_inert_compounds_do_not_agree_by_the_plates_that_they_share(k):
+    table = screen(effect=0, plate_effect=1)  # each layout has its own three plates
+    run = tv.fit(table, **ALL, k=k)
+    assert twins_cosine(coordinates(run.embedding), table) < 0.06
+
+
+def test_plates_that_do_not_differ_are_hardly_levelled():
+    assert tv.fit(screen(), **ALL, k="all").summary["screen"]["levelling"] <= 0.2
+
+
+def test_replicates_that_agree_only_by_chance_get_a_caution():
+    assert "no better than" in tv.fit(screen(effect=0), **ALL, k="all").summary["verdict"]
+    assert tv.fit(screen(), **ALL, k="all").summary["status"] == "good"
 
 
 def test_wells_that_resemble_their_position_are_named():

@@ -6,6 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from twoviews.design.coding import codes
 from twoviews.design.folds import item_keys, shuffled, turns
@@ -95,6 +97,8 @@ class Experiment:
     def is_spanned(self, source: str) -> bool:
         """Whether replicates differ by this source. A batch or a time that they share makes them look alike."""
         repeats = pd.DataFrame({"item": self.item, "batch": self.batch})[self.replicated]
+        if source == PLATES and pd.Series(self.plate_set[~self.control]).value_counts(normalize=True).max() < 0.9:
+            return False  # replicates share the offset of their set, and would vote to keep it
         if source in ("batch", PLATES):
             bridged = repeats["batch"][repeats.groupby("item")["batch"].transform("nunique") > 1]
             return bool(np.isin(self.batch[~self.control], bridged).mean() >= 0.9)
@@ -105,14 +109,30 @@ class Experiment:
         return True
 
     @cached_property
+    def plate_set(self) -> np.ndarray:
+        """A code for each row. A *set* holds the batches that replicates link, such as the copies of one layout."""
+        item = pd.factorize(self.item)[0]
+        holds = sparse.csr_array((np.ones(len(item)), (self.batch, item)))
+        return connected_components(holds @ holds.T, directed=False)[1][self.batch]
+
+    @cached_property
     def plate_offsets(self) -> np.ndarray:
         """Batches × features: how far each one's controls lie from all controls. Zero for one without any."""
         means = pd.DataFrame(self.X[self.control] - self.centre).groupby(self.batch[self.control]).mean()
         return means.reindex(range(self.batch.max() + 1), fill_value=0).to_numpy()
 
     def levelled(self, share: float) -> Self:
-        """Less this share of each plate's offset."""
-        return self.on(self.X - share * self.plate_offsets[self.batch]) if share else self
+        """Less this share of each plate's offset.
+
+        A control is levelled by the others alone, as a treated well is, or it would seem quieter than an inert one.
+        """
+        if not share:
+            return self
+        offsets = self.plate_offsets[self.batch]
+        n_others = np.bincount(self.batch, self.control)[self.batch] - 1
+        own = self.control & (n_others > 0)
+        offsets[own] -= (self.X[own] - self.centre - offsets[own]) / n_others[own, None]
+        return self.on(self.X - share * offsets)
 
     @cached_property
     def _keys(self) -> RowKeys:

@@ -25,14 +25,26 @@ NAMES = {
 
 
 def precision(Z: np.ndarray, whole: np.ndarray, experiment: Experiment) -> dict[str, float]:
-    """The mean average precision of held-out coordinates, of all whitened features and of z-scores."""
+    """The mean average precision of held-out coordinates, of all whitened features, of z-scores and by chance."""
     X, everything = experiment.X, np.ones(len(Z), bool)
     spread = X.std(axis=0)
     z_scores = (X - X.mean(axis=0)) / np.where(spread > 0, spread, 1)
     ours, plain = (average_precision(each, experiment, everything) for each in (Z, z_scores))
     with_all = ours if whole is Z else average_precision(whole, experiment, everything)
     means = {"model": ours.mean(), "all": with_all.mean(), "z-scores": plain.mean(), "error": (ours - plain).sem()}
+    by_chance = average_precision(whole[_shuffled_within_batches(experiment)], experiment, everything)
+    means |= {"chance": by_chance.mean(), "chance error": (with_all - by_chance).sem()}
     return {name: float(value) for name, value in means.items()}
+
+
+def _shuffled_within_batches(experiment: Experiment) -> np.ndarray:
+    """Positions that give each treated row the values of another in its batch. The controls stay."""
+    positions = np.arange(len(experiment.X))
+    treated = positions[~experiment.control]
+    rng = np.random.default_rng(0)
+    for own in pd.Series(treated).groupby(experiment.batch[treated]).indices.values():
+        positions[treated[own]] = rng.permutation(treated[own])
+    return positions
 
 
 def wells_of(sheet: pd.DataFrame) -> pd.Series | None:
@@ -76,6 +88,13 @@ def _precision(scores: dict[str, float], k: int) -> Check:
         f"Held-out replicates find each other with a mean average precision of {ours:.2f}, against {plain:.2f} for "
         "plain z-scores."
     )
+    if scores["all"] < scores["chance"] + 2 * scores["chance error"]:
+        sentence = "Replicates find each other no better than rows that only share their batches."
+        more = (
+            f"Their mean average precision is {scores['all']:.2f}, and {scores['chance']:.2f} once they are shuffled. "
+            "Few treatments have an effect, or the ids do not belong to these rows."
+        )
+        return Check("precision", CAUTION, sentence, more, ours, SECTION)
     worse = ours < plain - max(WORTH, 2 * scores["error"])
     if scores["all"] > ours + WORTH:
         sentence = f"With k = {k}, the coordinates hold too little of the repeatable signal, so use -k all."

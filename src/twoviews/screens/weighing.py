@@ -2,7 +2,8 @@
 
 The search starts from the replicates alone, with a little of the controls. It changes one setting at a time, and keeps
 a change only if it raises the mean average precision by more than its standard error over items. So a source that does
-not help is dropped. One that the replicates do not span cannot be judged by them, and counts in full.
+not help is dropped. One that the replicates do not span cannot be judged by them, and counts in full. That
+holds for plates in sets that share no treatment, which are levelled as far as their controls measure them reliably.
 """
 
 from collections.abc import Iterable
@@ -58,6 +59,8 @@ def weigh(experiment: Experiment, k: int | None, seed: int, can_level: bool = Fa
         best = best.changed(source, WEIGHTS[1] if source == CONTROLS else 0.0)
     if PLATES in judged:
         best = replace(best, levelling=0.0)
+    elif best.levelling:
+        best = replace(best, levelling=_reliability(experiment))
 
     best = trial.best(best, (replace(best, shrinkage=value) for value in SHRINKAGES))
     if can_level and PLATES in judged:
@@ -68,6 +71,19 @@ def weigh(experiment: Experiment, k: int | None, seed: int, can_level: bool = Fa
         return best
     plain = max((replace(AS_GIVEN, shrinkage=value) for value in SHRINKAGES), key=lambda each: trial(each).mean())
     return best if trial.best(plain, [best]) is best else AS_GIVEN
+
+
+def _reliability(experiment: Experiment) -> float:
+    """The share of the spread between the plates' mean controls that is not those means' own error, in tenths.
+
+    It is measured after whitening by the replicates, since that is how much of the spread the embedding would show.
+    """
+    gamma = experiment.gamma(REPLICATES, np.ones(len(experiment.X), bool))
+    C = np.atleast_2d(np.cov(experiment.X.T))
+    controls = pd.DataFrame(whitened(experiment.X[experiment.control], gamma, C, SHRINKAGES[0]))
+    plates = controls.groupby(experiment.batch[experiment.control])
+    error, spread = (plates.sem() ** 2).mean().sum(), plates.mean().var().sum()
+    return round(float(1 - error / spread), 1) if spread > error else 0.0
 
 
 class Trial:

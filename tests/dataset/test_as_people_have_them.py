@@ -83,6 +83,15 @@ def test_wavelengths_in_scientific_notation_are_the_spectrum():
     assert (plan.features, plan.spectrum) == (list(wheat.columns[3:]), True)
 
 
+def test_the_suggestion_finds_the_batches_by_the_qcs_whatever_their_name(panel):
+    panel = panel.rename(columns={"batch": "Platte"})
+    for job in ("correct", "fit"):
+        found = suggested_options(read(panel), job)
+        assert (found["batch_key"], found["qc"]) == ("Platte", "kind=qc")
+    unrelated = panel.assign(Platte=np.random.default_rng(0).permutation(panel["Platte"]))
+    assert "batch_key" not in suggested_options(read(unrelated), "correct")
+
+
 def test_the_suggestion_reads_names_as_instruments_write_them(panel):
     panel = panel.replace({"kind": {"qc": "Quality Control"}})
     panel = panel.rename(columns={"batch": "Batch #", "order": "AcqOrder", "group": "StudyGroup"})

@@ -15,6 +15,7 @@ from twoviews.dataset.names import words
 from twoviews.dataset.options import InspectOptions
 from twoviews.dataset.reading import Dataset
 from twoviews.dataset.sheet import files_are_batches
+from twoviews.design.confounding import PARTLY, share_explained
 from twoviews.design.kinds import Kind, kind_of
 from twoviews.linear.stream import dense
 from twoviews.tables import read_table
@@ -32,6 +33,7 @@ _BLANK = re.compile(r"blanks?", re.IGNORECASE)
 _VALIDATION = re.compile(r"validat(e|ion)", re.IGNORECASE)
 _MOST_KINDS = 12  # of a column with more values, only the common ones name a kind
 _MOST_JUDGED = 100_000  # rows
+_FEATURES_JUDGED = 20
 
 
 def suggested_job(dataset: Dataset) -> str:
@@ -53,6 +55,9 @@ def suggested_options(dataset: Dataset, job: str) -> dict[str, Any]:
     batch = _first(sheet, _BATCH, lambda column: 1 < column.nunique() <= len(column) / 2)
     if batch is None and FILE in sheet and sheet[FILE].nunique() > 1 and files_are_batches(sheet):
         batch = FILE
+    qc = _condition(sheet, _QC)
+    if batch is None and qc is not None and plan.format not in CELLS:
+        batch = _parting_the_qcs(dataset, sheet, qc)
     item = _first(sheet, _ITEM, lambda column: len(column) / 20 < column.nunique() < 0.9 * column.count())
     group = _first(sheet, _GROUP, lambda column: 1 < column.nunique() <= len(column) / 3)
 
@@ -60,7 +65,7 @@ def suggested_options(dataset: Dataset, job: str) -> dict[str, Any]:
     if job == "fit" and plan.format in CELLS:
         found = {"counts": plan.scale == "counts", "batch_key": batch, "label": group}
     elif job == "fit":
-        found = {"replicates": item, "batch_key": batch, "label": None if group == item else group}
+        found = {"replicates": item, "batch_key": batch, "qc": qc, "label": None if group == item else group}
         rows = next(dataset.table.read())[:ROWS_JUDGED]
         if plan.scale == "raw" and not plan.spectrum and wants_logarithm(dense(rows), plan.features, None):
             found["preprocess"] = "log2"
@@ -68,7 +73,7 @@ def suggested_options(dataset: Dataset, job: str) -> dict[str, Any]:
         found = {"target": _reference_value(sheet, item), "replicates": item, "batch_key": batch}
     elif job in ("correct", "compare"):
         order = _first(sheet, _ORDER, lambda column: kind_of(column) is Kind.QUANTITY and column.notna().all())
-        found = {"batch_key": batch, "order": order, "qc": _condition(sheet, _QC)}
+        found = {"batch_key": batch, "order": order, "qc": qc}
         found["protect" if job == "correct" else "group"] = group
         found |= {"background": _condition(sheet, _BLANK), "validate": _condition(sheet, _VALIDATION)}
     return {name: value for name, value in found.items() if value}
@@ -122,6 +127,23 @@ def _condition(sheet: pd.DataFrame, word: re.Pattern[str]) -> str | None:
             if word.fullmatch(str(value)) and 1 < count < len(column):
                 return f"{name}={value}"
     return None
+
+
+def _parting_the_qcs(dataset: Dataset, sheet: pd.DataFrame, qc: str) -> str | None:
+    """The column that explains most of the QCs' spread. They are one material, so it names batches by any name."""
+    rows = dense(next(dataset.table.read())[: len(sheet)])
+    kinds, _, kind = qc.partition("=")
+    if kinds not in sheet:  # its name holds an equals sign
+        return None
+    is_qc = (sheet[kinds].astype(str) == kind).to_numpy()[: len(rows)]
+    features = rows[is_qc, :: max(rows.shape[1] // _FEATURES_JUDGED, 1)].T
+    shares = {}
+    for name, column in sheet.items():
+        of_qcs = column.iloc[: len(rows)][is_qc]
+        if column.notna().all() and 1 < of_qcs.nunique() <= len(of_qcs) / 2 and column.nunique() <= len(column) / 4:
+            shares[str(name)] = pd.Series([share_explained(values, of_qcs) for values in features]).median()
+    best = max(shares, key=lambda name: shares[name], default=None)
+    return best if best is not None and shares[best] > PARTLY else None
 
 
 def _reference_value(sheet: pd.DataFrame, item: str | None) -> str | None:

@@ -69,14 +69,17 @@ def test_the_scale_is_remarked_on_only_where_it_is_wrong(frame):
 
 def test_a_batch_that_coincides_with_the_label_opens_the_verdict(frame, cli):
     table = frame.drop(columns="item").assign(plate=np.repeat(list("abcd"), 20), group=np.repeat(["x", "y"], 40))
-    run = tv.fit(table, batch_key="plate", label="group", **QUICK)
+    options = {"batch_key": "plate", "batches": "means", "label": "group", **QUICK}
+    run = tv.fit(table, **options)
     assert run.summary["verdict"].startswith("The batches coincide with group")
     table.to_csv("table.csv", index=False)
-    printed = cli("diagnose", "table.csv", "--batch-key", "plate", "--label", "group", "-k", 2).out
+    printed = cli(
+        "diagnose", "table.csv", "--batch-key", "plate", "--batches", "means", "--label", "group", "-k", 2
+    ).out
     assert printed.startswith("The batches coincide with group")
-    uneven = tv.fit(table.assign(group=8 * [*"xxxxy"] + 8 * [*"yyyyx"]), batch_key="plate", label="group", **QUICK)
+    uneven = tv.fit(table.assign(group=8 * [*"xxxxy"] + 8 * [*"yyyyx"]), **options)
     assert uneven.summary["verdict"].startswith("The batches partly coincide")
-    balanced = tv.fit(table.assign(group=40 * ["x", "y"]), batch_key="plate", label="group", **QUICK)
+    balanced = tv.fit(table.assign(group=40 * ["x", "y"]), **options)
     assert "coincide" not in balanced.summary["verdict"]
 
 
@@ -112,3 +115,29 @@ def test_several_files_without_a_design_name_the_options_that_fit_them(frame):
     )
     assert said("a", "c").endswith("add --batch-key file.")
     assert "--batch-key file" not in said("a", "b", replicates="item")
+
+
+def test_an_unnamed_column_that_groups_whole_batches_gets_a_caution():
+    rng = np.random.default_rng(0)
+    donor = np.arange(240) // 60
+    X = (
+        rng.normal(size=(240, 20))
+        + rng.normal(size=(4, 20))[donor] / 2
+        + 2 * rng.normal(size=(2, 20))[np.arange(240) % 2]
+    )
+    cells = pd.DataFrame(X).add_prefix("g").assign(donor=[f"d{each}" for each in donor])
+    cells["disease"] = np.where(donor < 2, "healthy", "ill")
+    said = tv.fit(cells, batch_key="donor").summary
+    assert said["status"] == "caution"
+    assert "--protect disease" in said["reasons"][0]
+    assert "disease" not in str(tv.fit(cells, batch_key="donor", ignore="disease").summary["checks"])
+
+
+def test_naming_the_batches_of_few_samples_beside_the_qcs_does_not_bring_pca_back():
+    rng = np.random.default_rng(0)
+    batch, is_qc = np.arange(60) // 20, np.arange(60) % 5 == 0
+    X = rng.normal(0, np.where(is_qc, 0.05, 0.4)[:, None], (60, 30)) + rng.normal(0, 0.5, (3, 30))[batch]
+    peaks = pd.DataFrame(X).add_prefix("m").assign(batch=batch, kind=np.where(is_qc, "qc", "sample"))
+    said = tv.fit(peaks, batch_key="batch", qc="kind=qc").summary
+    assert said["scores"]["model"]["share between batches"] < 0.2
+    assert said["config"]["match"] == 0

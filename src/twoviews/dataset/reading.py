@@ -74,6 +74,14 @@ class Dataset:
         return self.table.others
 
     @property
+    def unnamed_columns(self) -> list[str]:
+        """Those of the sheet of which no option says anything, not even `ignore`."""
+        ignore = self.options.ignore
+        named = {*match_columns([*self.options.named_columns(), *ignore], self.sheet.columns), FILE}
+        ignored = {name for name in self.sheet if any(fnmatchcase(name, pattern) for pattern in ignore)}
+        return [name for name in self.sheet if name not in named | ignored]
+
+    @property
     def features(self) -> list[str]:
         return self.table.features
 

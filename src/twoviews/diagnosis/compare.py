@@ -60,6 +60,12 @@ class Diagnosis:
         return Findings.of(self.verdict, self.reasons, self.status)
 
     @property
+    def finds_nothing(self) -> bool:
+        """Whether the methods were compared, and none kept any signal to speak of."""
+        scores = [candidate.score.mean() for candidate in self.candidates.values()]
+        return bool(scores) and max(scores) < verdict.HOPELESS
+
+    @property
     def alignment(self) -> float:
         return self.estimator.alignment_
 

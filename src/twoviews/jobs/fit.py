@@ -8,19 +8,20 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from twoviews.core.errors import InputError
+from twoviews.core.errors import InputError, listing
 from twoviews.core.findings import CAUTION, GOOD, Check
 from twoviews.core.folder import RunFolder
 from twoviews.core.options import Listed, flag, keywords
 from twoviews.core.progress import note, progress
 from twoviews.core.summary import EMBEDDING, MODEL, REPORT, describe_run
+from twoviews.correction.confounding import References, tied_columns
 from twoviews.dataset.files import CELLS
-from twoviews.dataset.reading import inputs_of, with_its_options
+from twoviews.dataset.reading import Dataset, inputs_of, with_its_options
 from twoviews.dataset.sheet import files_are_batches, ids_across_files, sample_names
 from twoviews.diagnosis import Diagnosis
 from twoviews.diagnosis.confounding import confounding
 from twoviews.jobs.embedded import embedded_frames
-from twoviews.jobs.fitting import Fitted, augmentations, matches
+from twoviews.jobs.fitting import Fitted, augmentations
 from twoviews.jobs.matched import batches_to_match, fit_matched
 from twoviews.jobs.options import BackboneOptions, EmbeddingOptions, FitOptions
 from twoviews.jobs.placing import covariates_of, keeping_reference, stored
@@ -176,7 +177,7 @@ def fit_table(prepared: Prepared, options: EmbeddingOptions, folder: RunFolder |
         fitted.findings.checks.insert(0, loss)
     several = isinstance(data, list | tuple) and all(isinstance(part, str | Path) for part in data)
     chosen = {"data": data if several else table.path, "fill": preprocess.fill}
-    chosen |= {"components": len(model.eigenvalues_), "match": 0 if fitted.check else matches(options, nuisance)}
+    chosen |= {"components": len(model.eigenvalues_), "match": 0 if fitted.check else model.match}
     chosen |= {"batches": "matched" if fitted.check else "means" if "batch" in nuisance else None}
     about = {"rows": len(table), "features": table.features, "other_columns": list(table.others.columns)}
     summary = {
@@ -226,8 +227,9 @@ def _fitted(prepared: Prepared, options: EmbeddingOptions, y: Any = None) -> Fit
             compares = options.diagnose and not options.all_features  # which the fit of a screen does not
             sheet = None if compares else prepared.table.others
             fitted = fit_weighed(stream, prepared.nuisance, settled, rank, y, sheet)
-    fitted.findings.add(_confounded(fitted, prepared, options))
-    if options.components is None and fitted.screen is None:
+    if _takes_out_batches(fitted, prepared):
+        fitted.findings.add(_confounded(fitted, prepared, options), _unnamed_groups(prepared.dataset))
+    if options.components is None and fitted.screen is None and "replicates" in prepared.nuisance:
         fitted.findings.add(_too_few(fitted, len(prepared.preprocess.kept_)))
     if diagnosis := fitted.diagnosis:
         findings = fitted.findings
@@ -236,17 +238,39 @@ def _fitted(prepared: Prepared, options: EmbeddingOptions, y: Any = None) -> Fit
     return fitted
 
 
+def _takes_out_batches(fitted: Fitted, prepared: Prepared) -> bool:
+    """Whether all that differs between the batches may have been taken out."""
+    if "batch" not in prepared.nuisance or (fitted.check and not fitted.check["corrected"]):
+        return False
+    return not fitted.weights or bool(fitted.weights.get("batch"))
+
+
 def _confounded(fitted: Fitted, prepared: Prepared, options: EmbeddingOptions) -> Check | None:
-    """None unless the label goes with batches whose whole difference may have been taken out."""
-    if prepared.labels is None or options.label in options.protect or "batch" not in prepared.nuisance:
-        return None
-    if (fitted.check and not fitted.check["corrected"]) or (fitted.weights and not fitted.weights.get("batch")):
+    """None unless the label goes with the batches."""
+    if prepared.labels is None or options.label in options.protect:
         return None
     caution = confounding(prepared.labels, prepared.nuisance["batch"], str(options.label))
     if caution and fitted.check:
         told_apart = fitted.check["anchored"] or any(each["label"] for each in fitted.check["lone"])
         return replace(caution, status=GOOD, more="") if told_apart else caution
     return caution
+
+
+def _unnamed_groups(dataset: Dataset) -> Check | None:
+    """None unless a column that no option names groups whole batches, as a disease groups the donors."""
+    design = dataset.design
+    n_batches = design.finest.max() + 1
+    coarser = [name for name in dataset.unnamed_columns if 1 < dataset.sheet[name].nunique() < n_batches]
+    nested = [name for name in coarser if dataset.sheet[name].groupby(design.finest).nunique().max() == 1]
+    if not nested:
+        return None
+    tied = tied_columns(dataset.sheet[nested], design, References.of(design))
+    lost = [each.column for each in tied if each.with_batches and not each.told_apart]
+    if not lost:
+        return None
+    sentence = f"Each batch has a single value of {listing(lost)}, so that effect is taken out with the batches."
+    more = f"If it is biology, add --protect {lost[0]}. If it does not matter, add --ignore {','.join(lost)}."
+    return Check("unnamed column", CAUTION, sentence, more)
 
 
 def _too_few(fitted: Fitted, n_features: int) -> Check | None:

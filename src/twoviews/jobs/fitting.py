@@ -61,6 +61,10 @@ def fit_embedding(
     if options.diagnose:
         linear = {"n_components": k, "method": method} if method != "spectral" else {"n_components": min(k, rank or k)}
         diagnosis = diagnose(X, y, **linear, **settings, **nuisance)
+        if settings["match"] and options.match is None and diagnosis.finds_nothing:
+            # Few samples have no like partners in other batches, so the pairs made all that varies a nuisance.
+            settings["match"] = 0
+            diagnosis = diagnose(X, y, **linear, **settings, **nuisance)
 
     if method == "spectral":
         from twoviews.theory.spectral import SpectralContrastive

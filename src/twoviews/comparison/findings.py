@@ -166,7 +166,7 @@ def leverage_check(regression: Regression, hypothesis: Hypothesis) -> Check | No
 
 def neighbours_check(survey: Survey) -> Check | None:
     """If rows were found to be replicates that no option names."""
-    found = np.count_nonzero((survey.item >= 0) & (survey.design.repeats < 0))
+    found = int(np.count_nonzero((survey.item >= 0) & (survey.design.repeats < 0)))
     if not found:
         return None
     sentence = f"{found:,} rows are so like their neighbours that they count as replicates, and not as samples."

@@ -40,12 +40,12 @@ class Plan:
     """How a table was understood. Print it to read it.
 
     >>> import twoviews as tv
-    >>> assay = tv.simulate.assay().assign(age=range(20, 184))
-    >>> plan = tv.read(assay, batch_key="batch").plan
-    >>> plan.scale, plan.features[-1]
-    ('raw', 'm60')
+    >>> wheat = tv.simulate.spectra()
+    >>> plan = tv.read(wheat.assign(nitrogen=wheat["protein"] / 5.7), target="protein").plan
+    >>> plan.spectrum, plan.features[-1]
+    (True, '2500')
     >>> plan.left_alone
-    {'age': 'it lies outside the numbered columns m01 to m60'}
+    {'nitrogen': 'it lies outside the numbered columns 1100 to 2500'}
     """
 
     features: list[str]

@@ -91,8 +91,8 @@ def test_the_code_that_repeats_a_run_takes_the_sheet_that_was_a_frame(frame):
 
 
 def test_a_run_does_not_show_the_report_of_the_one_that_replaced_it(frame):
-    old = tv.fit(frame, "run", replicates="item", k=3)
-    tv.fit(frame, "run", replicates="item", k=2, overwrite=True)
+    old = tv.fit(frame, "run", replicates="item", ignore="y", k=3)
+    tv.fit(frame, "run", replicates="item", ignore="y", k=2, overwrite=True)
     with pytest.raises(tv.InputError, match="now holds another run"):
         old.save("copy")
 

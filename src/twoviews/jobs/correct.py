@@ -63,10 +63,10 @@ def correct(
     >>> assay = tv.simulate.assay()
     >>> run = tv.correct(assay, batch_key="batch", order="order", qc="kind=qc", protect="group")
     >>> print(run.summary["verdict"])
-    The table is more precise: the spread of 16 held-out QCs went from 27.9% to 7.0%.
+    The table is more precise: the spread of 16 held-out QCs went from 27.9% to 6.8%.
     >>> run.table.groupby("group", as_index=False)[["m01", "m11"]].median().round(-3)  # the treatment doubles m01
          group      m01      m11
-    0  control  17000.0  42000.0
+    0  control  17000.0  41000.0
     1     pool  21000.0  41000.0
     2  treated  32000.0  43000.0
     """

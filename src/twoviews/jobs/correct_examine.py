@@ -1,7 +1,6 @@
 """Examine a table's sheet before the correction, and measure the result for the summary and the report."""
 
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -30,7 +29,6 @@ from twoviews.jobs.correct_options import CorrectOptions
 from twoviews.jobs.correct_trial import Trial, well_measured
 from twoviews.tables import Table
 from twoviews.tables.columns import match_columns
-from twoviews.tables.several import FILE
 
 _SHOWN_FEATURES = 300
 _MOST_COLUMNS = 30
@@ -51,17 +49,11 @@ def examine_sheet(dataset: Dataset, options: CorrectOptions, survey: Survey, req
     references = References.of(survey.design)
     samples = one_row_each(survey.design, survey.item)
     protected = protected_confounding(samples, references)
-    sheet = dataset.sheet
-    named = {*match_columns(list(options.named_columns()), sheet.columns), request.name, FILE}
-    unnamed = [name for name in sheet if name not in named and not _is_ignored(name, options)]
-    tied = tied_columns(sheet[unnamed], samples, references)
+    unnamed = [name for name in dataset.unnamed_columns if name != request.name]
+    tied = tied_columns(dataset.sheet[unnamed], samples, references)
     if not later:
         refuse_unnamed_groups(tied, vars(options))
     return Sheet(references, protected, tied)
-
-
-def _is_ignored(name: str, options: CorrectOptions) -> bool:
-    return any(fnmatchcase(name, each) for each in options.ignore) or name in match_columns(options.ignore, [name])
 
 
 @progress("Measuring the features")

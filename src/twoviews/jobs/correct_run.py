@@ -63,7 +63,7 @@ class CorrectRun(Run):
     ...     print(table.query("kind == 'qc'")[["m01", "m03"]].median().round(-3).tolist())
     [18000.0, 51000.0]
     [35000.0, 38000.0]
-    [19000.0, 53000.0]
+    [18000.0, 51000.0]
     """
 
     plan: Plan  # by which it reads later tables

@@ -285,3 +285,10 @@ def test_fit_takes_the_run_order_the_qcs_and_what_to_protect(simulated):
         tv.fit(frame, order="at", protect="at", **plain)
     with pytest.warns(tv.DataWarning, match="unfit for statistics.*twoviews correct"):
         tv.fit(frame, order="at", **plain).embed(frame, corrected=True)
+
+
+def test_batches_that_no_option_names_are_pointed_out():
+    assay = tv.simulate.assay().drop(columns="order")
+    summary = tv.correct(assay, qc="kind=qc", check=False).summary
+    assert summary["status"] == "caution" and "add --batch-key batch" in str(summary["checks"])
+    assert "unnamed batches" not in str(tv.correct(assay, qc="kind=qc", ignore="batch", check=False).summary["checks"])

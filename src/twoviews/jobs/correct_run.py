@@ -19,7 +19,8 @@ from twoviews.correction.filling import fill_values
 from twoviews.correction.findings import findings_of
 from twoviews.correction.rows import empty_injections, survey_rows
 from twoviews.dataset.plan import NOTE, Column, Plan
-from twoviews.dataset.reading import read_dataset, source_of
+from twoviews.dataset.reading import Dataset, read_dataset, source_of
+from twoviews.dataset.suggestion import suggested_options
 from twoviews.design import Design
 from twoviews.jobs.correct_examine import examine_sheet, measure
 from twoviews.jobs.correct_input import design_to_correct, logs_of
@@ -31,6 +32,7 @@ from twoviews.jobs.run import Run
 from twoviews.tables import Layout, Table, read_table, restored, write_like, write_table
 from twoviews.tables.layouts import layout_of_output
 
+_BATCHES_LEFT = 0.1  # of the variance
 FEATURES = "features.csv"
 FILTERED = "filtered.csv"
 
@@ -183,6 +185,7 @@ def corrected(data: Any, options: CorrectOptions, earlier: CorrectRun | None = N
     result = trial.result
     measured, view = measure(table, options, logs, request, sheet, trial, empty)
     findings = findings_of(measured, _anchoring(anchor, design), Check("scale", GOOD, logs.note), dataset.plan.check())
+    findings.add(None if earlier else _batches_left(dataset, measured.variance))
     if findings.status == HARM:
         warn(f"{findings.verdict} {findings.reasons[0]}" if findings.reasons else findings.verdict)
 
@@ -210,6 +213,17 @@ def corrected(data: Any, options: CorrectOptions, earlier: CorrectRun | None = N
     run._result = _Result(table, logs.in_units(table, result.values), measured.features, filled)
     run._page = partial(_page, dataset.name, findings, measured, view, repeat)
     return run
+
+
+def _batches_left(dataset: Dataset, variance: list[dict[str, Any]]) -> Check | None:
+    """If no batches were named, but a column that looks like them still explains much of the corrected table."""
+    column = None if dataset.design.batches else suggested_options(dataset, "correct").get("batch_key")
+    share = next((each["after"] for each in variance if each["column"] == column), 0.0)
+    if column not in dataset.unnamed_columns or not share > _BATCHES_LEFT:
+        return None
+    sentence = f"{column} looks like the batches, and still explains {share:.0%} of the variance."
+    more = f"If it is, add --batch-key {column}. If it is biology, add --protect {column}."
+    return Check("unnamed batches", CAUTION, sentence, more, share)
 
 
 def _anchoring(anchor: Anchor | None, design: Design) -> Check | None:

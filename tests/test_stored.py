@@ -1,7 +1,8 @@
 """What a release stored gives the numbers that the release gave. The runs on images are in deep/test_formats.py.
 
 An archive's commands.json has the commands that wrote its runs, and those that use them, whose outputs are in
-`expected/`. The release itself wrote all of it. Only the reports are cut short.
+`expected/`. The version that introduced its format wrote all of it.
+Only the reports are cut short.
 """
 
 import json
@@ -17,7 +18,7 @@ import pytest
 import twoviews as tv
 
 FORMATS = Path(__file__).parent / "formats"
-ARCHIVES = ["embeddings-2.zip", "corrections-1.zip", "calibrations-1.zip"]
+ARCHIVES = ["embeddings-2.zip", "embeddings-3.zip", "corrections-1.zip", "calibrations-1.zip"]
 TABLES_OF_KIND = {"table": ["embedding"], "correction": ["table", "features"], "calibration": []}
 
 

@@ -133,7 +133,8 @@ def test_the_label_the_layout_and_the_chunks_do_not_change_the_fit(run, fit, cli
     result = fit("turned.csv --transpose --metadata sheet.xlsx --replicates-pattern ^(.+)_ --label y -k 2")
     assert "Not features: well, empty, day, y" in result.err
     np.testing.assert_allclose(result.frame[Z], read(run / "embedding.csv")[Z], atol=1e-6)
-    np.testing.assert_allclose(repeated("run"), result.frame[Z], atol=1e-8)
+    with pytest.warns(tv.DataWarning, match="left alone: empty"):
+        np.testing.assert_allclose(repeated("run"), result.frame[Z], atol=1e-8)
     cli("embed", "run", "turned.csv", "--out", "again.npy")
     for same in (np.load("again.npy"), tv.load("run").transform("turned.csv")):
         np.testing.assert_allclose(same, result.frame[Z], atol=1e-10)

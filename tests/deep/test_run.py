@@ -14,6 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from twoviews import DataWarning
 from twoviews.core.errors import DataWarning, InputError
 from twoviews.deep import evaluate, load_run, train
 from twoviews.deep.training.verdict import training_findings
@@ -135,7 +136,9 @@ def test_new_images_are_scaled_as_the_training_images_were(tmp_path):
     images[0] //= 32
     train(images, tmp_path, steps=0)
     loaded = load_run(tmp_path)
-    np.testing.assert_allclose(loaded.transform(images[:1]), loaded.transform(images)[:1], atol=1e-5)
+    with pytest.warns(DataWarning, match="fewer than 8 of 256 levels"):
+        dim = loaded.transform(images[:1])
+    np.testing.assert_allclose(dim, loaded.transform(images)[:1], atol=1e-5)
     np.testing.assert_allclose(loaded.transform(images / 4095), loaded.transform(images), atol=1e-5)
 
 

@@ -14,7 +14,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from twoviews import DataWarning
 from twoviews.core.errors import DataWarning, InputError
 from twoviews.deep import evaluate, load_run, train
 from twoviews.deep.training.verdict import training_findings

@@ -7,6 +7,7 @@ from sklearn.metrics import average_precision_score
 
 import twoviews as tv
 from twoviews.screens.experiment import Experiment
+from twoviews.screens.layout import controls_lie_apart
 from twoviews.screens.precision import average_precision
 from twoviews.screens.whitening import TOTAL, whitened, whitener
 
@@ -19,7 +20,12 @@ def screen(effect=1.0, plate_effect=0.0, position_effect=0.0, seed=0, layouts=4)
     """Each layout has 12 compounds of one family and 8 controls, and is run on three plates."""
     rng = np.random.default_rng(seed)
     rows = [
-        (f"p{layout}{copy}", f"B{well + 1:02}", f"c{layout}-{well}" if well < 12 else "DMSO", layout)
+        (
+            f"p{layout}{copy}",
+            f"{'BC'[well // 10]}{well % 10 + 1:02}",
+            f"c{layout}-{well}" if well < 12 else "DMSO",
+            layout,
+        )
         for layout in range(layouts)
         for copy in range(3)
         for well in range(20)
@@ -137,8 +143,55 @@ def test_inert_compounds_do_not_agree_by_the_plates_that_they_share(k):
     assert twins_cosine(coordinates(run.embedding), table) < 0.06
 
 
+def test_a_positive_control_on_every_plate_does_not_join_the_sets():
+    table = screen(effect=0, plate_effect=1)
+    table.loc[table["well"] == "B01", "compound"] = "positive"
+    control = (table["compound"] == "DMSO").to_numpy()
+    given = {"replicates": table["compound"], "batch": table["plate"]}
+    plate_set = Experiment.of(table.filter(regex=r"^f\d").to_numpy(), given, control).plate_set
+    np.testing.assert_array_equal(plate_set, np.repeat(range(4), 60))
+
+
 def test_plates_that_do_not_differ_are_hardly_levelled():
     assert tv.fit(screen(), **ALL, k="all").summary["screen"]["levelling"] <= 0.2
+
+
+def test_a_plate_without_controls_leaves_the_others_levelled():
+    table = screen(plate_effect=3).query("plate != 'p00' or compound != 'DMSO'")
+    run = tv.fit(table, **ALL, k="all")
+    assert run.summary["screen"]["levelling"] >= 0.9
+    assert "No controls lie in 1 of the batches" in run.summary["verdict"]
+    inert = screen(effect=0, plate_effect=1).loc[table.index]
+    assert twins_cosine(coordinates(tv.fit(inert, **ALL, k="all").embedding), inert) < 0.06
+
+
+@pytest.mark.parametrize(
+    ("controls", "treated", "apart"),
+    [
+        ("A1 A3 C2", "B2 A2 C1 C3", True),  # the edge
+        ("A2 B2 C2", "A1 B1 C3", True),  # a column
+        ("B1 B2 B3", "A1 A2 C3", True),  # a row
+        ("A1 B2 C3", "A2 B1 C2", False),
+        ("A1 B2", "A2 B1", False),  # every well is on the edge
+        ("Z2 AA1", "B1 B2 B3 Z1 AA2", False),  # AA is the last row
+    ],
+)
+def test_controls_that_lie_apart_are_told_by_their_wells(controls, treated, apart):
+    wells = pd.Series(f"{controls} {treated}".split())
+    assert controls_lie_apart(wells, wells.isin(controls.split()).to_numpy()) is apart
+
+
+def test_a_shift_of_all_treatments_gets_a_caution_where_the_controls_lie_apart():
+    table = screen()
+    control = table["compound"] == "DMSO"
+    table.loc[control, "f0":] += np.random.default_rng(2).normal(size=FEATURES)
+    apart = table["well"].mask(control, table["well"].str.replace("C0", "C2").replace("C10", "C30"))
+    summary = tv.fit(table.assign(well=apart), **ALL, k="all").summary
+    assert summary["status"] == "caution"
+    assert "controls' place" in summary["verdict"]
+    assert tv.fit(table, **ALL, k="all").summary["status"] == "good"
+    unshifted = screen(effect=0).assign(well=apart)
+    assert "controls' place" not in str(tv.fit(unshifted, **ALL, k="all").summary["checks"])
 
 
 def test_replicates_that_agree_only_by_chance_get_a_caution():

@@ -20,7 +20,7 @@ from twoviews.linear.measure import LARGEST_SIDE
 from twoviews.linear.problem import JOINT
 from twoviews.linear.stream import as_stream, check_finite, dense
 from twoviews.linear.threads import one_pool
-from twoviews.screens import findings
+from twoviews.screens import findings, layout
 from twoviews.screens.experiment import CONTROLS, REPLICATES, Experiment, controls_of
 from twoviews.screens.held_out import Whitened
 from twoviews.screens.weighing import AS_GIVEN, weigh
@@ -124,9 +124,14 @@ def _fit_screen(
         kept = Whitened.of(levelled, weights, alignment, options.k or None, options.seed)
 
     screen: dict[str, Any] = {"levelling": weights.levelling}
+    wells = findings.wells_of(sheet)
+    if weights.levelling:
+        screen["unlevelled"] = experiment.plates_without_controls
+    if wells is not None and layout.controls_lie_apart(wells, experiment.control):
+        screen["common shift"] = layout.common_shift(kept.every_feature, experiment)
     if experiment.can_judge:
         screen["precision"] = findings.precision(kept.held_out, kept.every_feature, experiment)
-        if (wells := findings.wells_of(sheet)) is not None:
+        if wells is not None:
             screen["position"] = findings.position_effect(kept.every_feature, experiment, wells)
     if options.all_features:
         result = Check("result", GOOD, "Every feature is kept, and whitened by the nuisance.")

@@ -65,9 +65,14 @@ class Experiment:
 
     @cached_property
     def plates_have_controls(self) -> bool:
-        """Whether nearly all rows lie in batches that can be measured by their controls."""
+        """Whether most rows lie in batches that can be measured by their controls."""
         n_controls = np.bincount(self.batch, self.control)
-        return len(n_controls) > 1 and bool((n_controls[self.batch] >= 2).mean() >= 0.9)
+        measured = n_controls >= 2
+        return bool(measured.sum() > 1 and measured[self.batch].mean() > 0.5)
+
+    @property
+    def plates_without_controls(self) -> int:
+        return int((np.bincount(self.batch, self.control) == 0).sum())
 
     @cached_property
     def sources(self) -> list[str]:
@@ -110,9 +115,16 @@ class Experiment:
 
     @cached_property
     def plate_set(self) -> np.ndarray:
-        """A code for each row. A *set* holds the batches that replicates link, such as the copies of one layout."""
+        """A code for each row. A *set* holds the batches that replicates link, such as the copies of one layout.
+
+        An item on far more batches than a typical one, such as a positive control, links nothing.
+        """
         item = pd.factorize(self.item)[0]
-        holds = sparse.csr_array((np.ones(len(item)), (self.batch, item)))
+        n_batches = pd.Series(self.batch).groupby(item).nunique().to_numpy()
+        typical = np.median(n_batches[np.unique(item[self.replicated])]) if self.replicated.any() else 1
+        links = n_batches[item] <= 2 * typical
+        shape = self.batch.max() + 1, len(n_batches)
+        holds = sparse.csr_array((np.ones(links.sum()), (self.batch[links], item[links])), shape=shape)
         return connected_components(holds @ holds.T, directed=False)[1][self.batch]
 
     @cached_property

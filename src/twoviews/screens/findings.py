@@ -13,6 +13,7 @@ from twoviews.screens.weighing import Weights
 
 SECTION = "Replicates and controls"
 WORTH = 0.05  # of mean average precision
+SHIFTED = 0.7  # the chance that a treated well lies beyond a control
 WELL = r"[A-Za-z]{1,2}\d{1,2}"
 NAMES = {
     REPLICATES: "the replicates",
@@ -79,6 +80,17 @@ def checks(found: dict[str, Any], k: int) -> list[Check]:
         sentence = "Wells resemble their position on the plate more than their treatment."
         more = "Replicates that share a well agree for that reason alone. Vary the layout between plates."
         result.append(Check("position", CAUTION, sentence, more, effect["position"], SECTION))
+    if (shift := found.get("common shift", 0.5)) > SHIFTED:
+        sentence = "The controls' place on the plates may make inert treatments look active."
+        more = (
+            "All controls lie on the edge, or in columns or rows of their own, and the treatments as a whole differ "
+            "from them in one direction. Compare a treatment with the other treatments too, or scatter the controls."
+        )
+        result.append(Check("layout", CAUTION, sentence, more, shift, SECTION))
+    if unlevelled := found.get("unlevelled"):
+        sentence = f"No controls lie in {unlevelled} of the batches, so only the others are levelled."
+        more = "The wells of a batch without controls keep its offset, and may look active for that reason."
+        result.append(Check("unlevelled", CAUTION, sentence, more, unlevelled, SECTION))
     return result
 
 

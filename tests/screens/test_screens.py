@@ -8,7 +8,7 @@ from sklearn.metrics import average_precision_score
 import twoviews as tv
 from twoviews.screens.experiment import Experiment
 from twoviews.screens.layout import controls_lie_apart
-from twoviews.screens.precision import average_precision
+from twoviews.screens.precision import average_precision, likeness_within_sets
 from twoviews.screens.whitening import TOTAL, whitened, whitener
 
 FEATURES = 60
@@ -141,6 +141,22 @@ def test_inert_compounds_do_not_agree_by_the_plates_that_they_share(k):
     table = screen(effect=0, plate_effect=1)  # each layout has its own three plates
     run = tv.fit(table, **ALL, k=k)
     assert twins_cosine(coordinates(run.embedding), table) < 0.06
+
+
+def test_controls_show_an_offset_that_a_set_of_plates_shares():
+    table = screen(effect=0)
+    X, control = table.filter(regex=r"^f\d").to_numpy(), (table["compound"] == "DMSO").to_numpy()
+    experiment = Experiment.of(X, {"replicates": table["compound"], "batch": table["plate"]}, control)
+    offsets = 4 * np.random.default_rng(2).normal(size=(4, FEATURES)).repeat(60, axis=0)
+    assert abs(likeness_within_sets(X, experiment, control)) < 0.2
+    assert likeness_within_sets(X + offsets, experiment, control) > 1
+
+
+def test_a_few_axes_are_not_levelled_where_whitening_hides_the_sets():
+    table = screen(effect=0, plate_effect=1)
+    few, every = (tv.fit(table, **ALL, k=k).summary["screen"]["levelling"] for k in (8, "all"))
+    assert few == 0
+    assert every > 0.5
 
 
 def test_a_positive_control_on_every_plate_does_not_join_the_sets():

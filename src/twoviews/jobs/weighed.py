@@ -115,7 +115,7 @@ def _fit_screen(
 ) -> Fitted:
     """Level the plates, whiten every feature, and keep the leading axes. `sheet` has the sampled rows."""
     with progress("Weighing the sources of nuisance"):
-        weights = weigh(experiment, None, options.seed, can_level=bool(options.qc))
+        weights = weigh(experiment, None, options.seed, can_level=bool(options.qc), axes=options.k or None)
     if options.shrinkage != "auto":
         weights = replace(weights, shrinkage=float(options.shrinkage))
     alignment = 1.0 if options.alignment == "auto" else float(options.alignment)

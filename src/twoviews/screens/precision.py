@@ -7,6 +7,7 @@ from twoviews.linear.distances import squared_distances
 from twoviews.screens.experiment import Experiment
 
 MOST_ROWS = 2000  # that are ranked against each other
+FEWEST_PAIRS = 100
 
 
 def average_precision(Z: np.ndarray, experiment: Experiment, rows: np.ndarray) -> pd.Series:
@@ -26,6 +27,21 @@ def average_precision(Z: np.ndarray, experiment: Experiment, rows: np.ndarray) -
     hits = np.take_along_axis(twins[asked], np.argsort(-similarity[asked], axis=1), axis=1)
     precision = hits.cumsum(axis=1) / np.arange(1, len(item) + 1)
     return pd.Series((precision * hits).sum(axis=1) / hits.sum(axis=1)).groupby(item[asked]).mean()
+
+
+def likeness_within_sets(Z: np.ndarray, experiment: Experiment, rows: np.ndarray) -> float:
+    """How much more alike controls are for lying, as replicates do, on two plates of one set, in standard deviations.
+
+    It takes the controls among the rows of this mask, and is infinite if they are too few to tell.
+    """
+    chosen = np.flatnonzero(rows & experiment.control)[:MOST_ROWS]
+    plate, plate_set = experiment.batch[chosen], experiment.plate_set[chosen]
+    apart = plate_set[:, None] != plate_set
+    together = ~apart & (plate[:, None] != plate)
+    if min(together.sum(), apart.sum()) < FEWEST_PAIRS:
+        return np.inf
+    similarity = similarities(Z, experiment, chosen)
+    return float((similarity[together].mean() - similarity[apart].mean()) / max(similarity[apart].std(), 1e-30))
 
 
 def ranked_rows(experiment: Experiment, rows: np.ndarray) -> np.ndarray:

@@ -49,7 +49,9 @@ class Weights:
 AS_GIVEN = Weights(None)
 
 
-def weigh(experiment: Experiment, k: int | None, seed: int, can_level: bool = False, axes: int | None = None) -> Weights:
+def weigh(
+    experiment: Experiment, k: int | None, seed: int, can_level: bool = False, axes: int | None = None
+) -> Weights:
     """The weights for k coordinates, or with None for all whitened features, of which the leading `axes` may be kept.
 
     For k, it is `AS_GIVEN` unless others do better.

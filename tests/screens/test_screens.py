@@ -152,11 +152,12 @@ def test_controls_show_an_offset_that_a_set_of_plates_shares():
     assert likeness_within_sets(X + offsets, experiment, control) > 1
 
 
-def test_a_few_axes_are_not_levelled_where_whitening_hides_the_sets():
-    table = screen(effect=0, plate_effect=1)
-    few, every = (tv.fit(table, **ALL, k=k).summary["screen"]["levelling"] for k in (8, "all"))
-    assert few == 0
-    assert every > 0.5
+def test_a_few_axes_are_levelled_only_where_whitening_does_not_do_as_well():
+    inert = screen(effect=0, plate_effect=1, seed=1)
+    run = tv.fit(inert, **ALL)
+    assert run.summary["screen"]["levelling"] == 0
+    assert twins_cosine(coordinates(run.embedding), inert) < 0.06
+    assert tv.fit(screen(plate_effect=1, seed=1), **ALL).summary["screen"]["levelling"] > 0.5
 
 
 def test_a_positive_control_on_every_plate_does_not_join_the_sets():

@@ -83,7 +83,7 @@ def write_like(table: Table, X: np.ndarray, path: str | Path) -> None:
         frame = frame.set_index("__index_level_0__").rename_axis(None)
     if extension == ".parquet" and frame.columns.is_unique and frame.columns.inferred_type == "string":
         with writing(path), atomic(path) as new:
-            return frame.astype(dict.fromkeys(frame.select_dtypes(object), "string")).to_parquet(new)
+            return frame.astype(dict.fromkeys(frame.select_dtypes([object, "string"]), "string")).to_parquet(new)
     if frame.index.name is not None or frame.index.dtype.kind not in "iu":
         frame = frame.reset_index(names=[name or "id" for name in frame.index.names], allow_duplicates=True)
     if extension == ".xlsx" and table.format == "xlsx":

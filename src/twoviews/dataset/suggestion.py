@@ -5,7 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from twoviews.core.errors import InputError
 from twoviews.core.progress import quietly
@@ -17,7 +19,6 @@ from twoviews.dataset.reading import Dataset
 from twoviews.dataset.sheet import files_are_batches
 from twoviews.design.confounding import PARTLY, share_explained
 from twoviews.design.kinds import Kind, kind_of
-from twoviews.linear.stream import dense
 from twoviews.tables import read_table
 from twoviews.tables.scale import wants_logarithm
 from twoviews.tables.several import FILE
@@ -66,8 +67,7 @@ def suggested_options(dataset: Dataset, job: str) -> dict[str, Any]:
         found = {"counts": plan.scale == "counts", "batch_key": batch, "label": group}
     elif job == "fit":
         found = {"replicates": item, "batch_key": batch, "qc": qc, "label": None if group == item else group}
-        rows = next(dataset.table.read())[:ROWS_JUDGED]
-        if plan.scale == "raw" and not plan.spectrum and wants_logarithm(dense(rows), plan.features, None):
+        if plan.scale == "raw" and not plan.spectrum and wants_logarithm(_first_rows(dataset), plan.features, None):
             found["preprocess"] = "log2"
     elif job == "calibrate":
         found = {"target": _reference_value(sheet, item), "replicates": item, "batch_key": batch}
@@ -131,7 +131,7 @@ def _condition(sheet: pd.DataFrame, word: re.Pattern[str]) -> str | None:
 
 def _parting_the_qcs(dataset: Dataset, sheet: pd.DataFrame, qc: str) -> str | None:
     """The column that explains most of the QCs' spread. They are one material, so it names batches by any name."""
-    rows = dense(next(dataset.table.read())[: len(sheet)])
+    rows = _first_rows(dataset, len(sheet))
     kinds, _, kind = qc.partition("=")
     if kinds not in sheet:  # its name holds an equals sign
         return None
@@ -153,3 +153,8 @@ def _reference_value(sheet: pd.DataFrame, item: str | None) -> str | None:
         if name != item and len(numbers) > column.count() / 2 and (numbers % 1 != 0).any():
             return str(name)
     return None
+
+
+def _first_rows(dataset: Dataset, most: int = ROWS_JUDGED) -> np.ndarray:
+    rows = next(dataset.table.read())[:most]
+    return rows.toarray() if sparse.issparse(rows) else rows

@@ -33,7 +33,7 @@ class CompareRun(Run):
         if self._results is not None:
             return self._results.copy()
         path, texts = self._stored() / RESULTS, dict.fromkeys(TEXTS, str)
-        frame = pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""], float_precision="round_trip")
+        frame = pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""])
         for name in TEXTS:  # in the file, an apostrophe keeps a spreadsheet from running a name as a formula
             frame[name] = frame[name].fillna("").str.replace(r"^'('*\s*[=+\-@])", r"\1", regex=True)
         return frame.astype(dict.fromkeys(frame.columns.difference([*TEXTS, "samples", "unreliable"]), float))

@@ -9,6 +9,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from twoviews.core.errors import InputError
+from twoviews.core.matrices import dense
 from twoviews.core.options import flag
 from twoviews.core.progress import note, progress, quietly
 from twoviews.dataset.choice import ROWS_JUDGED, Choice
@@ -105,7 +106,7 @@ class Dataset:
         """The table's corner as text: every column that is no feature, the first features, and the last."""
         corner = self.sheet.iloc[:n_rows].astype("string").fillna("").to_dict("list")
         first = next(self.table.read())[:n_rows]
-        values = first.toarray() if sparse.issparse(first) else first
+        values = dense(first)
         for place in sorted({*range(min(n_features - 1, len(self.features))), len(self.features) - 1}):
             corner[self.features[place]] = ["" if pd.isna(value) else f"{value:.7g}" for value in values[:, place]]
         return corner

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from twoviews.core.errors import InputError
+from twoviews.core.matrices import dense
 from twoviews.core.progress import quietly
 from twoviews.dataset.choice import ROWS_JUDGED
 from twoviews.dataset.files import CELLS
@@ -157,4 +157,4 @@ def _reference_value(sheet: pd.DataFrame, item: str | None) -> str | None:
 
 def _first_rows(dataset: Dataset, most: int = ROWS_JUDGED) -> np.ndarray:
     rows = next(dataset.table.read())[:most]
-    return rows.toarray() if sparse.issparse(rows) else rows
+    return dense(rows)

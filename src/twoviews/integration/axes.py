@@ -9,8 +9,9 @@ from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 from twoviews.core.hashing import mix
+from twoviews.core.matrices import dense
 from twoviews.integration.batches import Batches
-from twoviews.linear.stream import Stream, check_finite, dense, fingerprints, stack
+from twoviews.linear.stream import Stream, check_finite, fingerprints, stack
 
 SAMPLE_VALUES = 2**25
 FEWEST_ROWS, MOST_ROWS = 1000, 20_000

@@ -10,8 +10,8 @@ from twoviews.calibration import format1
 from twoviews.calibration.model import NEW, UNNAMED, Calibration
 from twoviews.calibration.outliers import differ_as_a_group
 from twoviews.core.errors import listing, warn
+from twoviews.core.matrices import dense
 from twoviews.dataset.files import with_progress
-from twoviews.linear.stream import dense
 from twoviews.tables import Table, group_ids
 from twoviews.tables.columns import match_columns
 from twoviews.tables.preprocess import Preprocess

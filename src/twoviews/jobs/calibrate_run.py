@@ -17,6 +17,7 @@ from twoviews.core import storage
 from twoviews.core.errors import InputError, listing, warn
 from twoviews.core.files import write_text
 from twoviews.core.findings import Findings
+from twoviews.core.matrices import dense
 from twoviews.core.options import Listed
 from twoviews.core.progress import note, quietly
 from twoviews.core.summary import MODEL, REPORT, describe_run, plain
@@ -29,7 +30,6 @@ from twoviews.jobs.calibrate_options import CalibrateOptions
 from twoviews.jobs.calibrate_validate import Validation, items_in, references_in
 from twoviews.jobs.run import Run, claim_output
 from twoviews.jobs.table_run import indexed_as
-from twoviews.linear.stream import dense
 from twoviews.tables import Table, write_table
 from twoviews.tables.preprocess import Preprocess
 from twoviews.tables.writers import output_format

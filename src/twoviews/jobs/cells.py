@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from twoviews.core.errors import InputError, near_misses, warn
+from twoviews.core.matrices import dense
 from twoviews.dataset.reading import Dataset
 from twoviews.dataset.sheet import check_design, design_of
 from twoviews.jobs.fit import fit_table
@@ -16,7 +17,6 @@ from twoviews.jobs.options import EmbeddingOptions
 from twoviews.jobs.placing import representation
 from twoviews.jobs.prepared import Prepared, nuisance_of
 from twoviews.jobs.table_run import TableRun
-from twoviews.linear.stream import dense
 from twoviews.tables import Table
 from twoviews.tables._cells import layer_names
 from twoviews.tables._matrices import gene_names, in_memory

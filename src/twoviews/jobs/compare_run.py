@@ -10,6 +10,7 @@ from twoviews.core.files import write_text
 from twoviews.core.summary import REPORT
 from twoviews.jobs.run import Run
 from twoviews.tables import write_table
+from twoviews.tables._source import ESCAPED
 
 RESULTS = "results.csv"
 
@@ -34,8 +35,8 @@ class CompareRun(Run):
             return self._results.copy()
         path, texts = self._stored() / RESULTS, dict.fromkeys(TEXTS, str)
         frame = pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""])
-        for name in TEXTS:  # in the file, an apostrophe keeps a spreadsheet from running a name as a formula
-            frame[name] = frame[name].fillna("").str.replace(r"^'('*\s*[=+\-@])", r"\1", regex=True)
+        for name in TEXTS:
+            frame[name] = frame[name].fillna("").str.replace(ESCAPED, r"\1", regex=True)
         return frame.astype(dict.fromkeys(frame.columns.difference([*TEXTS, "samples", "unreliable"]), float))
 
     def _write(self, folder: Path) -> None:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from twoviews.core.errors import InputError, Question, warn
+from twoviews.core.matrices import dense
 from twoviews.correction.arrays import spaced
 from twoviews.dataset.reading import Dataset
 from twoviews.design import Design
@@ -27,7 +27,7 @@ def dense_chunks(table: Table) -> Iterator[tuple[slice, np.ndarray]]:
     start = 0
     for chunk in table.read():
         end = start + chunk.shape[0]
-        yield slice(start, end), chunk.toarray() if sparse.issparse(chunk) else chunk
+        yield slice(start, end), dense(chunk)
         start = end
 
 

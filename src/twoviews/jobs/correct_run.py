@@ -30,6 +30,7 @@ from twoviews.jobs.correct_reading import lasting_options, later_design, places_
 from twoviews.jobs.correct_trial import correct_and_check
 from twoviews.jobs.run import Run
 from twoviews.tables import Layout, Table, read_table, restored, write_like, write_table
+from twoviews.tables._source import ESCAPED
 from twoviews.tables.layouts import layout_of_output
 
 _BATCHES_LEFT = 0.1  # of the variance
@@ -98,8 +99,7 @@ class CorrectRun(Run):
             self._stored() / FEATURES, dtype=dict.fromkeys(texts, str), keep_default_na=False, na_values=[""]
         )
         frame = frame.fillna(dict.fromkeys(texts, ""))
-        # In the file, an apostrophe keeps a spreadsheet from running a name as a formula.
-        frame["feature"] = frame["feature"].str.replace(r"^'('*\s*[=+\-@])", r"\1", regex=True)
+        frame["feature"] = frame["feature"].str.replace(ESCAPED, r"\1", regex=True)
         return frame
 
     @property

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 from twoviews.core.errors import InputError
+from twoviews.core.matrices import dense
 from twoviews.core.options import split_conditions
 from twoviews.dataset.reading import Dataset
 from twoviews.dataset.sheet import labels_of, sample_names
@@ -18,7 +19,6 @@ from twoviews.jobs.compare_run import CompareRun
 from twoviews.jobs.correct_run import CorrectRun
 from twoviews.jobs.run import Run
 from twoviews.jobs.table_run import TableRun
-from twoviews.linear.stream import dense
 from twoviews.report import explore as figures
 from twoviews.report.correct_figures import run_axis
 from twoviews.tables import rows_where

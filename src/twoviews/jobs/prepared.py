@@ -11,6 +11,7 @@ from scipy import sparse
 
 from twoviews.core.cluster import connect
 from twoviews.core.errors import InputError, listing, warn
+from twoviews.core.matrices import dense
 from twoviews.core.progress import note
 from twoviews.dataset.files import with_progress
 from twoviews.dataset.reading import Dataset, read_dataset
@@ -19,7 +20,6 @@ from twoviews.design import Design
 from twoviews.design.confounding import PARTLY
 from twoviews.jobs.options import TableOptions
 from twoviews.linear import Stream
-from twoviews.linear.stream import dense
 from twoviews.tables import Table
 from twoviews.tables._column_moments import column_moments
 from twoviews.tables.preprocess import Preprocess

@@ -8,6 +8,7 @@ import pandas as pd
 
 from twoviews.core.errors import InputError
 from twoviews.core.findings import GOOD, Check, Findings
+from twoviews.core.matrices import dense
 from twoviews.core.progress import progress
 from twoviews.design.folds import item_keys, shuffled
 from twoviews.integration.batches import Batches
@@ -18,7 +19,7 @@ from twoviews.jobs.placing import covariates_of
 from twoviews.linear import JointEmbedding, Stream
 from twoviews.linear.measure import LARGEST_SIDE
 from twoviews.linear.problem import JOINT
-from twoviews.linear.stream import as_stream, check_finite, dense
+from twoviews.linear.stream import as_stream, check_finite
 from twoviews.linear.threads import one_pool
 from twoviews.screens import findings, layout
 from twoviews.screens.experiment import CONTROLS, REPLICATES, Experiment, controls_of

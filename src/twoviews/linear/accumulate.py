@@ -13,10 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from twoviews.core.matrices import dense
 from twoviews.design.folds import fold_of
 from twoviews.linear.keys import RowKeys
 from twoviews.linear.moments import Groups, Moments, Scatter, Within, choose_origin, gram, suits_float32
-from twoviews.linear.stream import check_finite, dense
+from twoviews.linear.stream import check_finite
 
 PIECE_BYTES = 2**26
 

@@ -15,8 +15,8 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from twoviews.core.errors import InputError
+from twoviews.core.matrices import dense
 from twoviews.core.storage import Storable
-from twoviews.linear.stream import dense
 
 
 class Gaussian(Storable, BaseEstimator):

@@ -8,12 +8,12 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from twoviews.core.errors import InputError
+from twoviews.core.matrices import dense
 from twoviews.core.progress import progress
 from twoviews.linear import solve, tune
 from twoviews.linear.base import PerRow, Transformer
 from twoviews.linear.keys import RowKeys
 from twoviews.linear.problem import JOINT, PCA, RECONSTRUCTION, Problem
-from twoviews.linear.stream import dense
 
 LEVEL = 0.99  # of the limits on unusual rows
 

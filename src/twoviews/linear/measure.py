@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from twoviews.core.errors import InputError
+from twoviews.core.matrices import dense
 from twoviews.linear.accumulate import Reducer, batch_means, merge
 from twoviews.linear.augment import Gaussian, Mask, Plan, Sampler
 from twoviews.linear.implicit import ImplicitProblem, Operators, column_moments
@@ -30,7 +31,7 @@ from twoviews.linear.passes import Tally, whole_pass
 from twoviews.linear.problem import Problem, RowsProblem
 from twoviews.linear.solve import COSTLY
 from twoviews.linear.span import Span
-from twoviews.linear.stream import Stream, check_finite, dense, stack
+from twoviews.linear.stream import Stream, check_finite, stack
 from twoviews.linear.views import Recipe, isotropic
 
 LARGEST_SIDE = 4000  # of a square matrix: features for moments, rows for a span

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from twoviews.core.errors import InputError
+from twoviews.core.matrices import dense
 from twoviews.design.folds import fold_of
 from twoviews.linear import solve
 from twoviews.linear.accumulate import Folds
@@ -17,7 +18,6 @@ from twoviews.linear.nuisance.known import Known
 from twoviews.linear.nuisance.source import SOURCES, Nuisance
 from twoviews.linear.solve import Solution
 from twoviews.linear.span import Span
-from twoviews.linear.stream import dense
 from twoviews.linear.views import Recipe, Views
 
 JOINT, RECONSTRUCTION, PCA = "joint-embedding", "reconstruction", "pca"

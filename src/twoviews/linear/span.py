@@ -7,7 +7,8 @@ import numpy as np
 from scipy import linalg, sparse
 
 from twoviews.core.errors import InputError
-from twoviews.linear.stream import CHUNK_VALUES, dense
+from twoviews.core.matrices import dense
+from twoviews.linear.stream import CHUNK_VALUES
 
 
 class Span:

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from twoviews.core.cluster import is_dask
 from twoviews.core.errors import InputError
+from twoviews.core.matrices import dense
 
 CHUNK_VALUES = 2**22
 
@@ -116,10 +117,6 @@ def as_stream(X: Any) -> Stream:
             lambda: (block.compute() for block in array.blocks), array.shape[0], array.shape[1], array=array
         )
     return InMemory(lambda: [X], X.shape[0], X.shape[1], matrix=X)
-
-
-def dense(rows: Any) -> np.ndarray:
-    return rows.toarray() if sparse.issparse(rows) else np.asarray(rows)
 
 
 def centred_product(rows: Any, mean: np.ndarray, W: np.ndarray) -> np.ndarray:

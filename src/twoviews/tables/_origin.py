@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
+from twoviews.core.matrices import dense
 from twoviews.tables import _parquet
 from twoviews.tables._numbers import with_marks
 from twoviews.tables._restoring import like_frame, with_values
@@ -81,7 +81,7 @@ class Origin:
             return self._in_frame(frame, new, gaps)
 
         if gaps.any():
-            old = np.vstack([chunk.toarray() if sparse.issparse(chunk) else chunk for chunk in self.read()])
+            old = np.vstack([dense(chunk) for chunk in self.read()])
             new = with_marks(new, old, marks)
         values = pd.DataFrame(new, others.index, self.features).infer_objects()
         frame = pd.concat([others, values], axis=1)
@@ -94,7 +94,7 @@ class Origin:
         values = np.empty((n_rows, len(self.features)), dtype, order="F")
         start = 0
         for chunk in self.read():
-            values[start : start + chunk.shape[0]] = chunk.toarray() if sparse.issparse(chunk) else chunk
+            values[start : start + chunk.shape[0]] = dense(chunk)
             start += chunk.shape[0]
         return values
 

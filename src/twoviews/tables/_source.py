@@ -20,6 +20,8 @@ MAX_COLUMNS = 1_000_000
 MAX_WHOLE_BYTES = 4 * 10**9  # for what cannot be read in chunks
 CHUNK_VALUES = 4_000_000
 OLE_START = b"\xd0\xcf\x11\xe0"  # of the container in which old Windows programs keep their files
+# In a text file, an apostrophe keeps a spreadsheet from running a cell as a formula. The group is the text after it.
+ESCAPED = r"^'('*\s*[=+\-@])"
 
 Chunk = Any  # consecutive rows, as a NumPy array or a SciPy CSR matrix
 Read = Callable[[], Iterator[Chunk]]

@@ -35,7 +35,7 @@ from twoviews.tables._numbers import (
     warn_of_grouping,
 )
 from twoviews.tables._rows import Block, RowCells
-from twoviews.tables._source import Advance, Layout, Read, Spill, check_names, check_shape
+from twoviews.tables._source import ESCAPED, Advance, Layout, Read, Spill, check_names, check_shape
 from twoviews.tables._turned import TransposedTable
 
 # A table that does not have a row for each sample, and gives its cells as if it had.
@@ -134,7 +134,7 @@ class TextReader:
     def _text(self, cells: pa.Array) -> pa.Array:
         """Without the differences that no one can see, or the apostrophe that disarms a formula. Null if empty."""
         if self.separator:
-            cells = pc.replace_substring_regex(cells, r"^'('*\s*[=+\-@])", r"\1")
+            cells = pc.replace_substring_regex(cells, ESCAPED, r"\1")
         cells = pc.utf8_trim_whitespace(cells)
         if not pc.all(pc.string_is_ascii(cells)).as_py():
             cells = pa.array(cells.to_pandas().str.normalize("NFC").str.replace("\xa0", " ").tolist(), pa.string())
